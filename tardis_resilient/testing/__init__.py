@@ -1,0 +1,4 @@
+"""Throw-away HTCondor pools on loopback, for the tests, the demo and the benchmarks.
+
+Nothing in here is a stable interface.
+"""
