@@ -108,7 +108,7 @@ def _proc_file(pid: int, name: str) -> bytes:
 
 
 def family(root: int) -> set[int]:
-    """``root`` and its descendants, with the orphans that HTCondor has marked as such"""
+    """``root`` and its descendants, and the orphans that HTCondor marked as such"""
     parents = _parents()
     mark = f"_CONDOR_ANCESTOR_{root}=".encode()
     found = {p for p in parents if p == root or mark in _proc_file(p, "environ")}

@@ -1,0 +1,1 @@
+"""The command ``tardis-resilient``: see what the adapters see"""

@@ -1,0 +1,129 @@
+"""The settings that the daemon would have, and all that is wrong with them"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from tardis.interfaces.siteadapter import SiteConfigurationModel
+
+from .. import condor
+from ..condor.interface import Collectors
+from ..settings import (
+    MachineType,
+    OverlaySettings,
+    SiteSettings,
+    overlay_settings,
+    registry_path,
+    site_settings,
+)
+from ..settings.values import Section, nearest, text
+from ..site import jdl
+from . import document
+from .findings import Findings
+
+OURS, STOCK = "ResilientHTCondor", "HTCondor"
+
+
+@dataclass
+class Setup:
+    """Only the parts that use HTCondor, by our adapters or by the stock ones"""
+
+    findings: Findings = field(default_factory=Findings)
+    overlay: OverlaySettings | None = None
+    collectors: Collectors | None = None
+    sites: list[SiteSettings] = field(default_factory=list)
+    #: by site and machine type
+    jdls: dict[tuple[str, str], jdl.Jdl] = field(default_factory=dict)
+    #: the adapter of each part, by the key that names it
+    adapters: dict[str, str] = field(default_factory=dict)
+    registry: Path | None = None
+
+
+def load(path: Path, *, with_jdls: bool = True) -> Setup:
+    setup = Setup()
+    with setup.findings.collecting("Name the YAML file that COBalD is started with."):
+        config = document.load(path, setup.findings)
+        setup.registry = registry_path(config)
+        _load_overlay(config, setup)
+        _load_sites(config, setup, with_jdls)
+    return setup
+
+
+def _uses_htcondor(section: Section, package: str, setup: Setup) -> bool:
+    adapter = section.get("adapter", text, "", required=True)
+    if adapter in (OURS, STOCK):
+        setup.adapters[section.where("adapter")] = adapter
+        return True
+    near = nearest(adapter, (OURS, STOCK), 0.8)
+    exists = adapter.isidentifier() and find_spec(f"{package}.{adapter.lower()}")
+    if adapter and (near or not exists):
+        hint = f"; did you mean {near!r}?" if near else ""
+        section.complain("adapter", f"TARDIS has no adapter {adapter!r}{hint}")
+    return near is not None
+
+
+def _load_overlay(config: Mapping[str, Any], setup: Setup) -> None:
+    problems: list[str] = []
+    section = Section("", config, problems).section("BatchSystem", required=True)
+    if _uses_htcondor(section, "tardis.adapters.batchsystems", setup):
+        settings = overlay_settings(config, problems)
+        with setup.findings.collecting("Correct the expression."):
+            setup.collectors = condor.connect_collectors(settings)
+        setup.overlay = None if problems else settings
+    _note(problems, setup)
+
+
+def _load_sites(config: Mapping[str, Any], setup: Setup, with_jdls: bool) -> None:
+    problems: list[str] = []
+    for index, entry in enumerate(
+        Section("", config, problems).get("Sites", _entries, list[Any](), required=True)
+    ):
+        section = Section(f"Sites[{entry.get('name', index)}]", entry, problems)
+        name = section.get("name", text, "", required=True)
+        try:
+            SiteConfigurationModel(**{str(key): v for key, v in entry.items()})
+        except ValidationError as error:
+            for item in error.errors():
+                if item["loc"][0] not in ("name", "adapter"):
+                    section.complain(item["loc"][0], f"TARDIS says: {item['msg']}")
+        if not isinstance(entry.get("quota"), int | float):
+            section.complain("quota", "TARDIS needs a number here; -1 means no limit")
+        if _uses_htcondor(section, "tardis.adapters.sites", setup) and name:
+            own: list[str] = []
+            settings = site_settings(config, name, own)
+            problems += own
+            if not own:
+                setup.sites.append(settings)
+            for machine_type in settings.machine_types.values():
+                if machine_type.jdl != Path():
+                    quiet = setup.findings if with_jdls else Findings()
+                    if template := _load_jdl(machine_type, quiet):
+                        setup.jdls[name, machine_type.name] = template
+    _note(problems, setup)
+
+
+def _entries(value: object) -> list[Any]:
+    if isinstance(value, list) and all(isinstance(item, Mapping) for item in value):
+        return value
+    raise ValueError("a list of sites, each with name, adapter and quota")
+
+
+def _note(problems: list[str], setup: Setup) -> None:
+    for problem in problems:
+        setup.findings.error(problem, "Correct this key; the daemon would not run.")
+
+
+def _load_jdl(machine_type: MachineType, findings: Findings) -> jdl.Jdl | None:
+    with findings.collecting("Correct the JDL; the daemon would not start."):
+        try:
+            return jdl.read(machine_type)
+        except OSError as error:
+            findings.error(
+                str(jdl.unreadable(machine_type, error)),
+                "Correct 'jdl'. A relative path starts at the daemon's working"
+                " directory, so run this command there.",
+            )
+    return None

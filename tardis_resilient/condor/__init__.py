@@ -1,0 +1,29 @@
+"""The only code that talks to HTCondor.
+
+``interface`` is all that the adapters see. ``schedd`` and ``collectors`` implement
+it with ClassAd queries, which a transport carries: ``tools`` or ``bindings``.
+"""
+
+from ..settings import Access, OverlaySettings, ScheddAddress
+from .bindings import Bindings
+from .collectors import RealCollectors
+from .commands import Runner
+from .interface import Collectors, Schedd
+from .schedd import RealSchedd
+from .tools import Tools
+from .transport import Transport
+
+
+def _transport(access: Access) -> Transport:
+    if access.backend == "bindings":
+        return Bindings(access.timeout)
+    return Tools(Runner(access.executor, access.timeout))
+
+
+def connect_schedd(access: Access, address: ScheddAddress) -> Schedd:
+    runner = Runner(access.executor, access.timeout)
+    return RealSchedd(_transport(access), address, runner)
+
+
+def connect_collectors(settings: OverlaySettings) -> Collectors:
+    return RealCollectors(_transport(settings.access), settings)

@@ -1,0 +1,153 @@
+"""Real collectors, in terms of ClassAd queries"""
+
+import re
+import statistics
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from .. import metrics
+from ..failures import Failure
+from ..settings import OverlaySettings, SettingsError
+from .classads import is_expression
+from .interface import Collectors, Slot, Start, Survey, livelier
+from .transport import Row, Transport
+
+_SLOT = ("MyType", "LastHeardFrom", "Machine", "Name", "State", "Activity")
+_DAEMON = (
+    *("MyAddress", "DaemonStartTime", "COLLECTOR_StartTime", "MyCurrentTime"),
+    *("StatsLastUpdateTime", "StatsLifetime"),
+)
+_COLUMNS = (*_SLOT, "TardisDroneUuid", *_DAEMON)
+_DAEMONS = 'MyType=="Collector"||COLLECTOR_StartTime=!=undefined'
+#: seconds between a master's note of starting a collector and the collector's own
+_START_LAG = 3
+
+
+class DaemonAd(NamedTuple):
+    """The ad of a collector or of its master; 0 stands for an unknown time"""
+
+    kind: str
+    machine: str
+    address: str
+    heard: int = 0
+    daemon_start: int = 0
+    collector_start: int = 0
+    current_time: int = 0
+    stats_update: int = 0
+    stats_lifetime: int = 0
+
+    @classmethod
+    def of(cls, row: Row) -> "DaemonAd":
+        texts = [value if type(value) is str else "" for value in row[:8]]
+        times = [value if type(value) is int else 0 for value in (row[1], *row[8:13])]
+        return cls(texts[0], texts[2].lower(), texts[7].lower(), *times)
+
+    def stamps(self) -> Iterator[tuple[str, int]]:
+        if self.kind == "Collector":
+            yield "collector's DaemonStartTime", self.daemon_start
+            yield "collector's StatsLifetime", self.stats_update - self.stats_lifetime
+        else:
+            yield "master's COLLECTOR_StartTime", self.collector_start
+            yield "master's DaemonStartTime", self.daemon_start
+
+    def starts(self, clock: int) -> Iterator[Start]:
+        """Ages as two spans: in the sender's clock until it sent the ad, and in the
+        collector's from the arrival until ``clock``"""
+        sent = self.stats_update or self.current_time
+        since = clock - self.heard if self.heard else 0
+        for signal, stamp in self.stamps():
+            if stamp > 0:
+                # A second comes off for the rounding of whole-second stamps.
+                yield Start(signal, stamp, max(max(sent - stamp, 0) + since - 1, 0))
+
+    def listens_at(self, address: str) -> bool:
+        asked = re.match(r"<?(\[.*?\]|[^:?>]*)(?::(\d+))?", address.lower())
+        own = re.match(r"<(\[.*?\]|[^:]*):(\d+)", self.address)
+        if not asked or not own or own[2] != (asked[2] or "9618"):
+            return False
+        names = [self.machine, *re.findall(r"alias=([^&>]*)", self.address)]
+        return asked[1] in {own[1], *names, *(name.split(".")[0] for name in names)}
+
+
+def starts_of(address: str, ads: Sequence[DaemonAd], clock: int) -> list[Start]:
+    """The signals of the collector at ``address``; where in doubt, of any other too.
+
+    :param clock: the latest ``LastHeardFrom``, a lower bound on the collector's time
+    """
+    collectors = [ad for ad in ads if ad.kind == "Collector"]
+    masters = [ad for ad in ads if ad.kind != "Collector"]
+    if own := [ad for ad in collectors if ad.listens_at(address)]:
+        collectors = own
+        masters = [ad for ad in masters if ad.machine in {c.machine for c in own}]
+        stamps = [stamp for ad in own for _, stamp in ad.stamps() if stamp > 0]
+        masters = [
+            ad
+            for ad in masters
+            if any(abs(ad.collector_start - stamp) <= _START_LAG for stamp in stamps)
+        ] or masters
+    return [start for ad in collectors + masters for start in ad.starts(clock)]
+
+
+class RealCollectors(Collectors):
+    def __init__(self, transport: Transport, settings: OverlaySettings):
+        expressions = {f"ratios.{k}": text for k, text in settings.ratios.items()}
+        self._slots = "PartitionableSlot=?=true"
+        if settings.constraint:
+            expressions["options.constraint"] = settings.constraint
+            self._slots += f"&&({settings.constraint})"
+        if problems := [
+            f"BatchSystem.{key}: {text!r} is not a ClassAd expression"
+            for key, text in expressions.items()
+            if not is_expression(text)
+        ]:
+            raise SettingsError(*problems)
+        self._transport, self._settings = transport, settings
+        self._columns = (*_COLUMNS, *(f"({r})" for r in settings.ratios.values()))
+
+    async def addresses(self) -> Sequence[str]:
+        names: Sequence[str] = self._settings.pools
+        if not names:
+            with metrics.command("config", "overlay"):
+                listed = await self._transport.setting("COLLECTOR_HOST")
+                if not (names := listed.replace(",", " ").split()):
+                    raise Failure("COLLECTOR_HOST is empty")
+        return list(dict.fromkeys(names))
+
+    async def survey(self, address: str) -> Survey:
+        slots: dict[str, Slot] = {}
+        daemons: list[DaemonAd] = []
+        clock = 0
+        with metrics.command("status", address):
+            async for rows in self._transport.status(
+                address,
+                f"{_DAEMONS}||{self._slots}",
+                self._columns,
+                self._settings.options,
+            ):
+                for row in rows:
+                    kind, heard, machine, name, state, activity, uuid = row[:7]
+                    if type(heard) is int and heard > clock:
+                        clock = heard
+                    if kind in ("Collector", "DaemonMaster"):
+                        daemons.append(DaemonAd.of(row))
+                        continue
+                    if not uuid or type(uuid) is not str:
+                        uuid = str(machine).split(".")[0]
+                    slot = Slot(str(name), str(state), str(activity), row[13:])
+                    slots[uuid] = livelier(slots[uuid], slot) if uuid in slots else slot
+        return Survey(slots, starts_of(address, daemons, clock))
+
+    async def drain(self, address: str, slot: str) -> None:
+        with metrics.command("drain", address):
+            await self._transport.drain(address, slot)
+
+    async def update_interval(self, address: str) -> float | None:
+        columns = ("UpdateInterval", "LastHeardFrom")
+        chunks = self._transport.status(address, self._slots, columns, {})
+        told = [row[0] async for rows in chunks for row in rows if type(row[0]) is int]
+        if told:
+            return float(statistics.median(told))
+        with suppress(Failure, ValueError):
+            return float(await self._transport.setting("UPDATE_INTERVAL"))
+        return None

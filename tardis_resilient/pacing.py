@@ -1,0 +1,244 @@
+"""When to call the outside: with a timeout, once for all, and not while it is down"""
+
+import asyncio
+import logging
+import math
+import random
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from contextlib import suppress
+from typing import Any, Generic, TypeVar
+
+from .failures import Failure, Timeout
+from .wording import span
+
+logger = logging.getLogger("cobald.runtime.tardis.resilient")
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+#: drones woken per turn of the event loop, so that 10,000 of them do not stall it
+_WAKE_AT_ONCE = 500
+#: the event loop keeps only weak references to its tasks
+_tasks: set["asyncio.Task[Any]"] = set()
+
+
+def now() -> float:
+    """Monotonic seconds, by the event loop's clock if there is one"""
+    try:
+        return asyncio.get_running_loop().time()
+    except RuntimeError:
+        return time.monotonic()
+
+
+def as_failure(error: Exception) -> Failure:
+    """``error`` itself, or a stand-in for a bug of ours, which must not end COBalD"""
+    if isinstance(error, Failure):
+        return error
+    logger.error("Unexpected error; please report it", exc_info=error)
+    return Failure(f"unexpected {error!r}")
+
+
+def _finished(task: "asyncio.Task[Any]") -> None:
+    _tasks.discard(task)
+    if not task.cancelled() and isinstance(error := task.exception(), Exception):
+        as_failure(error)
+
+
+def spawn(work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
+    """Run ``work`` in the background, where nobody has to collect its failure"""
+    task = asyncio.get_running_loop().create_task(work)
+    _tasks.add(task)
+    task.add_done_callback(_finished)
+    return task
+
+
+def running(task: "asyncio.Task[Any] | None") -> bool:
+    return task is not None and not task.done()
+
+
+async def within(seconds: float, work: Coroutine[Any, Any, T], what: str) -> T:
+    """The result of ``work``; unlike ``wait_for``, no wait for its cancellation"""
+    task = spawn(work)
+    try:
+        await asyncio.wait([task], timeout=seconds)
+        if not task.done():
+            raise Timeout(f"{what} gave no answer within {span(seconds)}")
+        return task.result()
+    finally:
+        task.cancel()
+
+
+class Outage:
+    """A run of failures of one thing: logged once, and retried ever less often.
+
+    :param what: the thing, as in "Cannot ..."
+    :param meanwhile: what we do about it
+    :param interval: the usual seconds between tries; pauses go from half to four
+        times that
+    """
+
+    def __init__(
+        self, what: str, meanwhile: str, interval: float, level: int = logging.WARNING
+    ):
+        self.what, self.meanwhile, self.interval = what, meanwhile, interval
+        self.failure: Failure | None = None
+        self.retry_at = -math.inf
+        self._level = level
+        self._count = 0
+        self._since = 0.0
+
+    def check(self) -> None:
+        """Raise the last failure, unless it is time for another try"""
+        if self.failure is not None and now() < self.retry_at:
+            raise self.failure.again()
+
+    def failed(self, error: Exception) -> Failure:
+        failure = as_failure(error).again()
+        pause = self.interval * 2 ** min(self._count - 1, 2) * random.uniform(0.75, 1)
+        if self.failure is None:
+            self._since = now()
+        logger.log(
+            logging.DEBUG if type(failure) is type(self.failure) else self._level,
+            "Cannot %s: %s. %s; next try in %s at the earliest.",
+            *(self.what, str(failure).rstrip("."), self.meanwhile, span(pause)),
+        )
+        self.failure, self.retry_at = failure, now() + pause
+        self._count += 1
+        return failure
+
+    def over(self) -> None:
+        if self.failure is not None:
+            lasted = span(now() - self._since)
+            level = min(self._level, logging.WARNING)
+            logger.log(level, "Can %s again, after %s.", self.what, lasted)
+        self.failure, self._count = None, 0
+
+
+class Refresher:
+    """Runs ``fetch`` once per ``interval`` for all who ask, and shares its failure"""
+
+    def __init__(
+        self, fetch: Callable[[], Awaitable[None]], interval: float, outage: Outage
+    ):
+        self.interval = interval
+        self.outage = outage
+        #: when the last good fetch ended; before the first, when we started
+        self.answered = now()
+        self._fetch = fetch
+        self._due = -math.inf
+        self._begun = self._ended = 0
+        self._waiters: list[asyncio.Future[None]] = []
+        self._flight: asyncio.Task[None] | None = None
+        self._poller: asyncio.Task[None] | None = None
+        self._retired = False
+
+    def start(self) -> None:
+        """Keep refreshing while nobody asks, as soon as there is an event loop"""
+        if not self._retired and not running(self._poller):
+            with suppress(RuntimeError):
+                asyncio.get_running_loop()
+                self._poller = spawn(self._poll())
+
+    def retire(self) -> None:
+        """From now on, refresh only when asked"""
+        self._retired = True
+
+    async def _poll(self) -> None:
+        while not self._retired:
+            with suppress(Failure):
+                await self.current()
+            await asyncio.sleep(self._due - now())
+
+    async def current(self) -> None:
+        """Return once the last answer is a good and recent one"""
+        if now() >= self._due:
+            await self._join(0)
+        if self.outage.failure is not None:
+            raise self.outage.failure.again()
+
+    async def renew(self, pause: float) -> None:
+        """Return after a fetch that begins later, and ``pause`` after the last"""
+        wanted = self._begun + 1
+        while self._ended < wanted:
+            self.outage.check()
+            await self._join(self.answered + pause - now())
+        await self.current()
+
+    async def _join(self, delay: float) -> None:
+        self.start()
+        if not running(self._flight):
+            self._flight = spawn(self._refresh(delay))
+        waiter = asyncio.get_running_loop().create_future()
+        self._waiters.append(waiter)
+        await waiter
+
+    async def _refresh(self, delay: float) -> None:
+        await asyncio.sleep(delay)
+        self._begun += 1
+        try:
+            await self._fetch()
+        except Exception as error:
+            self.outage.failed(error)
+            self._due = self.outage.retry_at
+        else:
+            self.outage.over()
+            self.answered = now()
+            self._due = self.answered + self.interval
+        self._ended = self._begun
+        waiters, self._waiters, self._flight = self._waiters, [], None
+        for number, waiter in enumerate(waiters, 1):
+            if not waiter.done():
+                waiter.set_result(None)
+            if number % _WAKE_AT_ONCE == 0:
+                await asyncio.sleep(0)
+
+
+class Batcher(Generic[T, R]):
+    """Gathers single calls into bulk calls, and runs these one after the other.
+
+    :param bulk: gives one result or failure per item, or raises for all
+    """
+
+    def __init__(
+        self,
+        bulk: Callable[[Sequence[T]], Awaitable[Sequence[R | Failure]]],
+        size: int,
+        delay: float,
+    ):
+        self._bulk, self._size, self._delay = bulk, size, delay
+        self._waiting: deque[tuple[T, float, asyncio.Future[R | Failure]]] = deque()
+        self._full: asyncio.Future[None] | None = None
+        self._task: asyncio.Task[None] | None = None
+
+    async def __call__(self, item: T) -> R:
+        future = asyncio.get_running_loop().create_future()
+        self._waiting.append((item, now(), future))
+        if not running(self._task):
+            self._task = spawn(self._work())
+        elif len(self._waiting) >= self._size and self._full and not self._full.done():
+            self._full.set_result(None)
+        result: R | Failure = await future
+        if isinstance(result, Failure):
+            raise result.again()
+        return result
+
+    async def _work(self) -> None:
+        while self._waiting:
+            if len(self._waiting) < self._size:
+                self._full = asyncio.get_running_loop().create_future()
+                left = self._waiting[0][1] + self._delay - now()
+                await asyncio.wait([self._full], timeout=max(left, 0))
+            count = min(self._size, len(self._waiting))
+            taken = [self._waiting.popleft() for _ in range(count)]
+            batch = [(item, future) for item, _, future in taken if not future.done()]
+            results: Sequence[R | Failure]
+            try:
+                results = await self._bulk([item for item, _ in batch]) if batch else []
+            except Exception as error:
+                results = [as_failure(error)] * len(batch)
+            for (_, future), result in zip(batch, results, strict=True):
+                if not future.done():
+                    future.set_result(result)
+            await asyncio.sleep(0)

@@ -1,0 +1,27 @@
+"""TARDIS's configuration, parsed once into typed values. Durations are in seconds."""
+
+from .model import (
+    Access,
+    BackoffSettings,
+    MachineType,
+    Options,
+    OverlaySettings,
+    ScheddAddress,
+    SiteSettings,
+)
+from .parse import overlay_settings, registry_path, site_settings
+from .values import SettingsError
+
+__all__ = [
+    "Access",
+    "BackoffSettings",
+    "MachineType",
+    "Options",
+    "OverlaySettings",
+    "ScheddAddress",
+    "SettingsError",
+    "SiteSettings",
+    "overlay_settings",
+    "registry_path",
+    "site_settings",
+]

@@ -1,0 +1,77 @@
+"""The settings and their defaults. A window that is off is ``None``."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from tardis.interfaces.executor import Executor
+
+#: command-line options without their dash; a flag has no value
+Options = Mapping[str, str | None]
+
+
+@dataclass(frozen=True)
+class Access:
+    """How an adapter reaches HTCondor"""
+
+    backend: str = "tools"
+    timeout: float = 120
+    executor: Executor | None = None
+
+
+@dataclass(frozen=True)
+class OverlaySettings:
+    access: Access = Access()
+    refresh: float = 60
+    ratios: Mapping[str, str] = field(default_factory=dict)
+    #: the collectors of ``options.pool``; none means those of ``COLLECTOR_HOST``
+    pools: tuple[str, ...] = ()
+    constraint: str | None = None
+    #: what else ``options`` holds for ``condor_status``
+    options: Options = field(default_factory=dict)
+    mass_absence: float | None = 0.5
+    absence: float = 900
+    collector_warmup: float = 3600
+    join: float | None = None
+    registry: Path | None = None
+
+
+class ScheddAddress(NamedTuple):
+    """With neither field, the schedd that HTCondor's own configuration names"""
+
+    name: str | None = None
+    pool: str | None = None
+
+
+@dataclass(frozen=True)
+class MachineType:
+    name: str
+    jdl: Path
+    meta_data: Mapping[str, float]
+    submit_options: Options = field(default_factory=dict)
+    schedd: ScheddAddress = field(default_factory=ScheddAddress)
+
+
+@dataclass(frozen=True)
+class BackoffSettings:
+    after: int = 5
+    initial: float = 60
+    maximum: float = 1800
+
+
+@dataclass(frozen=True)
+class SiteSettings:
+    name: str
+    machine_types: Mapping[str, MachineType] = field(default_factory=dict)
+    access: Access = Access()
+    heartbeat: float = 60
+    refresh: float = 60
+    bulk_size: int = 100
+    bulk_delay: float = 1
+    orphans: str = "report"
+    absence: float = 120
+    held: float = 300
+    removal: float | None = 3600
+    backoff: BackoffSettings | None = BackoffSettings()
+    registry: Path | None = None

@@ -1,0 +1,243 @@
+"""From TARDIS's configuration, as plain mappings, to the settings"""
+
+import math
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from . import values
+from .model import (
+    Access,
+    BackoffSettings,
+    MachineType,
+    OverlaySettings,
+    ScheddAddress,
+    SiteSettings,
+)
+from .values import Section, SettingsError, duration, or_off, positive_duration
+
+_OVERLAY_KEYS = ("backend", "timeout", "mass_absence", "grace")
+_SITE_KEYS = ("backend", "timeout", "orphans", "grace", "backoff")
+#: ``max_age: 0`` must not turn polling into a busy loop
+_SHORTEST_REFRESH = 0.1
+#: the options of ``condor_submit`` that we act on, with their shortest spelling
+_SUBMIT_OPTIONS = {
+    **{"name": 1, "pool": 1, "remote": 1, "spool": 1, "addr": 2, "queue": 1},
+    **{"dry-run": 3, "dump": 2, "interactive": 1, "file": 1, "factory": 3},
+    **{"verbose": 1, "terse": 3, "maxjobs": 3},
+}
+
+
+def registry_path(config: Mapping[str, Any]) -> Path | None:
+    """The file of the ``SqliteRegistry`` plugin, if there is one"""
+    plugin = Section("", config, []).section("Plugins").section("SqliteRegistry")
+    file = plugin.content.get("db_file")
+    return Path(str(file)) if file else None
+
+
+def overlay_settings(
+    config: Mapping[str, Any], noted: list[str] | None = None
+) -> OverlaySettings:
+    """Raises all problems at once, unless there is a list for them to be ``noted``"""
+    problems = [] if noted is None else noted
+    default = OverlaySettings()
+    section = Section("", config, problems).section("BatchSystem", required=True)
+    section.no_near_miss(_OVERLAY_KEYS, stock=("max_age",))
+    grace = section.section("grace")
+    grace.only("absence", "collector_warmup", "join")
+    _no_stray_window(section, ("absence", "collector_warmup", "join"))
+    access = _access(section)
+    ratios = section.section("ratios")
+    options = _options(
+        section.section("options"), {"pool": 1, "constraint": 3}, access, ()
+    )
+    minutes = section.get("max_age", values.number, 1.0, required=True)
+    settings = OverlaySettings(
+        access=access,
+        refresh=max(minutes * 60, _SHORTEST_REFRESH),
+        ratios={str(k): ratios.get(k, _expression, "0") for k in ratios.content},
+        pools=tuple((options.pop("pool", None) or "").replace(",", " ").split()),
+        constraint=options.pop("constraint", None),
+        options=options,
+        mass_absence=section.get(
+            "mass_absence", or_off(values.fraction), default.mass_absence
+        ),
+        absence=grace.get("absence", duration, default.absence),
+        collector_warmup=grace.get(
+            "collector_warmup", duration, default.collector_warmup
+        ),
+        join=grace.get("join", or_off(duration), default.join),
+        registry=registry_path(config),
+    )
+    if problems and noted is None:
+        raise SettingsError(*problems)
+    return settings
+
+
+def site_settings(
+    config: Mapping[str, Any], name: str, noted: list[str] | None = None
+) -> SiteSettings:
+    """Raises all problems at once, unless there is a list for them to be ``noted``"""
+    problems = [] if noted is None else noted
+    default = SiteSettings(name)
+    if not name.isprintable() or re.search(r"""["'\\$;]|^[\s#)]|\s$""", name):
+        problems.append(
+            f"Sites: the name {name!r} cannot be part of a submit description;"
+            " use none of \" ' \\ $ ; in it, and no space at its ends"
+        )
+    section = Section("", config, problems).section(name, required=True)
+    section.no_near_miss(_SITE_KEYS, stock=("max_age",))
+    grace = section.section("grace")
+    grace.only("absence", "held", "removal")
+    _no_stray_window(section, ("absence", "held", "removal"))
+    access = _access(section)
+    entries = [Section(f"Sites[{name}]", s, problems) for s in config.get("Sites", ())]
+    entry = next((e for e in entries if e.content.get("name") == name), section)
+    heartbeat = entry.get("drone_heartbeat_interval", values.number, default.heartbeat)
+    max_age = section.get("max_age", values.number, math.inf) * 60
+    bulk_delay = section.get("bulk_delay", values.positive, default.bulk_delay)
+    settings = SiteSettings(
+        name=name,
+        machine_types={
+            machine_type: _machine_type(section, machine_type, access)
+            for machine_type in section.get(
+                "MachineTypes", _names, list[str](), required=True
+            )
+        },
+        access=access,
+        heartbeat=heartbeat,
+        refresh=max(min(max_age, heartbeat), bulk_delay, _SHORTEST_REFRESH),
+        bulk_size=section.get("bulk_size", values.count, default.bulk_size),
+        bulk_delay=bulk_delay,
+        orphans=section.get(
+            "orphans", values.one_of("report", "remove"), default.orphans
+        ),
+        absence=grace.get("absence", duration, default.absence),
+        held=grace.get("held", duration, default.held),
+        removal=grace.get("removal", or_off(duration), default.removal),
+        backoff=_backoff(section),
+        registry=registry_path(config),
+    )
+    if problems and noted is None:
+        raise SettingsError(*dict.fromkeys(problems))
+    return settings
+
+
+def _no_stray_window(section: Section, windows: Collection[str]) -> None:
+    """A window that has lost its indentation would silently keep its default"""
+    for key in windows:
+        if key in section.content:
+            section.complain(key, f"belongs under {section.where('grace')}")
+
+
+def _access(section: Section) -> Access:
+    default = Access()
+    backend = section.get("backend", values.one_of("tools", "bindings"), "tools")
+    executor = section.content.get("executor")
+    if executor is not None and backend == "bindings":
+        section.complain(
+            "executor",
+            "cannot be used with 'backend: bindings', which runs no commands;"
+            " remove one of the two",
+        )
+    elif executor is not None and not hasattr(executor, "run_command"):
+        section.complain(
+            "executor",
+            f"expected a tag such as !TardisSSHExecutor, got {type(executor).__name__}",
+        )
+    timeout = section.get("timeout", positive_duration, default.timeout)
+    return Access(backend, timeout, executor)
+
+
+def _expression(value: object) -> str:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return str(value)
+    return " ".join(values.text(value).strip().splitlines())
+
+
+def _names(value: object) -> list[str]:
+    if isinstance(value, list | tuple) and all(isinstance(v, str) for v in value):
+        return list(value)
+    raise ValueError("a list of names")
+
+
+def _options(
+    section: Section, known: Mapping[str, int], access: Access, flags: Collection[str]
+) -> dict[str, str | None]:
+    """Command-line options, with the abbreviations of ``known`` ones spelled out"""
+    options = {}
+    for key in section.content:
+        word = str(key).lstrip("-")
+        name = next(
+            (k for k, n in known.items() if k.startswith(word) and len(word) >= n), word
+        )
+        noted = len(section.problems)
+        options[name] = section.get(key, values.option, None)
+        if len(section.problems) > noted:
+            continue
+        if not re.fullmatch(r"[A-Za-z][\w:,.-]*", name):
+            section.complain(key, "is not the name of an option")
+        elif name in flags and options[name] is not None:
+            section.complain(key, "is a flag: leave its value empty")
+        elif name in ("name", "pool", "remote", "constraint") and not options[name]:
+            section.complain(key, "needs a value")
+        elif name not in known and access.backend == "bindings":
+            section.complain(
+                key, "'backend: bindings' cannot honour this option; use 'tools'"
+            )
+    return options
+
+
+def _machine_type(site: Section, name: str, access: Access) -> MachineType:
+    own = site.section("MachineTypeConfiguration", required=True).section(
+        name, required=True
+    )
+    given = own.section("SubmitOptions")
+    options = _options(given, _SUBMIT_OPTIONS, access, ("spool",))
+    for output_format in ("verbose", "terse", "maxjobs"):
+        options.pop(output_format, None)
+    for option in options:
+        if option == "addr":
+            given.complain(option, "condor_q cannot follow it; use 'name' and 'pool'")
+        elif option in _SUBMIT_OPTIONS.keys() - {"name", "pool", "remote", "spool"}:
+            given.complain(option, "does not submit one job per drone; remove it")
+    meta = site.section("MachineMetaData", required=True).section(name, required=True)
+    meta.only("Cores", "Memory", "Disk")
+    meta.get("Cores", _amount, 0.0, required=True)
+    return MachineType(
+        name=name,
+        jdl=Path(own.get("jdl", _file_name, "", required=True)),
+        meta_data={key: meta.get(key, _amount, 0.0) for key in meta.content},
+        submit_options=options,
+        schedd=ScheddAddress(
+            options.get("remote") or options.get("name"), options.get("pool")
+        ),
+    )
+
+
+def _file_name(value: object) -> str:
+    return str(value) if isinstance(value, Path) else values.text(value)
+
+
+def _amount(value: object) -> float:
+    """TARDIS itself computes with these, so they cannot be text"""
+    if not isinstance(value, int | float):
+        raise ValueError("a number without quotes or unit")
+    values.number(value)
+    return value
+
+
+def _backoff(site: Section) -> BackoffSettings | None:
+    if values.is_off(site.content.get("backoff")):
+        return None
+    default = BackoffSettings()
+    section = site.section("backoff")
+    section.only("after", "initial", "maximum")
+    initial = section.get("initial", positive_duration, default.initial)
+    maximum = section.get("maximum", positive_duration, max(default.maximum, initial))
+    if maximum < initial:
+        section.complain("maximum", f"is shorter than {section.where('initial')}")
+    return BackoffSettings(
+        section.get("after", values.count, default.after), initial, maximum
+    )

@@ -1,0 +1,1 @@
+"""The site adapter: what is the drone's job doing?"""

@@ -1,0 +1,164 @@
+"""Get each new drone of one machine type exactly one job"""
+
+import asyncio
+import errno
+import logging
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from tardis.utilities.attributedict import AttributeDict
+
+from .. import metrics
+from ..failures import Failure, OverQuota, Refused
+from ..pacing import Batcher, Outage, now, within
+from ..settings import MachineType, SettingsError, SiteSettings
+from . import jdl
+from .backoff import Backoff
+from .desk import Desk
+from .verdicts import Record
+
+_PASSING = (errno.EAGAIN, errno.EBUSY, errno.EINTR, errno.ESTALE, errno.EMFILE)
+#: seconds that reading the JDL may take, on a network file system
+_READ_TIME = 10
+
+#: a drone, and the units of its batch system
+Order = tuple[Record, AttributeDict]
+
+
+def _first_read(machine_type: MachineType) -> jdl.Jdl:
+    pauses = [1, 0.3, 0.1]
+    while True:
+        try:
+            return jdl.read(machine_type)
+        except OSError as error:
+            if error.errno not in _PASSING or not pauses:
+                raise jdl.unreadable(machine_type, error) from None
+        time.sleep(pauses.pop())
+
+
+class Submitter:
+    def __init__(self, settings: SiteSettings, machine_type: MachineType, desk: Desk):
+        self._settings, self._type, self._desk = settings, machine_type, desk
+        self._jdl = _first_read(machine_type)
+        label = f"{machine_type.name} at {settings.name}"
+        self._backoff = backoff = Backoff(label, settings.backoff)
+        self._turn = asyncio.Lock()
+        self._batcher: Batcher[Order, None] = Batcher(
+            self._bulk, settings.bulk_size, settings.bulk_delay
+        )
+        self._submitting = Outage(
+            f"submit {label}", "COBalD will ask for new drones", settings.refresh
+        )
+        self._reading = Outage(
+            f"use the JDL of {label}",
+            "Submits pause until it is mended, and running drones go on",
+            settings.refresh,
+            logging.ERROR,
+        )
+        desk.ledger.backoffs[machine_type.name] = backoff
+        desk.ledger.jdl_names_drone[machine_type.name] = self._jdl.names_drone
+        metrics.backoff.watch(
+            lambda: backoff.pause, site=settings.name, machine_type=machine_type.name
+        )
+
+    async def deploy(self, record: Record, units: AttributeDict) -> None:
+        """Find the drone's job, or make one.
+
+        TARDIS forgets a drone whose deploy raises. So this raises only if there is
+        no job; if we cannot tell, the drone stays, for now without a job id.
+        """
+        ledger = self._desk.ledger
+        try:
+            await self._desk.inform(record)
+        except Failure:
+            if not (record.job or record.restored or record.in_doubt):
+                ledger.forget(record, now(), watch=False)
+                raise
+            record.in_doubt = record.job is None
+            return
+        if record.job is not None:
+            return
+        await self._wait_for_turn(record)
+        try:
+            await self._batcher((record, units))
+        except Refused:
+            if record.job is None:
+                # An executor may have sent the submit twice, and once with success.
+                watch, record.in_doubt = record.restored or record.in_doubt, False
+                ledger.forget(record, now(), watch=watch)
+                raise
+        except Failure:
+            record.in_doubt = True
+
+    async def _wait_for_turn(self, record: Record) -> None:
+        if self._backoff.pause:
+            async with self._turn:
+                while not self._backoff.admit(record.uuid, now()):
+                    left = self._backoff.opens_at - now()
+                    refresh = self._settings.refresh
+                    await asyncio.sleep(left if 0 < left < refresh else refresh)
+
+    async def _current_jdl(self) -> jdl.Jdl:
+        try:
+            reading = asyncio.to_thread(jdl.read, self._type)
+            self._jdl = await within(_READ_TIME, reading, str(self._type.jdl))
+        except (OSError, SettingsError, Failure) as error:
+            if isinstance(error, OSError):
+                if error.errno in _PASSING and self._reading.failure is None:
+                    return self._jdl
+                error = jdl.unreadable(self._type, error)
+            raise self._reading.failed(Refused("; ".join(error.args))) from None
+        self._reading.over()
+        return self._jdl
+
+    async def _bulk(self, orders: Sequence[Order]) -> list[Failure | None]:
+        try:
+            self._submitting.check()
+        except OverQuota:
+            raise
+        except Failure as failure:
+            raise Refused(*failure.args) from None
+        description = (await self._current_jdl()).render(orders[0][1])
+        # An earlier submit may have come through while a drone waited.
+        waiting = [record for record, _ in orders if record.job is None]
+        failures: dict[str, Failure] = {}
+        size = len(waiting)
+        while waiting:
+            try:
+                await self._submit(description, waiting[:size])
+                del waiting[:size]
+            except Failure as failure:
+                # A submit is all or nothing, so find by halving what still fits.
+                if isinstance(failure, OverQuota) and min(size, len(waiting)) > 1:
+                    size = (min(size, len(waiting)) + 1) // 2
+                    continue
+                self._submitting.failed(failure)
+                unsent = (
+                    failure if isinstance(failure, Refused) else Refused(str(failure))
+                )
+                failures = {record.uuid: unsent for record in waiting[size:]}
+                failures |= {record.uuid: failure for record in waiting[:size]}
+                if not isinstance(failure, Refused):
+                    with suppress(Failure):  # the queue may show the jobs already
+                        await self._desk.refresher.renew(0)
+                break
+        else:
+            self._submitting.over()
+        return [failures.get(record.uuid) for record, _ in orders]
+
+    async def _submit(self, description: str, records: Sequence[Record]) -> None:
+        ledger = self._desk.ledger
+        ids: Sequence[str | None] = [None] * len(records)
+        for record in records:
+            ledger.submitting(record)
+        try:
+            ids = await self._desk.schedd.submit(
+                description,
+                self._settings.name,
+                [record.uuid for record in records],
+                self._type.submit_options,
+            )
+        finally:
+            for record, job_id in zip(records, ids, strict=True):
+                ledger.submitted(record, job_id, now())

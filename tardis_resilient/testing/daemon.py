@@ -1,0 +1,189 @@
+"""TARDIS on a test pool: its configuration, its agents, or the real COBalD daemon"""
+
+import os
+import subprocess
+import sys
+from collections.abc import Mapping
+from copy import deepcopy
+from datetime import datetime
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import yaml
+from tardis.agents.batchsystemagent import BatchSystemAgent
+from tardis.agents.siteagent import SiteAgent
+from tardis.configuration.configuration import Configuration
+from tardis.utilities.attributedict import AttributeDict
+
+from .. import registry
+from ..failures import Failure
+from . import processes
+
+OURS, STOCK = "ResilientHTCondor", "HTCondor"
+SITE, MACHINE_TYPE = "Site", "small"
+RATIOS = {"cpu_ratio": "Real(TotalSlotCpus-Cpus)/TotalSlotCpus"}
+
+
+def tardis_config(
+    jdl: Path, overlay: str | None, adapter: str = OURS, heartbeat: int = 1
+) -> dict[str, Any]:
+    """One site with one machine type; without an ``overlay``, a fake batch system"""
+    batch_system: dict[str, Any] = {
+        "adapter": adapter,
+        "max_age": heartbeat / 60,
+        "ratios": dict(RATIOS),
+        "options": {"pool": overlay},
+    }
+    if overlay is None:
+        batch_system = {
+            "adapter": "FakeBatchSystem",
+            "allocation": 1.0,
+            "utilisation": 1.0,
+            "machine_status": "Available",
+        }
+    site = {"name": SITE, "adapter": adapter, "quota": -1}
+    return {
+        "BatchSystem": batch_system,
+        "Sites": [{**site, "drone_heartbeat_interval": heartbeat}],
+        SITE: {
+            "MachineTypes": [MACHINE_TYPE],
+            "MachineTypeConfiguration": {MACHINE_TYPE: {"jdl": str(jdl)}},
+            "MachineMetaData": {MACHINE_TYPE: {"Cores": 1, "Memory": 1, "Disk": 0.125}},
+        },
+    }
+
+
+def _copy(node: Any) -> Any:
+    """TARDIS changes a configuration as it loads it. Executors stay the same."""
+    if isinstance(node, dict):
+        return {key: _copy(value) for key, value in node.items()}
+    return [_copy(item) for item in node] if isinstance(node, list) else node
+
+
+def configure(config: Mapping[str, Any]) -> None:
+    """Make ``config`` TARDIS's only configuration, in this process"""
+    Configuration._shared_state.clear()
+    Configuration(_copy(dict(config)))
+
+
+def _adapter(kind: str, name: str) -> Any:
+    return getattr(
+        import_module(f"tardis.adapters.{kind}.{name.lower()}"), f"{name}Adapter"
+    )
+
+
+def site_agent(site: str = SITE, machine_type: str = MACHINE_TYPE) -> SiteAgent:
+    (entry,) = (entry for entry in Configuration().Sites if entry.name == site)
+    return SiteAgent(_adapter("sites", entry.adapter)(machine_type, site))
+
+
+def batch_system_agent() -> BatchSystemAgent:
+    return BatchSystemAgent(
+        _adapter("batchsystems", Configuration().BatchSystem.adapter)()
+    )
+
+
+def attributes(uuid: str, job_id: object = None) -> AttributeDict:
+    """What a ``Drone`` hands to its site adapter"""
+    return AttributeDict(
+        drone_uuid=uuid,
+        remote_resource_uuid=job_id,
+        created=datetime.now(),
+        updated=datetime.now(),
+        obs_machine_meta_data_translation_mapping=AttributeDict(
+            Cores=1, Memory=1024, Disk=1024 * 1024
+        ),
+    )
+
+
+class Daemon:
+    """COBalD as a process in ``folder``, keeping ``drones`` drones of one core.
+
+    :param separate: put TARDIS's configuration into a file of its own
+    :param prelude: Python to run in the daemon before COBalD
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        config: Mapping[str, Any],
+        environment: Mapping[str, str],
+        drones: int,
+        *,
+        separate: bool = False,
+        prelude: str = "",
+        python: str = sys.executable,
+    ):
+        self.folder, self.file = folder, folder / "cobald.yaml"
+        self._environment, self._prelude, self._python = environment, prelude, python
+        self._registry = folder / "drones.db"
+        self._process: subprocess.Popen[bytes] | None = None
+        tardis = deepcopy(dict(config))
+        tardis.setdefault("Plugins", {})["SqliteRegistry"] = {"db_file": "drones.db"}
+        factory = {"__type__": "tardis.resources.poolfactory.create_composite_pool"}
+        limits = {"minimum": drones, "maximum": drones}
+        document: dict[str, Any] = {
+            "pipeline": [
+                {"__type__": "cobald.controller.linear.LinearController"},
+                {"__type__": "cobald.decorator.standardiser.Standardiser", **limits},
+                factory,
+            ]
+        }
+        if separate:
+            factory["configuration"] = "tardis.yaml"
+            (folder / "tardis.yaml").write_text(yaml.safe_dump(tardis, sort_keys=False))
+        else:
+            document["tardis"] = tardis
+        self.file.write_text(yaml.safe_dump(document, sort_keys=False))
+
+    def start(self) -> None:
+        main = f"{self._prelude}\nimport runpy\nrunpy.run_module('cobald.daemon')"
+        with open(self.folder / "daemon.log", "ab") as log:
+            self._process = subprocess.Popen(
+                [self._python, "-c", main, "--log-level", "INFO", self.file],
+                cwd=self.folder,
+                env={**os.environ, **self._environment},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+
+    @property
+    def pid(self) -> int:
+        assert self._process is not None, "the daemon has not been started"
+        return self._process.pid
+
+    @property
+    def alive(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
+    @property
+    def log(self) -> str:
+        return (self.folder / "daemon.log").read_text(errors="replace")
+
+    def states(self) -> dict[str, str]:
+        """The state of each drone in the registry"""
+
+        def read() -> list[list[registry.Entry]] | None:
+            try:
+                return [registry.read(self._registry, traceless=True)]
+            except Failure:  # TARDIS is just making its tables
+                return None
+
+        return {e.uuid: e.state for e in processes.wait_until(read, "the registry")[0]}
+
+    def kill(self) -> None:
+        with processes.uninterrupted():
+            if self._process is not None:
+                if self.alive:
+                    processes.kill_family(self._process.pid)
+                self._process.wait()
+
+    def __enter__(self) -> "Daemon":
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()

@@ -1,0 +1,224 @@
+"""Real drones live through a collector restart and a schedd restart"""
+
+import signal
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.table import Table
+
+from ..condor.interface import RUNNING
+from . import processes
+from .daemon import OURS, SITE, STOCK, Daemon, tardis_config
+from .drones import PAYLOAD, write_drone
+from .installation import NoHTCondor
+from .pool import Pool
+
+DRONES = 3
+#: seconds: a startd's updates, the collector's warm-up, and a drone's grace
+UPDATES, WARMUP, ABSENCE = 15, 35, 35
+_SCALE_STOCK = f"""
+import datetime, tardis.adapters.batchsystems.htcondor as stock
+stock.timedelta = lambda seconds: datetime.timedelta(seconds={WARMUP})
+"""
+
+console = Console(highlight=False, soft_wrap=True)
+
+
+class Stage:
+    """A site pool, an overlay pool, and COBalD with one pair of adapters"""
+
+    def __init__(self, adapter: str, stack: ExitStack):
+        self.adapter, self.crashes = adapter, 0
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="demo-")))
+        self.overlay = stack.enter_context(Pool("collector negotiator schedd"))
+        self.site = stack.enter_context(Pool())
+        jdl = write_drone(folder, self.overlay, {"UPDATE_INTERVAL": UPDATES})
+        config = tardis_config(jdl, self.overlay.address, adapter, heartbeat=2)
+        config["BatchSystem"]["grace"] = {
+            "absence": ABSENCE,
+            "collector_warmup": WARMUP,
+        }
+        if adapter == STOCK:
+            config[SITE]["bulk_size"] = 1
+        masters = ("condor_status", "-master", "-af", "Name")
+        processes.wait_until(lambda: self.overlay.run(*masters).stdout, "a master ad")
+        prelude = _SCALE_STOCK if adapter == STOCK else ""
+        self.daemon = stack.enter_context(
+            Daemon(folder, config, self.site.environment, DRONES, prelude=prelude)
+        )
+        self.overlay.submit(f"{PAYLOAD}queue {DRONES}\n")
+        #: as they were before the first fault: job ids, and payloads, by drone
+        self.jobs: dict[str, str] = {}
+        self.payloads: dict[str, dict[str, Any]] = {}
+
+    def supervise(self) -> None:
+        """Start the daemon again after a crash, as systemd would"""
+        if not self.daemon.alive:
+            self.crashes += 1
+            say(f"  {self.adapter}: the daemon has crashed, and is started again")
+            self.daemon.start()
+
+    def running_drones(self) -> dict[str, str]:
+        ads = self.site.jobs(where=f"JobStatus=={RUNNING}")
+        return {
+            _drone_in(
+                ad.get("Environment") or ad["Env"]
+            ): f"{ad['ClusterId']}.{ad['ProcId']}"
+            for ad in ads
+        }
+
+    def running_payloads(self) -> dict[str, dict[str, Any]]:
+        names = ("ProcId", "RemoteHost", "JobCurrentStartDate")
+        ads = self.overlay.jobs(*names, where=f"JobStatus=={RUNNING}")
+        return {
+            ad["RemoteHost"].split("@")[1]: ad for ad in ads if len(ad) == len(names)
+        }
+
+    def at_work(self) -> bool:
+        self.jobs, self.payloads = self.running_drones(), self.running_payloads()
+        states = list(self.daemon.states().values())
+        return len(self.payloads) == DRONES and states == ["AvailableState"] * DRONES
+
+    def advertised(self) -> bool:
+        slots = {
+            ad.get("TardisDroneUuid") for ad in self.overlay.slots("TardisDroneUuid")
+        }
+        return self.jobs.keys() & self.running_drones().keys() <= slots
+
+    def remove_one(self) -> str | None:
+        """Remove the job of a drone that is still there, and stop counting it"""
+        for drone in sorted(self.jobs.keys() & self.running_drones().keys())[:1]:
+            self.site.run("condor_rm", self.jobs.pop(drone), check=False)
+            del self.payloads[drone]
+            return drone
+        return None
+
+    def losses(self) -> tuple[int, int, int]:
+        jobs, payloads = self.running_drones(), self.running_payloads()
+        lost = {drone for drone, job in self.jobs.items() if jobs.get(drone) != job}
+        interrupted = sum(
+            drone in lost or payloads.get(drone) != ad
+            for drone, ad in self.payloads.items()
+        )
+        return len(lost), interrupted, self.crashes
+
+
+def _drone_in(environment: str) -> str:
+    return environment.partition("TardisDroneUuid=")[2].replace(";", " ").split()[0]
+
+
+_began = time.monotonic()
+
+
+def say(text: str) -> None:
+    minutes, seconds = divmod(int(time.monotonic() - _began), 60)
+    console.print(f"[dim]{minutes}:{seconds:02}[/dim] {text}")
+
+
+class Play:
+    def __init__(self, stages: list[Stage]):
+        self.stages = stages
+        self._shown: dict[str, str] = {}
+
+    def until(self, what: str, done: Callable[[Stage], object]) -> None:
+        def step() -> bool:
+            for stage in self.stages:
+                stage.supervise()
+                states = [
+                    s.removesuffix("State") for s in stage.daemon.states().values()
+                ]
+                shown = ", ".join(f"{states.count(s)} {s}" for s in sorted(set(states)))
+                if shown != self._shown.get(stage.adapter, ""):
+                    self._shown[stage.adapter] = shown
+                    say(f"  {stage.adapter}: {shown or 'no drones'}")
+            return all([done(stage) for stage in self.stages])  # noqa: C419
+
+        processes.wait_until(step, what, limit=240)
+
+    def watch(self, seconds: float) -> None:
+        """Give TARDIS the time to do harm"""
+        end = time.monotonic() + seconds
+        self.until("time to pass", lambda _: time.monotonic() > end)
+
+    @contextmanager
+    def down(self, pool: Callable[[Stage], Pool], daemon: str) -> Iterator[None]:
+        with ExitStack() as stack:
+            for stage in self.stages:
+                stack.enter_context(pool(stage).down(daemon))
+            yield
+
+    def perform(self) -> None:
+        say(
+            f"COBalD runs. Within 30 s it orders {DRONES} drones, for {DRONES} payloads."
+        )
+        self.until("the payloads to run", Stage.at_work)
+        self.watch(max(WARMUP + 10 - (time.monotonic() - _began), 0))
+        say("[bold]Restarting the overlay's collector.[/bold] It comes back empty.")
+        with self.down(lambda stage: stage.overlay, "collector"):
+            pass
+        self.until("the drones to advertise again", Stage.advertised)
+        say("Every drone that still runs is back in the collector.")
+        self.watch(10)
+        say("[bold]Removing one drone's job by hand.[/bold]")
+        removed = {stage.adapter: stage.remove_one() for stage in self.stages}
+        self.until(
+            "TARDIS to release it",
+            lambda stage: removed[stage.adapter] not in stage.daemon.states(),
+        )
+        say("[bold]Killing the site's schedd[/bold], and starting it again after 8 s.")
+        with self.down(lambda stage: stage.site, "schedd"):
+            self.watch(8)
+        say("The schedd is back. Waiting for TARDIS to replace what is missing.")
+        self.watch(10)
+        self.until(
+            f"{DRONES} drones to be Available",
+            lambda stage: (
+                list(stage.daemon.states().values()).count("AvailableState") >= DRONES
+            ),
+        )
+
+
+def main(
+    compare: Annotated[
+        bool, typer.Option("--compare", help="Run the stock adapters beside ours.")
+    ] = False,
+) -> None:
+    """Run COBalD with real drones on throw-away pools, and break HTCondor under it."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    with ExitStack() as stack:
+        say("Starting a site pool and an overlay pool on loopback.")
+        stages = [Stage(adapter, stack) for adapter in [OURS, STOCK][: 1 + compare]]
+        say(
+            f"HTCondor {stages[0].site.htcondor.version}. Time is scaled down: startds"
+            f" update every {UPDATES} s (usually 5m), grace.collector_warmup is"
+            f" {WARMUP} s (1h), and grace.absence {ABSENCE} s (15m)."
+        )
+        if compare:
+            say(
+                f"For stock, its fixed hour is scaled to {WARMUP} s too. It gets"
+                " bulk_size: 1, as it cannot submit more on HTCondor 25.14, and a"
+                " master ad before it starts, as it crashes without one."
+            )
+        Play(stages).perform()
+        results = [stage.losses() for stage in stages]
+    table = Table("Adapters", "Drones lost", "Payloads interrupted", "Daemon crashes")
+    for stage, losses in zip(stages, results, strict=True):
+        table.add_row(stage.adapter, *map(str, losses))
+    console.print("Counted from the pools, without the drone that was removed by hand:")
+    console.print(table)
+    raise typer.Exit(any(results[0]))
+
+
+if __name__ == "__main__":
+    try:
+        typer.run(main)
+    except (NoHTCondor, TimeoutError) as error:
+        sys.exit(str(error))
