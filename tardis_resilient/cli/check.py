@@ -1,12 +1,10 @@
 """``check``: would the daemon start, and can it reach what it needs?"""
 
-from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
 from ..condor.commands import ssh_parameters
 from ..condor.interface import RUNNING
-from ..failures import Failure
 from ..settings import Access, OverlaySettings
 from ..wording import some, span
 from .setup import OURS, STOCK, Setup
@@ -113,11 +111,9 @@ def _check_keepalive(section: str, access: Access, setup: Setup) -> None:
 
 async def _check_windows(setup: Setup, overlay: OverlaySettings, view: View) -> None:
     interval, whose = float(_DEFAULT_UPDATE_INTERVAL), "HTCondor's default"
-    answering = [c.address for c in view.collectors if c.error is None]
-    if answering and setup.collectors is not None:
-        with suppress(Failure):
-            if told := await setup.collectors.update_interval(answering[0]):
-                interval, whose = told, "the pool's"
+    if view.slots is not None and setup.collectors is not None:
+        if told := await setup.collectors.update_interval():
+            interval, whose = told, "the pool's"
     for key, window in _overlay_windows(overlay).items():
         if window is not None and window < 2 * interval:
             setup.findings.warning(

@@ -50,12 +50,13 @@ def _daemons(screen: Screen, report: Report) -> None:
         if collector["error"]:
             told = f"no answer: {collector['error']}"
         elif collector["age_seconds"] is None:
-            told = "age unknown; trusted once it has answered for a whole warm-up"
+            told = "age unknown; trusted after a warm-up of unbroken answers"
         else:
             left = collector["trusted_in_seconds"]
             until = f"{datetime.now() + timedelta(seconds=left):%H:%M:%S}"
             told = (
-                f"at least {span(collector['age_seconds'])} old, by {collector['signal']}; "
+                f"at least {span(collector['age_seconds'])} old,"
+                f" by {collector['signal']}; "
                 + ("trusted" if collector["trusted"] else f"not trusted until {until}")
                 + f"; slots: {collector['slots']}"
             )

@@ -1,7 +1,6 @@
 """Real collectors, in terms of ClassAd queries"""
 
 import re
-import statistics
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -142,12 +141,7 @@ class RealCollectors(Collectors):
         with metrics.command("drain", address):
             await self._transport.drain(address, slot)
 
-    async def update_interval(self, address: str) -> float | None:
-        columns = ("UpdateInterval", "LastHeardFrom")
-        chunks = self._transport.status(address, self._slots, columns, {})
-        told = [row[0] async for rows in chunks for row in rows if type(row[0]) is int]
-        if told:
-            return float(statistics.median(told))
+    async def update_interval(self) -> float | None:
         with suppress(Failure, ValueError):
             return float(await self._transport.setting("UPDATE_INTERVAL"))
         return None

@@ -209,5 +209,5 @@ class Collectors(Protocol):
     async def drain(self, address: str, slot: str) -> None:
         """Drain gracefully the startd that this collector knows by this slot name"""
 
-    async def update_interval(self, address: str) -> float | None:
-        """Seconds between the updates of the pool's startds, if it can be told"""
+    async def update_interval(self) -> float | None:
+        """Seconds between a startd's updates, by HTCondor's configuration here"""

@@ -111,7 +111,7 @@ class Desk:
         for (kind, action), jobs in groups.items():
             unmoved = await self._bulk(action, jobs)
             done = [
-                f"{job.id} ({job.uuid})"
+                f"{job.id} ({job.uuid or 'no tag'})"
                 for job, left in zip(jobs, unmoved, strict=True)
                 if left is None
             ]
@@ -145,13 +145,17 @@ class Desk:
         return status
 
     async def _finish(self, record: Record, action: Action) -> None:
-        if await self._act(record, action) is None:
-            record.ended = True
-            if action is Action.FORCE:
-                logger.warning(
-                    "Forced job %s of drone %s out after %s (grace.removal).",
-                    *(record.job_id, record.uuid, span(self._settings.removal or 0)),
-                )
+        if await self._act(record, action) is not None:
+            return
+        if action is Action.FORCE:
+            logger.warning(
+                "Forced job %s of drone %s out after %s (grace.removal).",
+                *(record.job_id, record.uuid, span(self._settings.removal or 0)),
+            )
+        elif self._settings.removal is not None:
+            # With leave_in_queue, a completed job would stay on as Removed.
+            await self._act(record, Action.FORCE)
+        record.ended = True
 
     async def stop(self, record: Record) -> None:
         """Suspend the job. Where that cannot be done, removal comes next anyway."""

@@ -53,7 +53,7 @@ class Ledger:
         self._census.known.add(record.uuid)
         if record.job_id is not None:
             self._census.claim(record.job_id, record.uuid)
-        if self.strays.given_up.pop(record.uuid, None) is not None:
+        if self.strays.take_back(record.uuid):
             record.acted = record.created
         if self._snapshot is not None:
             self._look(record, self._snapshot)
@@ -79,7 +79,7 @@ class Ledger:
         self._census.leave(record.uuid, now)
         self.backoffs[record.machine_type].left(record.uuid)
         if watch:
-            self.strays.give_up(record.uuid, now, in_doubt=record.in_doubt)
+            self.strays.give_up(record, now)
         else:
             self._census.known.discard(record.uuid)
 
@@ -92,7 +92,7 @@ class Ledger:
         """What the next query has to cover; untagged jobs only while we have some"""
         site = (self._settings.name,)
         everywhere, self._newcomers = bool(self._newcomers), set()
-        ids, names = [], everywhere
+        ids, names = [job.id for job in self.strays.untagged.values()], everywhere
         for record in self.records.values():
             if record.job is not None:
                 if record.job.uuid is None:

@@ -1,4 +1,4 @@
-"""Jobs with the site's tag that no drone wants. No I/O."""
+"""Jobs of the site that no drone wants. No I/O."""
 
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from ..wording import some, span
 from .backoff import logger
 from .census import Census
 from .snapshot import Snapshot
+from .verdicts import Record
 
 #: seconds that we look out for the jobs of a drone that TARDIS has forgotten:
 #: in general, and if a submit of unknown outcome may still commit
@@ -30,13 +31,23 @@ class Strays:
         self._settings, self._census = settings, census
         #: the drones that we gave up, with the end of our watch
         self.given_up: dict[str, float] = {}
+        #: the last job of those that had one without tags, by drone
+        self.untagged: dict[str, Job] = {}
         #: duplicates that we remove whatever they do: never again the one to keep
         self.condemned: set[str] = set()
         self._unknown: dict[str, Debounce] = {}
         self.orphans: set[str] = set()
 
-    def give_up(self, uuid: str, now: float, *, in_doubt: bool) -> None:
-        self.given_up[uuid] = now + (_WATCH_IN_DOUBT if in_doubt else _WATCH)
+    def give_up(self, record: Record, now: float) -> None:
+        watch = _WATCH_IN_DOUBT if record.in_doubt else _WATCH
+        self.given_up[record.uuid] = now + watch
+        if record.job is not None and record.job.uuid is None and not record.ended:
+            self.untagged[record.uuid] = record.job
+
+    def take_back(self, uuid: str) -> bool:
+        """End the watch for a drone, if there is one"""
+        self.untagged.pop(uuid, None)
+        return self.given_up.pop(uuid, None) is not None
 
     def find(
         self,
@@ -61,9 +72,13 @@ class Strays:
                 unwanted += ((job, "late") for job in jobs)
             elif jobs and census_complete and uuid not in self._census.known:
                 unknown[uuid] = jobs
+        for uuid, last in self.untagged.items():
+            if (job := snapshot.untagged.get(last.id)) and job.queued == last.queued:
+                self.given_up[uuid] = now + _WATCH
+                unwanted.append((job, "late"))
         unwanted += ((job, "orphan") for job in self._removable(unknown, now))
         for uuid in [uuid for uuid, end in self.given_up.items() if end < now]:
-            del self.given_up[uuid]
+            self.take_back(uuid)
             self._census.known.discard(uuid)
         return [
             Stray(job, kind, action)

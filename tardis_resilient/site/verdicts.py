@@ -8,7 +8,8 @@ running; transferring output                    Running
 held                                            Booting; Error after ``grace.held``
 suspended; asked to stop; Removed               Stopped
 Removed for ``grace.removal``                   forced out, then Deleted
-completed                                       cleared, then Deleted
+completed                                       cleared, then Deleted; Stopped
+                                                while the schedd refuses that
 missing, and we saw or the history has its end  Deleted
 missing otherwise                               the last one; Deleted after
                                                 ``grace.absence``
@@ -149,9 +150,9 @@ def verdict(record: Record, settings: SiteSettings) -> ResourceStatus | None:
         if record.stopping:
             return ResourceStatus.Stopped
         return ResourceStatus.Booting if record.in_doubt else None
-    if job.status == COMPLETED or (job.status == REMOVED and record.absence.count):
+    if job.status in (REMOVED, COMPLETED) and record.absence.count:
         return ResourceStatus.Deleted
-    if record.stopping or job.status in (REMOVED, SUSPENDED):
+    if record.stopping or job.status in (REMOVED, COMPLETED, SUSPENDED):
         return ResourceStatus.Stopped
     if job.status == HELD:
         limit = settings.held

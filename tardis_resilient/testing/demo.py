@@ -23,6 +23,7 @@ from .pool import Pool
 DRONES = 3
 #: seconds: a startd's updates, the collector's warm-up, and a drone's grace
 UPDATES, WARMUP, ABSENCE = 15, 35, 35
+_RESTART_AFTER = 10
 _SCALE_STOCK = f"""
 import datetime, tardis.adapters.batchsystems.htcondor as stock
 stock.timedelta = lambda seconds: datetime.timedelta(seconds={WARMUP})
@@ -36,6 +37,7 @@ class Stage:
 
     def __init__(self, adapter: str, stack: ExitStack):
         self.adapter, self.crashes = adapter, 0
+        self._restart_at: float | None = None
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="demo-")))
         self.overlay = stack.enter_context(Pool("collector negotiator schedd"))
         self.site = stack.enter_context(Pool())
@@ -60,9 +62,12 @@ class Stage:
 
     def supervise(self) -> None:
         """Start the daemon again after a crash, as systemd would"""
-        if not self.daemon.alive:
+        if not self.daemon.alive and self._restart_at is None:
             self.crashes += 1
-            say(f"  {self.adapter}: the daemon has crashed, and is started again")
+            self._restart_at = time.monotonic() + _RESTART_AFTER
+            say(f"  {self.adapter}: the daemon has crashed")
+        elif self._restart_at is not None and time.monotonic() > self._restart_at:
+            self._restart_at = None
             self.daemon.start()
 
     def running_drones(self) -> dict[str, str]:
@@ -155,9 +160,7 @@ class Play:
             yield
 
     def perform(self) -> None:
-        say(
-            f"COBalD runs. Within 30 s it orders {DRONES} drones, for {DRONES} payloads."
-        )
+        say(f"COBalD runs, and orders {DRONES} drones within 30 s. Payloads wait.")
         self.until("the payloads to run", Stage.at_work)
         self.watch(max(WARMUP + 10 - (time.monotonic() - _began), 0))
         say("[bold]Restarting the overlay's collector.[/bold] It comes back empty.")
