@@ -40,17 +40,28 @@ def as_failure(error: Exception) -> Failure:
     return Failure(f"unexpected {error!r}")
 
 
-def _finished(task: "asyncio.Task[Any]") -> None:
+def _release(task: "asyncio.Task[Any]") -> None:
     _tasks.discard(task)
+    if not task.cancelled():
+        task.exception()  # or asyncio would log it
+
+
+def _start(work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
+    task = asyncio.get_running_loop().create_task(work)
+    _tasks.add(task)
+    task.add_done_callback(_release)
+    return task
+
+
+def _report_bug(task: "asyncio.Task[Any]") -> None:
     if not task.cancelled() and isinstance(error := task.exception(), Exception):
         as_failure(error)
 
 
 def spawn(work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
     """Run ``work`` in the background, where nobody has to collect its failure"""
-    task = asyncio.get_running_loop().create_task(work)
-    _tasks.add(task)
-    task.add_done_callback(_finished)
+    task = _start(work)
+    task.add_done_callback(_report_bug)
     return task
 
 
@@ -60,7 +71,7 @@ def running(task: "asyncio.Task[Any] | None") -> bool:
 
 async def within(seconds: float, work: Coroutine[Any, Any, T], what: str) -> T:
     """The result of ``work``; unlike ``wait_for``, no wait for its cancellation"""
-    task = spawn(work)
+    task = _start(work)
     try:
         await asyncio.wait([task], timeout=seconds)
         if not task.done():

@@ -82,12 +82,22 @@ class Bindings:
 
     async def _call(self, *request: object) -> list[Any]:
         return await within(
-            self._timeout, self._use_worker(request), f"the bindings' {request[0]}"
+            self._timeout, self._delegate(request), f"the bindings' {request[0]}"
         )
 
-    async def _use_worker(self, request: Sequence[object]) -> list[Any]:
+    async def _delegate(self, request: Sequence[object]) -> list[Any]:
         self._spare = [worker for worker in self._spare if worker.usable]
-        worker = self._spare.pop() if self._spare else await _Worker.start()
+        if self._spare:
+            try:
+                return await self._use(self._spare.pop(), request)
+            except Failure as failure:
+                # Its security session may be with a daemon that has restarted since.
+                unsent = type(submit_failure(str(failure))) is Refused
+                if request[0] == "submit" and not unsent:
+                    raise
+        return await self._use(await _Worker.start(), request)
+
+    async def _use(self, worker: _Worker, request: Sequence[object]) -> list[Any]:
         if worker.expiry is not None:
             worker.expiry.cancel()
         try:

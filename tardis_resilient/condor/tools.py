@@ -16,7 +16,10 @@ _VERBS = {
 }
 _SUBMITTED = re.compile(r"^(\d+)\.(\d+) - \1\.(\d+)\s*$", re.MULTILINE)
 #: errors that ``condor_submit`` finds in the description, before it commits
-_BAD_DESCRIPTION = re.compile(r"ERROR: (on Line|Executable|Can't open|Parse|No such)")
+_BAD_DESCRIPTION = re.compile(
+    r"ERROR: (on Line|Parse|Unexpected char|Executable|Can't (open|access)"
+    r"|No such|No 'executable'|I don't know|unable to read proxy|proxy has expired)"
+)
 
 
 def _arguments(options: Options) -> list[str]:

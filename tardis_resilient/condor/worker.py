@@ -112,8 +112,15 @@ class Calls:
 
     def drain(self, pool: str, slot: str) -> list[object]:
         ad = self._find(pool, self._condor.AdType.Startd, slot)
-        if ad.get("Draining") is not True:
+        try:
             self._condor.Startd(ad).drainJobs(self._condor.DrainType.Graceful)
+        except self._condor.HTCondorException:
+            # It gives no reason. Like a collector, a startd answers queries.
+            slots = self._condor.Collector(ad["MyAddress"]).query(
+                self._condor.AdType.Startd, "Draining =?= true", ["Name"]
+            )
+            if not slots:
+                raise
         return []
 
     def setting(self, name: str) -> list[str]:

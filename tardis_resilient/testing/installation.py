@@ -73,27 +73,33 @@ def _unpack(major: str) -> Path:
             f"HTCondor {major} is not installed, and only"
             f" {' and '.join(SUITES)} can be fetched from Debian"
         )
-    prefix = cache_dir() / f"htcondor-{major}"
-    if (prefix / ".complete").exists():
-        return prefix / "usr"
-    remedy = (
-        "Install HTCondor with its daemons (https://htcondor.org/downloads), or use"
-        " a Debian system with apt-get, dpkg and patchelf ('pip install patchelf')."
-    )
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    for tool in ("apt-get", "dpkg", "patchelf"):
-        if not shutil.which(tool, path=path):
-            raise NoHTCondor(f"Found no HTCondor {major} and no {tool}. {remedy}")
-    print(f"Unpacking Debian's HTCondor {major} into {prefix}", file=sys.stderr)
-    shutil.rmtree(prefix, ignore_errors=True)
-    result = subprocess.run(
-        ["bash", Path(__file__).with_name("unpack-htcondor"), SUITES[major], prefix],
-        env={**os.environ, "PATH": path},
-        capture_output=True,
-        text=True,
-    )
-    if result.returncode:
-        raise NoHTCondor(f"Cannot unpack HTCondor {major}:\n{result.stderr}{remedy}")
+    try:
+        return unpack(SUITES[major], "condor", cache_dir() / f"htcondor-{major}")
+    except OSError as error:
+        raise NoHTCondor(
+            f"Found no HTCondor {major}, and cannot fetch it: {error}\nInstall HTCondor"
+            " with its daemons (https://htcondor.org/downloads), or use a Debian"
+            " system with apt-get, dpkg and patchelf ('pip install patchelf')."
+        ) from None
+
+
+def unpack(suite: str, package: str, prefix: Path) -> Path:
+    """The ``usr`` folder of a Debian package, which is fetched the first time"""
+    if not (prefix / ".complete").exists():
+        path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+        for tool in ("apt-get", "dpkg", "patchelf"):
+            if not shutil.which(tool, path=path):
+                raise OSError(f"there is no {tool}")
+        print(f"Unpacking Debian's {package} into {prefix}", file=sys.stderr)
+        shutil.rmtree(prefix, ignore_errors=True)
+        result = subprocess.run(
+            ["bash", Path(__file__).with_name("unpack-debian"), suite, package, prefix],
+            env={**os.environ, "PATH": path},
+            capture_output=True,
+            text=True,
+        )
+        if result.returncode:
+            raise OSError(result.stderr.strip())
     return prefix / "usr"
 
 

@@ -1,0 +1,3 @@
+import pytest
+
+on_both_backends = pytest.mark.parametrize("backend", ["tools", "bindings"])

@@ -1,0 +1,50 @@
+# Prometheus alert rules. docs/runbook.md says what to do about each.
+groups:
+  - name: tardis-resilient
+    rules:
+      - alert: TardisNoAnswer
+        expr: tardis_resilient_answer_age_seconds > 900
+        labels: {severity: critical}
+        annotations:
+          summary: "The {{ $labels.daemon }} {{ $labels.target }} has not answered for 15m"
+
+      - alert: TardisNoTrustedCollector
+        expr: max without (collector) (tardis_resilient_collector_trusted) == 0
+        for: 90m
+        labels: {severity: warning}
+        annotations:
+          summary: No collector is trusted, so drones with a dead startd are not released
+
+      - alert: TardisDronesInGrace
+        expr: tardis_resilient_drones_in_grace > 0
+        for: 2h
+        labels: {severity: warning}
+        annotations:
+          summary: "Drones keep missing on the {{ $labels.side }} side"
+
+      - alert: TardisRemovalRefused
+        expr: increase(tardis_resilient_removals_refused_total[15m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The schedd of {{ $labels.site }} refuses to remove jobs"
+
+      - alert: TardisSubmitsFail
+        expr: increase(tardis_resilient_command_failures_total{command="submit"}[15m]) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Submits to {{ $labels.target }} keep failing"
+
+      - alert: TardisBackoff
+        expr: tardis_resilient_backoff_seconds > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Drones of {{ $labels.machine_type }} at {{ $labels.site }} keep breaking"
+
+      - alert: TardisOrphans
+        expr: tardis_resilient_orphans > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.site }} has jobs whose drone TARDIS does not know"

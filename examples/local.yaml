@@ -1,0 +1,43 @@
+# Drones go to the schedd of this machine. In this folder:
+#   tardis-resilient check local.yaml
+#   python -m cobald.daemon local.yaml
+pipeline:
+  - !LinearController
+    low_utilisation: 0.9
+    high_allocation: 0.9
+    rate: 1
+  - !Standardiser
+    minimum: 4
+  - !TardisPoolFactory
+
+tardis:
+  Plugins:
+    SqliteRegistry:
+      db_file: drones.db
+
+  BatchSystem:
+    adapter: ResilientHTCondor
+    max_age: 1
+    options:
+      pool: overlay.example.org
+    ratios:
+      cpu_ratio: Real(TotalSlotCpus-Cpus)/TotalSlotCpus
+      memory_ratio: Real(TotalSlotMemory-Memory)/TotalSlotMemory
+
+  Sites:
+    - name: Local
+      adapter: ResilientHTCondor
+      quota: 400
+      drone_heartbeat_interval: 60
+
+  Local:
+    MachineTypes:
+      - quad
+    MachineTypeConfiguration:
+      quad:
+        jdl: drone.jdl
+    MachineMetaData:
+      quad:
+        Cores: 4
+        Memory: 8
+        Disk: 0.5

@@ -1,0 +1,68 @@
+# Drones go to a site's login node, over SSH. The JDL is read here; drone.sh and
+# drone.conf have to be in the home folder there. The keys that the stock adapters
+# lack are written out, with their defaults.
+pipeline:
+  - !LinearController
+    low_utilisation: 0.9
+    high_allocation: 0.9
+    rate: 1
+  - !Standardiser
+    minimum: 8
+  - !TardisPoolFactory
+
+tardis:
+  Plugins:
+    SqliteRegistry:
+      db_file: drones.db
+    PrometheusMonitoring:
+      addr: 127.0.0.1
+      port: 8080
+
+  BatchSystem:
+    adapter: ResilientHTCondor
+    max_age: 1
+    options:
+      pool: cm1.example.org, cm2.example.org
+    ratios:
+      cpu_ratio: Real(TotalSlotCpus-Cpus)/TotalSlotCpus
+    backend: tools
+    timeout: 2m
+    mass_absence: 0.5
+    grace:
+      absence: 15m
+      collector_warmup: 1h
+      join: off
+
+  Sites:
+    - name: Remote
+      adapter: ResilientHTCondor
+      quota: 2000
+
+  Remote:
+    executor: !TardisSSHExecutor
+      host: login.example.org
+      username: tardis
+      client_keys:
+        - /var/lib/tardis/id_ed25519
+      keepalive_interval: 30
+    backend: tools
+    timeout: 2m
+    orphans: report
+    grace:
+      absence: 2m
+      held: 5m
+      removal: 1h
+    backoff:
+      after: 5
+      initial: 1m
+      maximum: 30m
+    MachineTypes:
+      - octo
+    MachineTypeConfiguration:
+      octo:
+        jdl: drone.jdl
+    MachineMetaData:
+      octo:
+        Cores: 8
+        Memory: 16
+        Disk: 100

@@ -1,0 +1,23 @@
+# For "promtool test rules": each alert fires on its fault, and not before its time.
+rule_files: [../../examples/alerts.yaml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'tardis_resilient_answer_age_seconds{daemon="schedd",target="s"}', values: 0+60x150}
+      - {series: 'tardis_resilient_collector_trusted{collector="a"}', values: 0x150}
+      - {series: 'tardis_resilient_collector_trusted{collector="b"}', values: 1x30 0x120}
+      - {series: 'tardis_resilient_drones_in_grace{side="overlay"}', values: 3x150}
+      - {series: 'tardis_resilient_removals_refused_total{site="A"}', values: 0x60 0+1x90}
+      - {series: 'tardis_resilient_command_failures_total{command="submit",target="s"}', values: 0+1x150}
+      - {series: 'tardis_resilient_backoff_seconds{site="A",machine_type="m"}', values: 60x150}
+      - {series: 'tardis_resilient_orphans{site="A"}', values: 1x150}
+    promql_expr_test:
+      - expr: count(ALERTS{alertstate="firing"}) or vector(0)
+        eval_time: 10m
+        exp_samples: [{value: 0}]
+      - expr: count(ALERTS{alertstate="firing"})
+        eval_time: 100m
+        exp_samples: [{value: 5}]
+      - expr: count(ALERTS{alertstate="firing"})
+        eval_time: 140m
+        exp_samples: [{value: 7}]

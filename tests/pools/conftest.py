@@ -1,0 +1,102 @@
+import logging
+import os
+import shutil
+from contextlib import ExitStack
+
+import pytest
+
+from tardis_resilient.testing import installation
+from tardis_resilient.testing.daemon import SITE, tardis_config
+from tardis_resilient.testing.pool import Pool
+from tests.support.jobs import Puppets, Wrappers
+from tests.support.ssh import Server
+from tests.support.tardis import Tardis
+
+
+@pytest.fixture
+def stack():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def new_pool(stack):
+    return lambda *args, **options: stack.enter_context(Pool(*args, **options))
+
+
+@pytest.fixture
+def backend():
+    """Tests that hold for both back ends parametrise this"""
+    return "tools"
+
+
+@pytest.fixture
+def wrappers(tmp_path):
+    return Wrappers(tmp_path, installation.find().programs)
+
+
+@pytest.fixture
+def use(backend, wrappers, monkeypatch):
+    """Point this process, and with it the adapters, at a pool"""
+
+    def use(pool):
+        path = wrappers.path(pool.environment["PATH"])
+        if backend == "bindings":
+            (path := pool.folder / "no-condor").mkdir(exist_ok=True)
+            for tool in ("stat", "od"):
+                (path / tool).symlink_to(shutil.which(tool, path=os.defpath))
+            if pool.htcondor.version.startswith("23."):
+                monkeypatch.setenv("_CONDOR_SEC_FS_ENFORCE_CHANNEL_BINDING", "false")
+        monkeypatch.setenv("PATH", str(path))
+        monkeypatch.setenv("CONDOR_CONFIG", str(pool.config))
+        return pool
+
+    return use
+
+
+@pytest.fixture
+def pool(request, new_pool, use):
+    """A site; the marker ``settings`` adds to its configuration"""
+    marker = request.node.get_closest_marker("settings")
+    return use(new_pool(settings=marker and marker.kwargs))
+
+
+@pytest.fixture
+def puppets(tmp_path):
+    return Puppets(tmp_path)
+
+
+@pytest.fixture
+def new_tardis(stack, backend, puppets, tmp_path, monkeypatch, caplog):
+    """Without the address of an overlay, it has a fake batch system"""
+    caplog.set_level(logging.INFO, "cobald.runtime.tardis.resilient")
+    monkeypatch.chdir(tmp_path)
+
+    def new_tardis(overlay=None, jdl=puppets.jdl):
+        config = tardis_config(jdl, overlay)
+        config["Plugins"] = {"SqliteRegistry": {"db_file": str(tmp_path / "drones.db")}}
+        config[SITE] |= {"backend": backend, "bulk_delay": 0.3}
+        if overlay:
+            config["BatchSystem"]["backend"] = backend
+        tardis = Tardis(config)
+        stack.callback(tardis.kill)
+        return tardis
+
+    yield new_tardis
+    assert not [record for record in caplog.get_records("call") if record.exc_info]
+
+
+@pytest.fixture
+def tardis(pool, new_tardis):
+    return new_tardis()
+
+
+@pytest.fixture
+def sshd(pool, wrappers, stack, tmp_path, monkeypatch):
+    """The only way to the pool from now on"""
+    environment = pool.environment | {"PATH": wrappers.path(pool.environment["PATH"])}
+    server = Server(tmp_path, environment)
+    stack.callback(server.close)
+    monkeypatch.setenv("CONDOR_CONFIG", "ONLY_ENV")
+    monkeypatch.setenv("PATH", str(tmp_path / "nothing"))
+    return server

@@ -1,0 +1,285 @@
+"""What the adapters rely on, from the model and from both real back ends"""
+
+import time
+from contextlib import contextmanager
+from string import Template
+
+import pytest
+
+from tardis_resilient import condor
+from tardis_resilient.condor.interface import (
+    COMPLETED,
+    DRONE,
+    EVERYWHERE,
+    HELD,
+    IDLE,
+    REMOVED,
+    RUNNING,
+    SUSPENDED,
+    Action,
+    Scope,
+    Slot,
+    cluster_of,
+)
+from tardis_resilient.failures import Failure, OverQuota, Refused, Timeout
+from tardis_resilient.settings import Access, OverlaySettings, ScheddAddress
+from tardis_resilient.testing.daemon import RATIOS
+from tardis_resilient.testing.processes import wait_until
+from tests.support import jobs
+from tests.support.loop import LoopThread
+from tests.support.model import ModelCollector, ModelCollectors, ModelSchedd
+
+pytestmark = pytest.mark.parametrize("backend", ["model", "tools", "bindings"])
+
+LIMIT = 20
+
+
+class Rig:
+    """The interface, called from a test. Subclasses do things behind its back."""
+
+    def submit(self, *drones, site="A"):
+        return self.call(self.schedd.submit(self.description, site, drones, {}))
+
+    def queue(self, *sites, **untagged):
+        found = self.call(self.schedd.queue(Scope(sites or ("A",), **untagged)))
+        return {job.id: job for job in found}
+
+    def statuses(self):
+        return {job.uuid: job.status for job in self.queue().values()}
+
+    def act(self, action, *targets):
+        unmoved = self.call(self.schedd.act(action, targets))
+        return {job.id: job.status for job in unmoved}
+
+    def survey(self):
+        (address,) = self.call(self.collectors.addresses())
+        return self.call(self.collectors.survey(address))
+
+
+class ModelRig(Rig):
+    description = "executable = x"
+
+    def __init__(self):
+        self.schedd, self._collector = ModelSchedd(timeout=0.2), ModelCollector()
+        self._collector.timeout, self.schedd.limit = 0.2, LIMIT
+        self.collectors = ModelCollectors(self._collector)
+        self.lose_queue, self.advertise = self.schedd.lose_queue, self._collector.hear
+        self.restart_collector = self._collector.restart
+
+    def linger(self):
+        self.schedd.lingers = (REMOVED, COMPLETED)
+
+    def untagged(self, drone):
+        return self.schedd.add([{"named": drone}])[0]
+
+    def run(self, job_id):
+        self.schedd.move(self.schedd.jobs[job_id], RUNNING)
+
+    def hold(self, job_id):
+        self.schedd.move(self.schedd.jobs[job_id], HELD)
+
+    def finish(self, job_id, drone, code, status):
+        self.schedd.move(self.schedd.jobs[job_id], COMPLETED, exit_code=code)
+
+    @contextmanager
+    def _until(self, daemon, key):
+        daemon = self.schedd if daemon == "schedd" else self._collector
+        setattr(daemon, key, float("inf"))
+        yield
+        setattr(daemon, key, -1)
+
+    def down(self, daemon):
+        return self._until(daemon, "down_until")
+
+    def frozen(self, daemon):
+        return self._until(daemon, "frozen_until")
+
+
+class RealRig(Rig):
+    def __init__(self, pool, puppets, backend):
+        self._pool, self._puppets, self._backend = pool, puppets, backend
+        self.lose_queue, self.down = pool.lose_queue, pool.down
+        self._describe()
+        self._connect(timeout=120)
+
+    def _connect(self, timeout):
+        access = Access(self._backend, timeout)
+        self.schedd = condor.connect_schedd(access, ScheddAddress())
+        self.collectors = condor.connect_collectors(OverlaySettings(access, 1, RATIOS))
+
+    def _describe(self, *more):
+        self._puppets.write(jobs.WAIT, *more)
+        self.description = Template(self._puppets.jdl.read_text()).substitute(
+            Environment=f"TardisDroneUuid={DRONE}", Cores=1
+        )
+
+    def linger(self):
+        self._describe("leave_in_queue = true")
+
+    def untagged(self, drone):
+        return self._pool.submit(f"{self.description.replace(DRONE, drone)}queue\n")
+
+    def run(self, job_id):
+        jobs.let_run(self._pool, job_id)
+        jobs.await_status(self._pool, job_id)
+
+    def hold(self, job_id):
+        self._pool.run("condor_hold", job_id)
+
+    def finish(self, job_id, drone, code, status):
+        self._puppets.end(drone, f"exit {code}")
+        jobs.await_status(self._pool, job_id, status)
+
+    def advertise(self, drone, state="Unclaimed", activity="Idle"):
+        ad = {"State": f'"{state}"', "Activity": f'"{activity}"'}
+        self._pool.advertise({drone: ad})
+
+    def restart_collector(self):
+        self._pool.restart("collector")
+
+    @contextmanager
+    def frozen(self, daemon):
+        self._connect(timeout=2)
+        with self._pool.frozen(daemon):
+            yield
+        self._connect(timeout=120)
+
+
+@pytest.fixture
+def rig(backend, new_pool, use, puppets, stack):
+    if backend == "model":
+        rig = ModelRig()
+    else:
+        pool = use(new_pool(settings={"MAX_JOBS_PER_OWNER": LIMIT}))
+        rig = RealRig(pool, puppets, backend)
+    thread = LoopThread()
+    stack.callback(thread.close)
+    rig.call = thread.call
+    return rig
+
+
+def test_submit_and_query(rig):
+    assert rig.queue() == {}
+    ids = rig.submit("a", "b c")
+    (other,) = rig.submit("z", site="a")
+    old = rig.untagged("old")
+    assert ids == ["1.0", "1.1"]
+    assert sorted(job[:4] for job in rig.queue().values()) == [
+        ("1.0", IDLE, "a", "A"),
+        ("1.1", IDLE, "b c", "A"),
+    ]
+    job = rig.queue()["1.0"]
+    assert 0 < job.queued <= job.changed + 1 <= job.clock + 2
+    assert rig.queue("A", "a").keys() == {*ids, other}
+    assert rig.queue(untagged=((1, 2),)).keys() == {*ids}
+    assert rig.queue(untagged=((cluster_of(old),) * 2,))[old].named is None
+    found = rig.queue(untagged=(EVERYWHERE,), names=True)[old]
+    assert (found.uuid, found.named) == (None, "old")
+    with pytest.raises(OverQuota):
+        rig.submit(*(f"d{n}" for n in range(LIMIT)))
+    assert rig.queue().keys() == {*ids}
+
+
+def test_actions_can_be_repeated(rig):
+    idle, running, held = rig.submit("idle", "running", "held")
+    rig.run(running)
+    rig.hold(held)
+    seen = rig.queue()
+    assert seen[held].held_for_cause
+    assert rig.act(Action.FORCE, seen[idle]) == {idle: IDLE}
+    for _ in range(2):
+        assert rig.act(Action.CANCEL, *seen.values()) == {running: RUNNING}
+    # A real schedd passes this on, and one for a job that is just starting is lost.
+    wait_until(lambda: not rig.act(Action.SUSPEND, *seen.values()), "the suspension")
+    assert rig.act(Action.SUSPEND, *seen.values()) == {}
+    assert rig.statuses()["running"] == SUSPENDED
+    for _ in range(2):
+        assert rig.act(Action.REMOVE, *seen.values()) == {}
+    wait_until(lambda: not rig.queue(), "an empty queue")
+
+
+def test_jobs_that_linger(rig):
+    rig.linger()
+    removed, completed = rig.submit("removed", "completed")
+    rig.run(completed)
+    rig.finish(completed, "completed", 3, COMPLETED)
+    (story,) = rig.call(rig.schedd.stories([completed], history=False))
+    assert (story.job.status, story.exit_code, story.failed) == (COMPLETED, 3, True)
+    seen = rig.queue()
+    assert rig.act(Action.SUSPEND, seen[removed]) == {removed: IDLE}
+    for _ in range(2):
+        assert rig.act(Action.CANCEL, *seen.values()) == {}
+        assert rig.statuses() == {"removed": REMOVED, "completed": REMOVED}
+    for _ in range(2):
+        assert rig.act(Action.FORCE, *seen.values()) == {}
+    wait_until(lambda: not rig.queue(), "an empty queue")
+
+
+def test_history(rig):
+    failed, removed, waiting = rig.submit("failed", "removed", "waiting")
+    rig.run(failed)
+    rig.finish(failed, "failed", 7, None)
+    rig.act(Action.REMOVE, rig.queue()[removed])
+
+    def both():
+        keys = [failed, "removed", waiting]
+        stories = rig.call(rig.schedd.stories(keys, history=True))
+        return stories if len(stories) >= 2 else None
+
+    assert [
+        (story.job.id, story.job.uuid, story.job.status, story.exit_code or 0)
+        for story in wait_until(both, "the history")
+    ] == [(removed, "removed", REMOVED, 0), (failed, "failed", COMPLETED, 7)]
+
+
+def test_an_id_alone_moves_no_job(rig):
+    rig.submit("ours")
+    rig.untagged("stock")
+    before = rig.queue(untagged=(EVERYWHERE,))
+    wait_until(lambda: rig.queue()["1.0"].clock > before["2.0"].queued, "a new second")
+    rig.lose_queue()
+    assert {*rig.submit("new"), rig.untagged("stranger")} == before.keys()
+    assert rig.act(Action.REMOVE, *before.values()) == {}
+    after = rig.queue(untagged=(EVERYWHERE,))
+    assert [job.status for job in after.values()] == [IDLE, IDLE]
+    assert rig.act(Action.REMOVE, *after.values()) == {}
+    wait_until(lambda: not rig.queue(untagged=(EVERYWHERE,)), "an empty queue")
+
+
+def test_no_answer_is_a_failure(rig):
+    rig.submit("a")
+    (job,) = rig.queue().values()
+    for outage, kind in ((rig.down, Failure), (rig.frozen, Timeout)):
+        with outage("schedd"):
+            with pytest.raises(kind):
+                rig.queue()
+            with pytest.raises(kind):
+                rig.act(Action.REMOVE, job)
+            with pytest.raises(Refused if kind is Failure else Timeout):
+                rig.submit("b")
+        assert rig.statuses()["a"] == IDLE
+        with outage("collector"), pytest.raises(kind):
+            rig.survey()
+
+
+def test_survey(rig):
+    born = time.monotonic()
+    rig.advertise("a")
+    rig.advertise("b", "Drained", "Retiring")
+    wait_until(lambda: "b" in rig.survey().slots, "the ads")
+    slots = rig.survey().slots
+    assert (*slots["a"][:3], *slots["a"].ratios) == (
+        *Slot("slot1@a", "Unclaimed", "Idle")[:3],
+        0.75,
+    )
+    assert slots["b"][1:3] == ("Drained", "Retiring")
+    with pytest.raises(Failure):
+        rig.call(rig.collectors.drain(*rig.call(rig.collectors.addresses()), "slot1@c"))
+    first = max(start.stamp for start in wait_until(lambda: rig.survey().starts, "age"))
+    wait_until(lambda: time.monotonic() > born + 3, "a start that can be told apart")
+    restarted = time.monotonic()
+    rig.restart_collector()
+    starts = wait_until(lambda: rig.survey().starts, "a signal")
+    assert not rig.survey().slots.keys() & {"a", "b"}
+    assert max(start.stamp for start in starts) > first
+    assert min(start.age for start in starts) <= time.monotonic() - restarted

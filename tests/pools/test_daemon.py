@@ -1,0 +1,205 @@
+"""The real COBalD daemon, started from a YAML file"""
+
+import re
+import shutil
+import subprocess
+import sys
+from urllib.request import ProxyHandler, build_opener
+
+import pytest
+import yaml
+
+from tardis_resilient.testing import installation, processes
+from tardis_resilient.testing.daemon import Daemon, tardis_config
+from tardis_resilient.testing.drones import PAYLOAD
+from tardis_resilient.testing.pool import base_settings
+from tests.support.cli import EXAMPLES, ROOT
+from tests.support.jobs import await_status, tags
+
+#: COBalD makes drones every 30 s, and TARDIS has no key for that
+HURRY = """
+from cobald.composite.factory import FactoryPool
+FactoryPool.__init__.__kwdefaults__["interval"] = 1
+"""
+
+
+def until(daemon, condition, what):
+    def check():
+        assert daemon.alive, daemon.log
+        return condition()
+
+    return processes.wait_until(check, what, limit=150)
+
+
+def available(daemon, count=1):
+    def drones():
+        states = daemon.states()
+        return [*states.values()] == ["AvailableState"] * count and sorted(states)
+
+    return until(daemon, drones, "Available drones")
+
+
+def life_cycle(pool, puppets, folder, **options):
+    config = tardis_config(puppets.jdl, pool.address)
+    with Daemon(
+        folder, config, pool.environment, 1, prelude=HURRY, **options
+    ) as cobald:
+        (drone,) = until(cobald, lambda: tags(pool), "a job")
+        pool.advertise({drone: {}})
+        assert available(cobald) == [drone]
+        pool.advertise({drone: {"State": '"Drained"'}})
+        until(cobald, lambda: drone not in cobald.states(), "the drone to end")
+        assert drone not in tags(pool)
+
+
+@pytest.mark.parametrize("separate", [False, True], ids=["one file", "two files"])
+def test_both_layouts(pool, puppets, tmp_path, separate):
+    life_cycle(pool, puppets, tmp_path, separate=separate)
+
+
+def test_bad_configuration_stops_the_start(pool, puppets, tmp_path):
+    puppets.write("+Size = ${Sise}")
+    config = tardis_config(puppets.jdl, pool.address)
+    with Daemon(tmp_path, config, pool.environment, 1) as cobald:
+        processes.wait_until(lambda: not cobald.alive, "the daemon to give up")
+    assert f"{puppets.jdl}:9: unknown placeholder ${{Sise}}" in cobald.log
+
+
+def test_metrics_during_a_collector_restart(pool, new_pool, puppets, tmp_path):
+    overlay, port = new_pool("collector"), processes.free_port()
+    config = tardis_config(puppets.jdl, overlay.address)
+    config["BatchSystem"]["grace"] = {"collector_warmup": 15}
+    config["Plugins"] = {"PrometheusMonitoring": {"addr": "127.0.0.1", "port": port}}
+
+    def scrape():
+        with build_opener(ProxyHandler({})).open(
+            f"http://127.0.0.1:{port}/metrics"
+        ) as r:
+            return r.read().decode()
+
+    def value(name, label=""):
+        series = rf"^tardis_resilient_{name}{{.*{label}.*}} (\S+)$"
+        return sum(map(float, re.findall(series, scrape(), re.MULTILINE)))
+
+    with Daemon(tmp_path, config, pool.environment, 2, prelude=HURRY) as cobald:
+        drones = until(cobald, lambda: len(tags(pool)) == 2 and tags(pool), "two jobs")
+        overlay.advertise({drone: {} for drone in drones})
+        available(cobald, 2)
+        until(cobald, lambda: value("collector_trusted"), "the warm-up")
+        assert value("collector_age_seconds") >= 15
+        with overlay.down("collector"):
+            until(cobald, lambda: value("answer_age_seconds", "collector") > 3, "a gap")
+            assert value("command_failures_total", '"status"')
+        until(cobald, lambda: value("drones_in_grace", "overlay") == 2, "the grace")
+        assert value("collector_age_seconds") < 15
+        assert not value("collector_trusted")
+        overlay.advertise({drone: {} for drone in drones})
+        until(cobald, lambda: value("drones_returned_total") == 2, "their return")
+        assert not value("drones_in_grace")
+        assert value("command_duration_seconds_count", '"query"')
+        text = scrape()
+        assert available(cobald, 2) == drones
+    assert not any(drone in text for drone in drones)
+    for name in re.findall(
+        r"tardis_resilient_\w+", (EXAMPLES / "alerts.yaml").read_text()
+    ):
+        assert f"\n{name}{{" in text
+
+
+@pytest.mark.once
+def test_alert_rules():
+    promtool = shutil.which("promtool")
+    if promtool is None:
+        cache = installation.cache_dir() / "promtool"
+        promtool = installation.unpack("trixie", "promtool", cache) / "bin" / "promtool"
+    for command in (
+        ["check", "rules", EXAMPLES / "alerts.yaml"],
+        ["test", "rules", ROOT / "tests" / "pools" / "alerts_test.yaml"],
+    ):
+        assert subprocess.run([promtool, *command]).returncode == 0
+
+
+def test_example_drone_and_its_payload_outlast_a_collector_restart(
+    pool, new_pool, tmp_path
+):
+    overlay = new_pool("collector negotiator schedd")
+    shutil.copytree(EXAMPLES, folder := tmp_path / "examples")
+    loopback = base_settings(overlay.htcondor, "$ENV(DRONE_DIR)", overlay.port)
+    loopback |= {"UPDATE_INTERVAL": 15, "SEC_USE_FAMILY_SESSION": False}
+    own = (folder / "drone.conf").read_text()
+    with open(folder / "drone.conf", "a") as conf:
+        for key, value in loopback.items():
+            if f"\n{key} =" not in own or key in ("CONDOR_HOST", "RELEASE_DIR"):
+                conf.write(f"{key} = {value}\n")
+    with open(folder / "drone.jdl", "a") as jdl:
+        jdl.write(f"environment = ${{Environment}};PATH={pool.environment['PATH']}\n")
+    cobald = Daemon(folder, {}, pool.environment, 0, prelude=HURRY)
+    cobald.file.write_text(
+        (folder / "local.yaml")
+        .read_text()
+        .replace("overlay.example.org", overlay.address)
+        .replace("max_age: 1", "max_age: 0.02")
+        .replace("interval: 60", "interval: 1")
+        .replace("quota: 400", "quota: 4")
+    )
+    with cobald:
+        payload = overlay.submit(f"{PAYLOAD}queue\n")
+        drones = available(cobald)
+        await_status(overlay, payload)
+        started = overlay.jobs("JobStatus", "JobCurrentStartDate")
+        overlay.restart("collector")
+        until(cobald, lambda: "has restarted" in cobald.log, "the restart to show")
+        until(cobald, lambda: overlay.slots("Name"), "the startd's next update")
+        assert available(cobald) == tags(pool) == drones
+        assert overlay.jobs("JobStatus", "JobCurrentStartDate") == started
+        assert "ShutDownState" not in cobald.log
+
+
+def test_ssh_example(pool, sshd, puppets, tmp_path):
+    """As it is, but for the addresses"""
+    text = (EXAMPLES / "ssh.yaml").read_text()
+    login = text[text.index("      host:") : text.index("      keepalive")]
+    own = yaml.safe_dump(sshd.parameters).splitlines(keepends=True)
+    cobald = Daemon(tmp_path, {}, pool.environment, 0, prelude=HURRY)
+    cobald.file.write_text(
+        text.replace(login, "".join(f"      {line}" for line in own))
+        .replace("cm1.example.org, cm2.example.org", pool.address)
+        .replace("8080", str(processes.free_port()))
+    )
+    puppets.write("requirements = false")
+    with cobald:
+        until(cobald, lambda: "BootingState" in cobald.states().values(), "a drone")
+    assert pool.jobs()[0]["TardisSite"] == "Remote"
+    assert sshd.connections
+
+
+@pytest.mark.once
+@pytest.mark.timeout(900)
+def test_installs_outside_the_checkout(new_pool, puppets, tmp_path):
+    def run(*argv, cwd=tmp_path):
+        return subprocess.check_output(argv, cwd=cwd, text=True)
+
+    junk = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "dist")
+    shutil.copytree(ROOT, source := tmp_path / "source", ignore=junk)
+    git = ("git", "-c", "user.name=test", "-c", "user.email=test@localhost")
+    for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "Release"]):
+        run(*git, *command, cwd=source)
+    run(sys.executable, "-m", "build", "--outdir", "dist", source)
+    (wheel,), (sdist,) = (tmp_path.glob(f"dist/*.{end}") for end in ("whl", "gz"))
+    run(sys.executable, "-m", "venv", "venv")
+    python = tmp_path / "venv" / "bin" / "python"
+    for number, release in enumerate((wheel, sdist, f"git+file://{source}")):
+        run(python, "-m", "pip", "install", "--quiet", "--no-compile", release)
+        where = "import tardis_resilient as t; print(t.__file__)"
+        assert run(python, "-c", where).startswith(str(tmp_path / "venv"))
+        assert list(tmp_path.glob("venv/**/tardis_resilient/testing/unpack-debian"))
+        (folder := tmp_path / str(number)).mkdir()
+        with new_pool() as pool:
+            life_cycle(pool, puppets, folder, python=str(python))
+        run(
+            python.with_name("tardis-resilient"),
+            "check",
+            "--offline",
+            folder / "cobald.yaml",
+        )
+        run(python, "-m", "pip", "uninstall", "--yes", "tardis-resilient")

@@ -1,0 +1,89 @@
+"""Schedds that are reached in other ways than through the local configuration"""
+
+import pytest
+
+from tardis_resilient.condor.interface import COMPLETED
+from tardis_resilient.testing.processes import wait_until
+from tests.support.jobs import statuses, tags
+
+from . import on_both_backends
+
+#: neither a second schedd nor its tools find it by the local address file
+NAME = "far@localhost"
+
+
+@pytest.fixture
+def near(new_pool, use):
+    return use(new_pool("collector schedd"))
+
+
+@pytest.fixture
+def far(new_pool):
+    pool = new_pool(settings={"SCHEDD_NAME": NAME})
+    ad = ("condor_status", "-schedd", "-af", "Name")
+    wait_until(lambda: pool.run(*ad).stdout, "the schedd's ad")
+    return pool
+
+
+def submit_options(tardis, **options):
+    tardis.site["MachineTypeConfiguration"]["small"]["SubmitOptions"] = options
+
+
+def one_ends_and_one_is_cancelled(tardis, puppets):
+    tardis.site["grace"] = {"absence": "1h", "held": 0}
+    ending, cancelled = drones = tardis.start().launch(2)
+    yield drones
+    puppets.end(ending)
+    tardis.cancel(cancelled)
+    tardis.reach("Down", *drones)
+    assert tardis.trails[ending][-2:] == ["Available", "Down"]
+    assert "ShuttingDown" in tardis.trails[cancelled]
+
+
+@on_both_backends
+@pytest.mark.parametrize("option", ["name", "remote"])
+def test_every_command_goes_to_the_named_schedd(near, far, new_tardis, puppets, option):
+    tardis = new_tardis()
+    submit_options(tardis, **{option: NAME, "pool": far.address})
+    for drones in one_ends_and_one_is_cancelled(tardis, puppets):
+        assert (tags(far), tags(near)) == (sorted(drones), [])
+    tardis.until(lambda: not far.jobs(), "an empty queue")
+
+
+@on_both_backends
+def test_spooling_is_no_error_and_finished_jobs_are_cleared(pool, tardis, puppets):
+    submit_options(tardis, spool=None)
+    for _ in one_ends_and_one_is_cancelled(tardis, puppets):
+        assert {ad["LastHoldReasonCode"] for ad in pool.jobs()} == {16}
+    tardis.until(lambda: not pool.jobs(), "an empty queue")
+
+
+def test_grid_universe(new_pool, use, far, new_tardis, puppets):
+    programs = far.htcondor.release_dir / "sbin"
+    near = new_pool(
+        "collector schedd",
+        {
+            "CONDOR_GAHP": programs / "condor_c-gahp",
+            "CONDOR_GAHP_WORKER": programs / "condor_c-gahp_worker_thread",
+            "C_GAHP_LOG": "$(LOG)/CGAHPLog",
+            "C_GAHP_WORKER_THREAD_LOG": "$(LOG)/CGAHPWorkerLog",
+            "C_GAHP_CONTACT_SCHEDD_DELAY": 1,
+            "GRIDMANAGER_CONTACT_SCHEDD_DELAY": 1,
+            "GRIDMANAGER_JOB_PROBE_INTERVAL": 2,
+            "CONDOR_JOB_POLL_INTERVAL": 2,
+        },
+    )
+    use(near)
+    puppets.write(
+        "universe = grid",
+        f"grid_resource = condor {NAME} {far.address}",
+        "+remote_JobUniverse = 5",
+        "+remote_Requirements = true",
+        '+remote_ShouldTransferFiles = "YES"',
+        '+remote_WhenToTransferOutput = "ON_EXIT"',
+    )
+    tardis = new_tardis()
+    for drones in one_ends_and_one_is_cancelled(tardis, puppets):
+        assert tags(near) == tags(far) == sorted(drones)
+    assert not near.jobs()
+    tardis.until(lambda: {*statuses(far).values()} <= {COMPLETED}, "the far end")

@@ -1,0 +1,120 @@
+"""From the stock adapters to ours and back, with drones running on one registry"""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tardis_resilient.condor.interface import IDLE
+from tardis_resilient.testing.daemon import OURS, STOCK
+from tardis_resilient.testing.drones import PAYLOAD, SLEEPER
+from tests.support.jobs import WAIT, statuses, tags
+
+from . import on_both_backends
+
+
+def switch(tardis, adapter):
+    tardis.kill()
+    tardis.config["Sites"][0]["adapter"] = adapter
+    if tardis.overlay["adapter"] in (OURS, STOCK):
+        tardis.overlay["adapter"] = adapter
+    # On HTCondor 25.14, stock cannot submit more at once.
+    tardis.site["bulk_size"] = 1 if adapter == STOCK else 100
+    return tardis.start()
+
+
+def rewrite(tardis, drone, job_id, state):
+    file = tardis.config["Plugins"]["SqliteRegistry"]["db_file"]
+    with closing(sqlite3.connect(file)) as registry, registry:
+        changed = registry.execute(
+            "UPDATE Resources SET remote_resource_uuid = ?, state_id ="
+            " (SELECT state_id FROM ResourceStates WHERE state = ?)"
+            " WHERE drone_uuid = ?",
+            (job_id, f"{state}State", drone),
+        )
+        assert changed.rowcount == 1
+
+
+def test_stock_to_ours_and_back(pool, new_tardis):
+    tardis = new_tardis(pool.address)
+    tardis.site["grace"] = {"absence": 1}
+    masters = ("condor_status", "-master", "-af", "Name")
+    tardis.until(lambda: pool.run(*masters).stdout, "the ad that stock needs")
+
+    def launch():
+        drones = tardis.order(2)
+        pool.advertise({drone: {} for drone in drones})
+        tardis.reach("Available", *drones)
+        return drones
+
+    def retire(drone):
+        pool.advertise({drone: {"State": '"Drained"'}})
+        tardis.reach("Down", drone)
+
+    switch(tardis, STOCK)
+    old = launch()
+    switch(tardis, OURS).stay("Available", *old)
+    new = launch()
+    retire(old.pop())
+    assert tags(pool) == [*sorted(new), "untagged"]
+    switch(tardis, STOCK).stay("Available", *old, *new)
+    retire(new.pop())
+    switch(tardis, OURS).stay("Available", *old, *new)
+    assert {*map(tardis.job_id, old + new)} == statuses(pool).keys()
+
+
+@on_both_backends
+def test_restored_drones_in_any_state(pool, tardis, backend, monkeypatch):
+    """Each has a job of its own cluster, which the stock adapter submitted"""
+    staying = ["Request", "Booting", "Integrate", "Integrating", "Available"]
+    leaving = ["Drain", "Disintegrate", "ShutDown", "ShuttingDown", "Cleanup"]
+    with monkeypatch.context() as stock_needs_the_tools:
+        stock_needs_the_tools.setenv("PATH", pool.environment["PATH"])
+        drones = switch(tardis, STOCK).launch(len(staying + leaving) + 2)
+        ids = {drone: tardis.job_id(drone) for drone in drones}
+        tardis.kill()
+    rewrite(tardis, drones[0], None, "Request")
+    for drone, state in zip(drones[1:], (staying + leaving)[1:], strict=False):
+        rewrite(tardis, drone, ids[drone], state)
+    rewrite(tardis, drones[-2], ids[drones[-2]].partition(".")[0], "Available")
+    rewrite(tardis, drones[-1], None, "Available")
+    tardis.trails.clear()
+    switch(tardis, OURS).reach("Down", *drones[len(staying) : -2])
+    kept = drones[: len(staying)] + drones[-2:]
+    tardis.reach("Available", *kept)
+    assert statuses(pool).keys() == {ids[drone] for drone in kept}
+    assert [*map(tardis.job_id, kept)] == [ids[drone] for drone in kept]
+
+
+def test_value_that_is_no_job_id_reaches_no_tool(pool, tardis, puppets):
+    """``condor_rm daemon`` would remove all jobs of that user"""
+    puppets.write(WAIT)
+    tardis.site["grace"] = {"absence": 1}
+    drones = tardis.start().launch(3, "Booting")
+    tardis.kill()
+    pool.lose_queue()
+    other = pool.submit(f"{PAYLOAD}{WAIT}\nqueue\n")
+    for drone, value in zip(
+        drones, [pool.jobs()[0]["Owner"], "-all", "None"], strict=True
+    ):
+        rewrite(tardis, drone, value, "Cleanup")
+    tardis.start().reach("Down", *drones)
+    assert statuses(pool) == {other: IDLE}
+
+
+@pytest.mark.parametrize("lost", [False, True], ids=["its own", "a stranger's"])
+def test_job_that_does_not_name_its_drone(pool, tardis, puppets, lost):
+    puppets.jdl.write_text(SLEEPER.replace("${Environment}", "A=1") + f"{WAIT}\n")
+    tardis.site["grace"] = {"absence": 1}
+    (drone,) = switch(tardis, STOCK).launch(1, "Booting")
+    tardis.kill()
+    if lost:
+        pool.lose_queue()
+        later = "+QDate = $INT(when)\nwhen = $(SUBMIT_TIME) - 3600\n"
+        pool.submit(f"{PAYLOAD}{WAIT}\n{later}queue\n")
+    switch(tardis, OURS)
+    if not lost:
+        tardis.stay("Booting", drone, steps=5)
+        tardis.cancel(drone)
+    tardis.reach("Down", drone)
+    assert statuses(pool) == ({"1.0": IDLE} if lost else {})

@@ -1,0 +1,108 @@
+"""Jobs that do what a test tells them, and tools that misbehave on cue"""
+
+import os
+import shlex
+
+from tardis_resilient.condor.interface import RUNNING
+from tardis_resilient.testing.processes import wait_until
+
+
+class Puppets:
+    """A JDL whose jobs print a line each on stdout and stderr, and wait for ``end``"""
+
+    def __init__(self, folder):
+        self.folder, self.jdl = folder, folder / "drone.jdl"
+        self.script = folder / "puppet.sh"
+        self.script.write_text(
+            "#!/bin/sh\n"
+            'echo "hello from $TardisDroneUuid"\n'
+            'echo "trouble in $TardisDroneUuid" >&2\n'
+            f'order="{folder}/$TardisDroneUuid.order"\n'
+            'until [ -e "$order" ]; do /bin/sleep 0.5; done\n'
+            '. "$order"\n'
+        )
+        self.script.chmod(0o755)
+        self.write()
+
+    def write(self, *more):
+        lines = (
+            f"executable = {self.script}",
+            f"initialdir = {self.folder}",
+            "environment = ${Environment}",
+            "output = $$(Cluster).$$(Process).out",
+            "error = $$(Cluster).$$(Process).err",
+            "request_cpus = ${Cores}",
+            "request_memory = 16",
+            "request_disk = 1024",
+            *more,
+        )
+        self.jdl.write_text("".join(f"{line}\n" for line in lines))
+
+    def end(self, drone, command="exit 0"):
+        (draft := self.folder / "draft").write_text(f"{command}\n")
+        draft.rename(self.folder / f"{drone}.order")
+
+
+#: keeps a job idle until ``let_run``
+WAIT = "requirements = false"
+
+
+def let_run(pool, job_id):
+    pool.run("condor_qedit", job_id, "Requirements", "true")
+    pool.run("condor_reschedule")
+
+
+def statuses(pool):
+    """By job id"""
+    ads = pool.jobs("ClusterId", "ProcId", "JobStatus")
+    return {f"{ad['ClusterId']}.{ad['ProcId']}": ad["JobStatus"] for ad in ads}
+
+
+def await_status(pool, job_id, status=RUNNING):
+    """``None`` waits for the job to leave the queue"""
+    wait_until(lambda: statuses(pool).get(job_id) == status, f"{job_id} to be {status}")
+
+
+def tags(pool):
+    """The drone of each job in the queue, sorted"""
+    ads = pool.jobs("TardisDroneUuid", "ClusterId")
+    return sorted(ad.get("TardisDroneUuid", "untagged") for ad in ads)
+
+
+class Wrappers:
+    """Shell scripts in front of HTCondor's tools; ``$REAL`` is the tool itself"""
+
+    def __init__(self, folder, programs):
+        self.folder, self._programs = folder / "wrappers", programs
+        self.folder.mkdir()
+
+    def path(self, rest):
+        return f"{self.folder}{os.pathsep}{rest}"
+
+    def put(self, tool, script):
+        real = shlex.quote(str(self._programs / tool))
+        (draft := self.folder / "draft").write_text(
+            f"#!/bin/sh\nREAL={real} HERE={self.folder}\n{script}\n"
+        )
+        draft.chmod(0o755)
+        draft.rename(self.folder / tool)
+
+    def remove(self, tool):
+        self.put(tool, 'exec "$REAL" "$@"')
+
+    def count(self, tool):
+        """Gives a function that tells how often the tool has run since"""
+        (log := self.folder / f"{tool}.calls").write_text("")
+        self.put(tool, f'echo >>{log}; exec "$REAL" "$@"')
+        return lambda: len(log.read_text())
+
+    def gate(self, tool):
+        """Make the tool wait; gives the files that say it does, and that open it"""
+        waiting, opened = self.folder / "waiting", self.folder / "opened"
+        self.put(
+            tool,
+            f"echo $$ >>{waiting}\n"
+            f"until [ -e {opened} -o ! -d $HERE ]; do sleep 0.2; done\n"
+            'exec "$REAL" "$@"',
+        )
+        return waiting, opened

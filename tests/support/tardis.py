@@ -1,0 +1,146 @@
+"""TARDIS's own drones, agents and registry in this process, without COBalD's waits"""
+
+import asyncio
+from collections import Counter, defaultdict
+
+from aioprometheus import REGISTRY
+from tardis.configuration.configuration import Configuration
+from tardis.resources.drone import Drone
+from tardis.resources.poolfactory import get_drones_to_restore, load_plugins
+
+from tardis_resilient.testing import daemon
+from tardis_resilient.testing.daemon import MACHINE_TYPE, SITE
+from tardis_resilient.testing.processes import wait_until
+
+from .loop import LoopThread
+
+
+def metric(name, **labels):
+    """The sum over the series that have these labels"""
+    series = REGISTRY.get(f"tardis_resilient_{name}").get_all()
+    return sum(value for found, value in series if labels.items() <= found.items())
+
+
+class _Drone(Drone):
+    async def set_state(self, state):
+        await super().set_state(state)
+        self.on_step(str(state).removesuffix("State"))
+
+
+class Tardis:
+    """Change ``config``, then ``start``. An exception from a drone fails the test."""
+
+    def __init__(self, config):
+        self.config = config
+        self.site, self.overlay = config[SITE], config["BatchSystem"]
+        #: by drone: the states that it went through, and how many steps it took
+        self.trails, self.steps = defaultdict(list), Counter()
+        self.drones, self.crashes = {}, []
+        self.thread = None
+
+    def start(self):
+        self.thread = LoopThread()
+        self.call, self.gather = self.thread.call, self.thread.gather
+        self.call(self._start())
+        return self
+
+    async def _start(self):
+        daemon.configure(self.config)
+        self.batch = daemon.batch_system_agent()
+        self._plugins = load_plugins()
+        self.agents = {}
+        for site in Configuration().Sites:
+            for name in self.config[site.name]["MachineTypes"]:
+                self.agents[site.name, name] = daemon.site_agent(site.name, name)
+                for drone in get_drones_to_restore(self._plugins, site, name):
+                    self._run(site.name, name, **drone)
+        self.agent = self.agents[SITE, MACHINE_TYPE]
+
+    def kill(self):
+        if self.thread is not None:
+            self.thread.close()
+            self.thread, self.drones = None, {}
+        assert not self.crashes
+
+    def restart(self):
+        self.kill()
+        self.start()
+
+    def _run(self, site, machine_type, **restored):
+        agents = self.agents[site, machine_type], self.batch
+        drone = _Drone(*agents, list(self._plugins.values()), **restored)
+        uuid = drone.resource_attributes.drone_uuid
+
+        def on_step(state):
+            self.steps[uuid] += 1
+            if self.trails[uuid][-1:] != [state]:
+                self.trails[uuid].append(state)
+
+        async def run():
+            try:
+                await drone.run()
+            except Exception as error:
+                self.crashes.append(error)
+
+        drone.on_step, drone.task = on_step, asyncio.create_task(run())
+        self.drones[uuid] = drone
+        return uuid
+
+    def order(self, count, site=SITE, machine_type=MACHINE_TYPE):
+        async def order():
+            return [self._run(site, machine_type) for _ in range(count)]
+
+        return self.call(order())
+
+    def launch(self, count, state="Available", **where):
+        """Order drones, and wait until they are in this state"""
+        drones = self.order(count, **where)
+        self.reach(state, *drones)
+        return drones
+
+    def cancel(self, *drones):
+        for uuid in drones:
+            self.drones[uuid].demand = 0
+
+    def state(self, uuid):
+        return "".join(self.trails[uuid][-1:])
+
+    def job_id(self, uuid):
+        return self.drones[uuid].resource_attributes.remote_resource_uuid
+
+    def until(self, condition, what):
+        def check():
+            assert not self.crashes
+            return condition()
+
+        try:
+            return wait_until(check, what)
+        except TimeoutError as error:
+            raise TimeoutError(f"{error}; drones: {dict(self.trails)}") from None
+
+    def reach(self, state, *drones):
+        self.until(lambda: all(self.state(d) == state for d in drones), state)
+
+    def stay(self, state, *drones, steps=3):
+        """The drones are in this state, and in no other, for some more steps"""
+        trails = {uuid: list(self.trails[uuid]) for uuid in drones}
+        goals = {uuid: self.steps[uuid] + steps for uuid in drones}
+
+        def done():
+            for uuid in drones:
+                assert self.trails[uuid] == trails[uuid]
+                assert self.state(uuid) == state
+            return all(self.steps[uuid] >= goal for uuid, goal in goals.items())
+
+        self.until(done, f"{steps} more steps")
+
+    def status(self, drone):
+        """What the site adapter says of these attributes, which it updates"""
+        drone.update(self.call(self.agent.resource_status(drone)))
+        return drone.resource_status.name
+
+    def deploy(self, uuid):
+        """A drone without TARDIS's state machine, for direct calls"""
+        drone = daemon.attributes(uuid)
+        drone.update(self.call(self.agent.deploy_resource(drone)))
+        return drone
