@@ -15,8 +15,9 @@ groups:
         annotations:
           summary: No collector is trusted, so drones with a dead startd are not released
 
+      # A drone that ends counts for a few minutes too: scale this to your turnover.
       - alert: TardisDronesInGrace
-        expr: tardis_resilient_drones_in_grace > 0
+        expr: tardis_resilient_drones_in_grace > 10
         for: 2h
         labels: {severity: warning}
         annotations:

@@ -8,7 +8,7 @@ pipeline:
     rate: 1
   - !Standardiser
     minimum: 4
-  - !TardisPoolFactory
+  - __type__: tardis.resources.poolfactory.create_composite_pool
 
 tardis:
   Plugins:

@@ -162,12 +162,23 @@ class Refresher:
                 await self.current()
             await asyncio.sleep(self._due - now())
 
-    async def current(self) -> None:
-        """Return once the last answer is a good and recent one"""
-        if now() >= self._due:
-            await self._join(0)
+    def due(self) -> "asyncio.Future[None] | None":
+        """The end of the next fetch, good or bad, if it is time for one.
+
+        Thousands of drones can wait here, so it is a bare future and no coroutine.
+        """
+        return self._join(0) if now() >= self._due else None
+
+    def check(self) -> None:
+        """Raise the failure of the last fetch, if it had one"""
         if self.outage.failure is not None:
             raise self.outage.failure.again()
+
+    async def current(self) -> None:
+        """Return once the last answer is a good and recent one"""
+        if (fetch := self.due()) is not None:
+            await fetch
+        self.check()
 
     async def renew(self, pause: float) -> None:
         """Return after a fetch that begins later, and ``pause`` after the last"""
@@ -177,13 +188,13 @@ class Refresher:
             await self._join(self.answered + pause - now())
         await self.current()
 
-    async def _join(self, delay: float) -> None:
+    def _join(self, delay: float) -> "asyncio.Future[None]":
         self.start()
         if not running(self._flight):
             self._flight = spawn(self._refresh(delay))
         waiter = asyncio.get_running_loop().create_future()
         self._waiters.append(waiter)
-        await waiter
+        return waiter
 
     async def _refresh(self, delay: float) -> None:
         await asyncio.sleep(delay)

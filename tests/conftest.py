@@ -1,11 +1,11 @@
+import inspect
 from contextlib import suppress
 
 import pytest
 
 from tardis_resilient.testing.installation import NoHTCondor
 from tardis_resilient.testing.processes import leave_root
-
-pytest.register_assert_rewrite("tests.support")
+from tests.support.clock import run_virtually
 
 
 def pytest_configure():
@@ -19,3 +19,13 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.parent.name == "pools":
             item.add_marker("pool")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """An ``async def`` test runs on the virtual clock"""
+    if not inspect.iscoroutinefunction(test := pyfuncitem.obj):
+        return None
+    names = inspect.signature(test).parameters
+    run_virtually(test(**{name: pyfuncitem.funcargs[name] for name in names}))
+    return True

@@ -121,13 +121,22 @@ def _invisible(text: str) -> str:
     return f" (there is {' and '.join(found)}; use plain spaces)" if found else ""
 
 
+def _tagged_file(factory: Tagged) -> object:
+    given = factory.value or [None]
+    file = given.get("configuration") if isinstance(given, Mapping) else given[0]
+    if not file:
+        raise SettingsError(
+            f"{factory.where}: !TardisPoolFactory runs before the 'tardis:' section is"
+            f" read; give it a 'configuration' file, or write __type__: {_POOL_FACTORY}"
+        )
+    return file
+
+
 def _factory_files(node: object, depth: int = 0) -> Iterator[object]:
     """The ``configuration`` of each pool factory in a pipeline"""
     if isinstance(node, Tagged):
-        if node.tag == "!TardisPoolFactory" and isinstance(node.value, Mapping):
-            yield node.value.get("configuration")
-        elif node.tag == "!TardisPoolFactory" and node.value:
-            yield node.value[0]
+        if node.tag == "!TardisPoolFactory":
+            yield _tagged_file(node)
         node = node.value
     if isinstance(node, Mapping):
         if node.get("__type__") == _POOL_FACTORY:

@@ -140,7 +140,7 @@ async def _look_at_schedd(route: Route, setup: Setup, view: View) -> None:
     ]
     try:
         tagged = await _snapshot(route.schedd, Scope(sites))
-        jobs = dict(tagged.tagged)
+        jobs = {uuid: tagged.tagged_for(uuid) for uuid in tagged.tagged}
         if rest := [entry for entry in entries if entry.uuid not in jobs]:
             jobs |= await _untagged(route.schedd, sites, rest, setup)
     except Failure as failure:

@@ -11,7 +11,8 @@ from ..wording import gist
 from .interface import Stretch, cluster_of
 from .transport import Row, Rows
 
-_CHUNK = 200_000
+#: characters; so few rows at a time die before the garbage collector sees them
+_CHUNK = 20_000
 _ESCAPES = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
 
 

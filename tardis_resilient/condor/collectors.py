@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from sys import intern
 from typing import NamedTuple
 
 from .. import metrics
@@ -133,7 +134,8 @@ class RealCollectors(Collectors):
                         continue
                     if not uuid or type(uuid) is not str:
                         uuid = str(machine).split(".")[0]
-                    slot = Slot(str(name), str(state), str(activity), row[13:])
+                    state, activity = intern(str(state)), intern(str(activity))
+                    slot = Slot(str(name), state, activity, tuple(row[13:]))
                     slots[uuid] = livelier(slots[uuid], slot) if uuid in slots else slot
         return Survey(slots, starts_of(address, daemons, clock))
 

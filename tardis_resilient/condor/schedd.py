@@ -45,6 +45,7 @@ _UNFIT_UUID = re.compile(r"""["'\\$;\0-\x1f]|^[\s#)]|\s$|^$""")
 
 
 def _job(row: Row) -> Job:
+    """This runs for every job at every refresh"""
     cluster, proc, status, uuid, site, queued, changed, clock, hold_code = row[:9]
     if type(cluster) is not int or type(proc) is not int or type(status) is not int:
         raise Failure(f"the answer holds a job without id or status: {row[:3]}")
@@ -55,7 +56,7 @@ def _job(row: Row) -> Job:
             if type(text) is str and (match := _NAMED.search(text)):
                 named = match[1].replace("' '", " ")
                 break
-    return Job(
+    fields = (
         f"{cluster}.{proc}",
         status,
         uuid,
@@ -66,6 +67,7 @@ def _job(row: Row) -> Job:
         hold_code if type(hold_code) is int else None,
         named,
     )
+    return tuple.__new__(Job, fields)
 
 
 def _story(row: Row) -> Story:

@@ -7,6 +7,7 @@ lines of ``["part", value]``, and last ``end``, ``failed`` or ``refused``.
 import ctypes
 import json
 import os
+import pwd
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -97,6 +98,9 @@ class Calls:
             jobs = self._condor.Submit(description)
         except ValueError as error:
             raise Refusal(f"bad submit description: {error}") from error
+        # condor_submit fills this in. Without it, the jobs are accounted to "group.".
+        if jobs.get("accounting_group") and not jobs.get("accounting_group_user"):
+            jobs["accounting_group_user"] = pwd.getpwuid(os.geteuid()).pw_name
         schedd = self._schedd(address)
         result = schedd.submit(jobs, spool=spool)
         if spool:

@@ -27,9 +27,8 @@ class ResilientHTCondorAdapter(BatchSystemAdapter):
 
     def __init__(self) -> None:
         config = Configuration()
-        settings = overlay_settings(
-            {key: getattr(config, key, None) for key in ("BatchSystem", "Plugins")}
-        )
+        keys = ("BatchSystem", "Plugins", "Sites")
+        settings = overlay_settings({key: getattr(config, key, None) for key in keys})
         self._collectors = condor.connect_collectors(settings)
         self._watch = Watch(self._collectors, settings)
         self._drains = asyncio.Semaphore(_DRAINS_AT_ONCE)
@@ -39,24 +38,22 @@ class ResilientHTCondorAdapter(BatchSystemAdapter):
         ResilientHTCondorAdapter._latest = self._watch
         self._watch.refresher.start()
 
-    async def _refresh(self) -> None:
-        try:
-            await self._watch.refresher.current()
-        except Failure:
-            return  # it is in the log, and drones keep their status
-
     async def integrate_machine(self, drone_uuid: str) -> None:
         self._watch.presence.integrate(drone_uuid, now())
 
     async def disintegrate_machine(self, drone_uuid: str) -> None:
         """A startd leaves the pool by itself"""
 
+    # A refresh that fails is in the log, and drones keep their status.
+
     async def get_machine_status(self, drone_uuid: str) -> MachineStatus:
-        await self._refresh()
+        if (fetch := self._watch.refresher.due()) is not None:
+            await fetch
         return self._watch.presence.status(drone_uuid, now())
 
     async def get_resource_ratios(self, drone_uuid: str) -> list[float]:
-        await self._refresh()
+        if (fetch := self._watch.refresher.due()) is not None:
+            await fetch
         return self._watch.presence.ratios(drone_uuid, now())
 
     # Without ratios, these defaults move neither of COBalD's controllers.
@@ -68,7 +65,8 @@ class ResilientHTCondorAdapter(BatchSystemAdapter):
 
     async def drain_machine(self, drone_uuid: str) -> None:
         """TARDIS asks again for as long as the drone is Available"""
-        await self._refresh()
+        if (fetch := self._watch.refresher.due()) is not None:
+            await fetch
         async with self._drains:
             slot = self._watch.presence.drain(drone_uuid, now())
             collector = self._watch.collector_of(drone_uuid)

@@ -40,6 +40,8 @@ _FEWEST_FOR_MASS = 3
 #: TARDIS does not tell when a drone is gone. Seconds after its last question that
 #: we forget one, if it is not in the pool either.
 _FORGET_AFTER = 3600
+#: seconds by which the site's answers may put off a drone's next question
+_SLOW_ANSWERS = 30
 
 
 @dataclass(slots=True)
@@ -52,6 +54,8 @@ class _Drone:
     missing: bool = False
     #: whether we expect it to leave, since it is being drained
     leaving: bool = False
+    #: whether we have released it, and not said so yet
+    lost: bool = False
     slot: Slot | None = None
     seen: float = -math.inf
     absence: Debounce = field(default_factory=Debounce)
@@ -113,6 +117,7 @@ class Presence:
         if (status := status_of(slot)) is None:
             return False
         drone.status, drone.joined, drone.missing = status, True, False
+        drone.lost = False
         drone.absence.reset()
         return True
 
@@ -195,14 +200,16 @@ class Presence:
         for uuid, drone in absent.items():
             if drone.in_grace:
                 if drone.absence.lasted(window):
-                    drone.status = NotAvailable
-                    lost.append(uuid)
+                    drone.status, drone.lost = NotAvailable, True
             elif now - drone.asked > _FORGET_AFTER and uuid not in self._slots:
                 del self._drones[uuid]
             elif not drone.joined and drone.status is NotAvailable:
                 if join is not None and drone.absence.lasted(join):
                     drone.status = Drained
                     late.append(uuid)
+            if drone.lost and self._wanted(drone, now):
+                drone.lost = False
+                lost.append(uuid)
         if lost:
             logger.warning(
                 "Missing from a trusted collector for %s (grace.absence), now"
@@ -214,6 +221,10 @@ class Presence:
                 "Did not join the overlay within %s (grace.join), now Drained: %s",
                 *(span(join or 0), some(late)),
             )
+
+    def _wanted(self, drone: _Drone, now: float) -> bool:
+        """Whether TARDIS still asks. A drone whose job has ended is no news."""
+        return now - drone.asked <= 2 * self._settings.heartbeat + _SLOW_ANSWERS
 
     def status(self, uuid: str, now: float) -> MachineStatus:
         return self._drone(uuid, now).status
@@ -259,6 +270,5 @@ class Presence:
         if drone.status is Available:
             drone.status = Draining
 
-    @property
-    def in_grace(self) -> int:
-        return sum(drone.in_grace for drone in self._drones.values())
+    def in_grace(self, now: float) -> int:
+        return sum(d.in_grace and self._wanted(d, now) for d in self._drones.values())

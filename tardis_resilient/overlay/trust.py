@@ -56,6 +56,10 @@ class Trust:
         else:
             self.signal, self.born = UNBROKEN_RUN, self._run_began
         past = [item for item in self._starts.items() if item[0] not in current]
+        if restarted:
+            # The signals that are still to come will tell of the same restart.
+            told = {signal for signal, _ in current}
+            past = [item for item in past if item[0][0] in told]
         self._starts = dict(past[-_REMEMBERED:]) | current
         self.answering, self._answered = True, at
         return restarted

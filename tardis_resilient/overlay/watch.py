@@ -122,7 +122,9 @@ class Watch:
             logging.DEBUG,
         )
         self.refresher = Refresher(self._round, settings.refresh, outage)
-        metrics.in_grace.watch(lambda: self.presence.in_grace, side="overlay", site="")
+        metrics.in_grace.watch(
+            lambda: self.presence.in_grace(now()), side="overlay", site=""
+        )
 
     def collector_of(self, uuid: str) -> str | None:
         """The address of a collector that knows the drone"""

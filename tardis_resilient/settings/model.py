@@ -24,6 +24,8 @@ class Access:
 class OverlaySettings:
     access: Access = Access()
     refresh: float = 60
+    #: the longest ``drone_heartbeat_interval`` of any site
+    heartbeat: float = 60
     ratios: Mapping[str, str] = field(default_factory=dict)
     #: the collectors of ``options.pool``; none means those of ``COLLECTOR_HOST``
     pools: tuple[str, ...] = ()

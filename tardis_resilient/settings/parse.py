@@ -56,6 +56,7 @@ def overlay_settings(
     settings = OverlaySettings(
         access=access,
         refresh=max(minutes * 60, _SHORTEST_REFRESH),
+        heartbeat=max(_heartbeats(config), default=default.heartbeat),
         ratios={str(k): ratios.get(k, _expression, "0") for k in ratios.content},
         pools=tuple((options.pop("pool", None) or "").replace(",", " ").split()),
         constraint=options.pop("constraint", None),
@@ -73,6 +74,17 @@ def overlay_settings(
     if problems and noted is None:
         raise SettingsError(*problems)
     return settings
+
+
+def _heartbeats(config: Mapping[str, Any]) -> list[float]:
+    """What is wrong with them is for the sites' adapters to say"""
+    sites = config.get("Sites")
+    return [
+        Section("", site, []).get(
+            "drone_heartbeat_interval", values.number, SiteSettings.heartbeat
+        )
+        for site in (sites if isinstance(sites, list) else ())
+    ]
 
 
 def site_settings(

@@ -92,6 +92,8 @@ class ResilientHTCondorAdapter(SiteAdapter):
         with _survivable:
             if (record := self._record(resource_attributes)) is None:
                 return AttributeDict(resource_status=ResourceStatus.Deleted)
+            if (fetch := self._desk.refresher.due()) is not None:
+                await fetch
             reply = AttributeDict(resource_status=await self._desk.status(record))
             if (job_id := self._ledger.job_id(record)) is not None:
                 reply["remote_resource_uuid"] = job_id

@@ -131,7 +131,10 @@ class Desk:
             await self.refresher.renew(self._settings.bulk_delay)
 
     async def status(self, record: Record) -> ResourceStatus:
-        await self.inform(record)
+        """The verdict by the last answer; waiting for a due one is up to the caller"""
+        self.refresher.check()
+        if not record.informed:
+            await self.inform(record)
         if self._inquest.concerns(record):
             await self._inquest.settle()
         if (action := verdicts.chore(record, self._settings)) is not None:

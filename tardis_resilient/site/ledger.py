@@ -147,7 +147,7 @@ class Ledger:
         """Bring the record up to date, and give the drone's further jobs"""
         if snapshot.began < record.acted:
             return None
-        jobs = snapshot.tagged.get(record.uuid)
+        jobs = snapshot.tagged_for(record.uuid)
         last = record.job
         if last.uuid is None if last else record.restored:
             named = self.jdl_names_drone[record.machine_type]

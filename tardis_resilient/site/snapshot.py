@@ -9,18 +9,25 @@ from .verdicts import Record, owns
 class Snapshot:
     def __init__(self, jobs: Iterable[Job], scope: Scope, began: float, ended: float):
         self.scope, self.began, self.ended = scope, began, ended
-        #: by drone uuid
-        self.tagged: dict[str, list[Job]] = {}
+        #: by drone uuid: one job, and the rare further ones
+        self.tagged: dict[str, Job] = {}
+        self.further: dict[str, list[Job]] = {}
         #: by job id, and by the drone that they name
         self.untagged: dict[str, Job] = {}
         self.named: dict[str, Job] = {}
         for job in jobs:
             if job.uuid is not None:
-                self.tagged.setdefault(job.uuid, []).append(job)
+                if self.tagged.setdefault(job.uuid, job) is not job:
+                    self.further.setdefault(job.uuid, []).append(job)
             else:
                 self.untagged[job.id] = job
                 if job.named is not None:
                     self.named.setdefault(job.named, job)
+
+    def tagged_for(self, uuid: str) -> list[Job]:
+        if (job := self.tagged.get(uuid)) is None:
+            return []
+        return [job, *self.further.get(uuid, ())]
 
     def job_of(self, record: Record, jdl_names_drone: bool) -> Job | None:
         """The job without tags that is this drone's"""

@@ -66,7 +66,9 @@ class Strays:
         self.condemned = {job.id for job, _ in unwanted if job.status not in WAITING}
         unknown = {}
         for uuid in sorted(snapshot.tagged.keys() - drones):
-            jobs = [j for j in snapshot.tagged[uuid] if j.site == self._settings.name]
+            jobs = [
+                j for j in snapshot.tagged_for(uuid) if j.site == self._settings.name
+            ]
             if uuid in self.given_up:
                 self.given_up[uuid] = max(self.given_up[uuid], now + _WATCH)
                 unwanted += ((job, "late") for job in jobs)

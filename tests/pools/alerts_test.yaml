@@ -6,7 +6,7 @@ tests:
       - {series: 'tardis_resilient_answer_age_seconds{daemon="schedd",target="s"}', values: 0+60x150}
       - {series: 'tardis_resilient_collector_trusted{collector="a"}', values: 0x150}
       - {series: 'tardis_resilient_collector_trusted{collector="b"}', values: 1x30 0x120}
-      - {series: 'tardis_resilient_drones_in_grace{side="overlay"}', values: 3x150}
+      - {series: 'tardis_resilient_drones_in_grace{side="overlay"}', values: 30x150}
       - {series: 'tardis_resilient_removals_refused_total{site="A"}', values: 0x60 0+1x90}
       - {series: 'tardis_resilient_command_failures_total{command="submit",target="s"}', values: 0+1x150}
       - {series: 'tardis_resilient_backoff_seconds{site="A",machine_type="m"}', values: 60x150}

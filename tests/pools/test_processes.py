@@ -50,7 +50,7 @@ def test_worker_that_ends_is_replaced(pool, thread, monkeypatch, tmp_path):
     (broken := tmp_path / "config").write_text("this is no setting\n")
     with monkeypatch.context() as patch:
         patch.setenv("CONDOR_CONFIG", str(broken))
-        with pytest.raises(Failure, match="the bindings ended with 1: .*Line 1"):
+        with pytest.raises(Failure, match=r"the bindings ended with 1: .*Line 1"):
             thread.call(schedd.queue(Scope(("A",))))
     for _ in range(2):
         assert thread.call(schedd.queue(Scope(("A",)))) == []

@@ -1,28 +1,9 @@
 """Run many histories: ``python -m tests.simulation COUNT [FIRST_SEED]``"""
 
 import sys
-import tempfile
 from multiprocessing import Pool
-from pathlib import Path
 
-from tardis_resilient.testing.drones import SLEEPER
-
-from .history import History, Violation
-
-
-def violation_in(seed):
-    """The violation in the history of this seed, with the faults before it"""
-    with tempfile.TemporaryDirectory() as folder:
-        (jdl := Path(folder, "drone.jdl")).write_text(SLEEPER)
-        history = History(seed, jdl)
-        try:
-            history.run()
-        except Violation as violation:
-            return violation.check, "\n  ".join(
-                [f"Seed {seed}: {violation}", *history.trace]
-            )
-    return None
-
+from .history import violation_in
 
 if __name__ == "__main__":
     count, first = map(int, [*sys.argv[1:], "0"][:2])

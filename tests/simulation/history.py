@@ -7,8 +7,10 @@ that may end it; all other faults stay within the windows.
 import asyncio
 import logging
 import random
+import tempfile
 from contextlib import ExitStack
 from datetime import datetime
+from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
 
@@ -25,6 +27,7 @@ from tardis_resilient.failures import Failure
 from tardis_resilient.pacing import now
 from tardis_resilient.site import verdicts
 from tardis_resilient.testing import daemon
+from tardis_resilient.testing.drones import SLEEPER
 from tests.support.clock import run_virtually
 from tests.support.model import EPOCH
 
@@ -236,3 +239,17 @@ class History(logging.Handler):
             ):
                 stack.enter_context(patcher)
             run_virtually(self.play())
+
+
+def violation_in(seed):
+    """The violation in the history of this seed, with the faults before it"""
+    with tempfile.TemporaryDirectory() as folder:
+        (jdl := Path(folder, "drone.jdl")).write_text(SLEEPER)
+        history = History(seed, jdl)
+        try:
+            history.run()
+        except Violation as violation:
+            return violation.check, "\n  ".join(
+                [f"Seed {seed}: {violation}", *history.trace]
+            )
+    return None

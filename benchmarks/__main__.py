@@ -1,0 +1,172 @@
+"""Ours, stock and the floor in one run; the result is Markdown on standard output"""
+
+import os
+import platform
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Annotated, NamedTuple
+
+import typer
+
+from tardis_resilient.testing import installation
+
+from . import trials
+from .bench import CONTESTANTS, new_bench
+from .churn import churn
+from .meter import Cost, mean, run
+
+#: the most drones that stock is asked about: its cost grows with their square
+STOCK_UP_TO = 10_000
+HEARTBEATS = 5
+
+
+class Result(NamedTuple):
+    site: dict[str, Cost]
+    #: the same with a new task for each drone
+    burst: dict[str, Cost]
+    overlay: dict[str, Cost]
+    stock_failures: int
+    queries: tuple[int, int]
+    stall: tuple[float, float, float]
+    #: bytes kept, and at the peak
+    memory: tuple[int, int]
+
+
+def progress(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def measure(count: int, *, tagged: bool) -> Result:
+    progress(f"{count} drones, {'tagged' if tagged else 'untagged'}")
+    names = [n for n in CONTESTANTS if n != "stock" or count <= STOCK_UP_TO]
+    with new_bench() as bench:
+        bench.fill(count, tagged=tagged)
+        bench.advertise()
+        site = {"floor": run(trials.site_floor(bench))}
+        burst, overlay, failures = {}, {}, 0
+        for name in names:
+            site[name], failed = run(trials.site_sweep(bench, name))
+            failures += failed
+            if tagged and count == STOCK_UP_TO:
+                burst[name], failed = run(trials.site_sweep(bench, name, count))
+                burst["floor"], failures = site["floor"], failures + failed
+        if tagged:
+            overlay["floor"] = run(trials.overlay_floor(bench))
+            overlay |= {name: run(trials.overlay_sweep(bench, name)) for name in names}
+        queries = run(trials.queries(bench, HEARTBEATS))
+        stall, memory = run(trials.stall(bench)), run(trials.memory(bench))
+    return Result(site, burst, overlay, failures, queries, stall, memory)
+
+
+def measure_actions(count: int) -> dict[str, Cost]:
+    progress(f"submit and remove {count}")
+    costs: dict[str, list[Cost]] = {name: [] for name in ("floor", *CONTESTANTS)}
+    with new_bench() as bench:
+        for _ in range(trials.REPEATS):
+            for name, spent in costs.items():
+                spent.append(run(trials.submit_and_remove(bench, name, count)))
+    return {name: mean(spent) for name, spent in costs.items()}
+
+
+def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    print(f"\n## {title}\n")
+    for row in (header, ["---"] * len(header), *rows):
+        print(f"| {' | '.join(map(str, row))} |")
+
+
+def cost_table(title: str, cases: dict[str, dict[str, Cost]], daemon: str) -> None:
+    def cell(cost: Cost | None) -> str:
+        return f"{cost.cpu:.2f} ({cost.daemon:.2f})" if cost else "-"
+
+    def ratios(costs: dict[str, Cost]) -> list[str]:
+        ours, stock = costs["ours"], costs.get("stock")
+        return [
+            f"{ours.cpu / costs['floor'].cpu:.1f}",
+            f"{stock.cpu / ours.cpu:.2f}" if stock else "-",
+            f"{stock.daemon / ours.daemon:.1f}" if stock else "-",
+        ]
+
+    names = ("floor", *CONTESTANTS)
+    table(
+        title,
+        [
+            *("Drones", *map(str.title, names)),
+            *("Ours / floor", "Stock / ours", f"The same, {daemon} alone"),
+        ],
+        (
+            [case, *(cell(costs.get(name)) for name in names), *ratios(costs)]
+            for case, costs in cases.items()
+            if costs
+        ),
+    )
+
+
+def main(
+    size: Annotated[list[int], typer.Option(help="Drones; can be repeated.")] = [  # noqa: B006
+        *(1000, 10_000, 100_000)
+    ],
+    actions: Annotated[int, typer.Option(help="Drones to submit and remove.")] = 1000,
+    turnover: Annotated[int, typer.Option(help="Drones that come and go.")] = 10**6,
+) -> None:
+    """Measure the adapters on a throw-away pool. A count of 0 leaves its part out."""
+    print(
+        f"HTCondor {installation.find().version}, Python {platform.python_version()},"
+        f" {os.cpu_count()} cores ({platform.machine()})."
+    )
+    results = {
+        f"{count:,}{'' if tagged else ' untagged'}": (
+            count,
+            measure(count, tagged=tagged),
+        )
+        for count in filter(None, size)
+        for tagged in (True, False)
+    }
+    sweeps = {case: result.site for case, (_, result) in results.items()}
+    sweeps |= {f"{case}, a task each": r.burst for case, (_, r) in results.items()}
+    cost_table("Status sweep", sweeps, "schedd")
+    for case, (_, result) in results.items():
+        if result.stock_failures:
+            print(f"\nAt {case}, {result.stock_failures:,} of stock's calls failed.")
+    overlay = {case: result.overlay for case, (_, result) in results.items()}
+    cost_table("Overlay: status and ratios", overlay, "collector")
+    if actions:
+        costs = {f"{actions:,}": measure_actions(actions)}
+        cost_table("Submit and remove", costs, "schedd")
+    table(
+        "Both adapters, with calls spread over the heartbeat",
+        [
+            *("Drones", f"Schedd queries in {HEARTBEATS} heartbeats"),
+            *(
+                "Collector queries",
+                "Longest stall",
+                "With GC",
+                "GC without us",
+                "Bytes per drone",
+                "At the peak",
+            ),
+        ],
+        (
+            [
+                case,
+                *r.queries,
+                *(f"{s * 1000:.0f} ms" for s in r.stall),
+                *(m // n for m in r.memory),
+            ]
+            for case, (n, r) in results.items()
+        ),
+    )
+    if turnover:
+        progress(f"{turnover} drones come and go")
+        blocks = churn(turnover)
+        table(
+            "Turnover",
+            ["Drones come and gone", "Allocated blocks"],
+            (
+                [f"{turnover * (tenth + 1) // 10:,}", f"{blocks[tenth]:,}"]
+                for tenth in (0, 4, 9)
+            ),
+        )
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,123 @@
+"""A real pool with idle drones in its queue, its collector and TARDIS's registry"""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import datetime
+from typing import Any
+from unittest.mock import patch
+
+from tardis.agents.siteagent import SiteAgent
+from tardis.plugins.sqliteregistry import SqliteRegistry
+from tardis.utilities.attributedict import AttributeDict
+
+from tardis_resilient.testing import daemon
+from tardis_resilient.testing.daemon import OURS, SITE, STOCK
+from tardis_resilient.testing.drones import PAYLOAD, SLEEPER
+from tardis_resilient.testing.pool import Pool
+from tardis_resilient.testing.processes import wait_until
+
+from .meter import HEARTBEAT
+
+#: the adapter and the back end of each contestant
+CONTESTANTS = {
+    "ours": (OURS, "tools"),
+    "bindings": (OURS, "bindings"),
+    "stock": (STOCK, "tools"),
+}
+MACHINE_TYPES = ("a", "b", "c", "d")
+_PER_CLUSTER = 100
+#: no periodic work, which would count against whoever is being measured
+_QUIET = dict.fromkeys(
+    (
+        *("SCHEDD_INTERVAL", "SCHEDD_MIN_INTERVAL", "PERIODIC_EXPR_INTERVAL"),
+        *("CLASSAD_LIFETIME", "COLLECTOR_UPDATE_INTERVAL", "MASTER_UPDATE_INTERVAL"),
+    ),
+    86400,
+)
+
+
+def uuids(count: int) -> list[str]:
+    return [f"site-{number:010x}" for number in range(count)]
+
+
+def description(drones: list[str], *, tagged: bool) -> str:
+    tags = f'+TardisDroneUuid = "$(drone)"\n+TardisSite = "{SITE}"\n' if tagged else ""
+    environment = "TardisDroneCores=1;TardisDroneMemory=1024;TardisDroneUuid=$(drone)"
+    queue = f"queue drone in ({' '.join(drones)})"
+    return f"{PAYLOAD}environment = {environment}\n{tags}{queue}\n"
+
+
+class Bench:
+    def __init__(self, pool: Pool):
+        self.pool = pool
+        self.drones: list[AttributeDict] = []
+        self._jdl, self._registry = pool.folder / "drone.jdl", pool.folder / "drones.db"
+        self._jdl.write_text(SLEEPER)
+
+    def configure(self, contestant: str) -> None:
+        adapter, backend = CONTESTANTS[contestant]
+        config = daemon.tardis_config(self._jdl, self.pool.address, adapter, HEARTBEAT)
+        config["Plugins"] = {"SqliteRegistry": {"db_file": str(self._registry)}}
+        config["BatchSystem"]["ratios"]["free"] = "Real(Cpus)/TotalSlotCpus"
+        site: dict[str, Any] = config[SITE]
+        site["backend"] = config["BatchSystem"]["backend"] = backend
+        site["MachineTypes"] = list(MACHINE_TYPES)
+        for key in ("MachineTypeConfiguration", "MachineMetaData"):
+            site[key] = dict.fromkeys(MACHINE_TYPES, site[key][daemon.MACHINE_TYPE])
+        daemon.configure(config)
+
+    def site_agents(self, contestant: str) -> dict[str, SiteAgent]:
+        self.configure(contestant)
+        return {name: daemon.site_agent(SITE, name) for name in MACHINE_TYPES}
+
+    def fill(self, count: int, *, tagged: bool) -> None:
+        names = uuids(count)
+        for start in range(0, count, _PER_CLUSTER):
+            part = names[start : start + _PER_CLUSTER]
+            cluster = self.pool.submit(description(part, tagged=tagged)).split(".")[0]
+            for proc, uuid in enumerate(part):
+                drone = daemon.attributes(uuid, f"{cluster}.{proc}")
+                drone.machine_type = MACHINE_TYPES[int(cluster) % len(MACHINE_TYPES)]
+                self.drones.append(drone)
+        self.configure("ours")
+        registry = SqliteRegistry()
+        registry.add_site(SITE)
+        for name in MACHINE_TYPES:
+            registry.add_machine_types(SITE, name)
+        with closing(sqlite3.connect(self._registry)) as connection, connection:
+            connection.executemany(
+                "INSERT INTO Resources (drone_uuid, remote_resource_uuid, created,"
+                " updated, site_id, machine_type_id, state_id)"
+                " SELECT ?1, ?2, ?3, ?3, site_id, machine_type_id, state_id"
+                " FROM MachineTypes, ResourceStates"
+                " WHERE machine_type = ?4 AND state = 'AvailableState'",
+                (
+                    (
+                        d.drone_uuid,
+                        d.remote_resource_uuid,
+                        str(datetime.now()),
+                        d.machine_type,
+                    )
+                    for d in self.drones
+                ),
+            )
+
+    def advertise(self) -> None:
+        self.pool.advertise({drone.drone_uuid: {} for drone in self.drones})
+        wait_until(lambda: len(self.pool.slots("Name")) == len(self.drones), "the ads")
+        masters = ("condor_status", "-master", "-af", "Name")
+        wait_until(lambda: self.pool.run(*masters).stdout, "the ad that stock needs")
+
+
+@contextmanager
+def new_bench() -> Iterator[Bench]:
+    # Or stock could not submit in bulk on HTCondor 25.14.
+    settings = {**_QUIET, "SUBMIT_PREVENT_MULTI_QUEUE": False}
+    with Pool("collector schedd", settings) as pool:
+        if pool.htcondor.version.startswith("23."):
+            with open(pool.config, "a") as config:
+                config.write("SEC_FS_ENFORCE_CHANNEL_BINDING = false\n")
+        with patch.dict(os.environ, pool.environment):
+            yield Bench(pool)

@@ -1,0 +1,194 @@
+"""What is measured on a real pool. Each trial checks the answers that it gets."""
+
+import asyncio
+import gc
+import os
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from unittest.mock import patch
+
+from tardis.exceptions.tardisexceptions import TardisError
+from tardis.interfaces.batchsystemadapter import MachineStatus
+from tardis.interfaces.siteadapter import ResourceStatus
+from tardis.utilities.attributedict import AttributeDict
+
+from tardis_resilient.testing import daemon
+from tests.support.jobs import Wrappers
+
+from . import meter
+from .bench import MACHINE_TYPES, Bench, description, uuids
+from .meter import HEARTBEAT, Cost
+
+REPEATS = 10
+#: Tasks that share the calls: enough to fill stock's bulks. Making a task for each
+#: drone, which TARDIS does once and not for each sweep, costs half the floor by itself.
+CALLERS = 500
+#: asks about one drone, and tells whether the answer was right
+Question = Callable[[AttributeDict], Awaitable[bool]]
+
+
+def site_question(bench: Bench, contestant: str) -> Question:
+    agents = bench.site_agents(contestant)
+
+    async def ask(drone: AttributeDict) -> bool:
+        reply = await agents[drone["machine_type"]].resource_status(drone)
+        return bool(
+            reply["resource_status"] is ResourceStatus.Booting
+            and reply["remote_resource_uuid"] == drone["remote_resource_uuid"]
+        )
+
+    return ask
+
+
+def overlay_question(bench: Bench, contestant: str) -> Question:
+    bench.configure(contestant)
+    agent = daemon.batch_system_agent()
+
+    async def ask(drone: AttributeDict) -> bool:
+        uuid = drone["drone_uuid"]
+        return bool(
+            await agent.get_machine_status(uuid) is MachineStatus.Available
+            and await agent.get_allocation(uuid) == 0.75
+            and await agent.get_utilisation(uuid) == 0.25
+        )
+
+    return ask
+
+
+async def _ask_all(
+    ask: Question, drones: Sequence[AttributeDict], callers: int = CALLERS
+) -> int:
+    """Gives the number of calls that failed; no answer may be wrong"""
+    waiting, failed = iter(drones), 0
+
+    async def call() -> None:
+        nonlocal failed
+        for drone in waiting:
+            try:
+                right = await ask(drone)
+            except TardisError:
+                failed += 1
+            else:
+                assert right, f"a wrong answer about {drone}"
+
+    await asyncio.gather(*(call() for _ in range(min(callers, len(drones)))))
+    return failed
+
+
+async def _spread(ask: Question, drones: Sequence[AttributeDict]) -> None:
+    """One heartbeat, over which the drones' calls are spread evenly"""
+    for second in range(HEARTBEAT):
+        assert not await _ask_all(ask, drones[second::HEARTBEAT])
+        meter.skip(1)
+
+
+async def site_sweep(
+    bench: Bench, contestant: str, callers: int = CALLERS
+) -> tuple[Cost, int]:
+    """The cost of one sweep, and the calls that failed"""
+    ask, stock = site_question(bench, contestant), contestant == "stock"
+    sweep = partial(_ask_all, ask, bench.drones, callers)
+    schedd = bench.pool.pid("schedd")
+    if stock:  # it keeps nothing between sweeps, and one is long enough to measure
+        return await meter.cost(schedd, sweep)
+    assert not await sweep()
+    costs = []
+    for _ in range(REPEATS):
+        meter.skip(HEARTBEAT)
+        spent, failed = await meter.cost(schedd, sweep)
+        assert not failed
+        costs.append(spent)
+    return meter.mean(costs), 0
+
+
+async def overlay_sweep(bench: Bench, contestant: str) -> Cost:
+    ask, costs = overlay_question(bench, contestant), []
+    assert not await _ask_all(ask, bench.drones)
+    for _ in range(REPEATS):
+        meter.skip(HEARTBEAT)
+        if contestant == "stock":  # its cache goes by the wall clock
+            ask = overlay_question(bench, contestant)
+        spent, failed = await meter.cost(
+            bench.pool.pid("collector"), partial(_ask_all, ask, bench.drones)
+        )
+        assert not failed
+        costs.append(spent)
+    return meter.mean(costs)
+
+
+async def _floor(bench: Bench, served_by: str, *argv: str) -> Cost:
+    costs = []
+    for _ in range(REPEATS):
+        spent, output = await meter.cost(
+            bench.pool.pid(served_by), partial(meter.command, *argv)
+        )
+        assert output.count(b"\n") == len(bench.drones)
+        costs.append(spent)
+    return meter.mean(costs)
+
+
+async def site_floor(bench: Bench) -> Cost:
+    columns = ("JobStatus", "ClusterId", "ProcId")
+    return await _floor(bench, "schedd", "condor_q", "-af", *columns)
+
+
+async def overlay_floor(bench: Bench) -> Cost:
+    columns = ("Name", "State", "Activity", "TardisDroneUuid", "Cpus", "TotalSlotCpus")
+    return await _floor(bench, "collector", "condor_status", "-af", *columns)
+
+
+async def _both_adapters(bench: Bench, heartbeats: int) -> Question:
+    """From a restart of TARDIS on"""
+    site, overlay = site_question(bench, "ours"), overlay_question(bench, "ours")
+
+    async def ask(drone: AttributeDict) -> bool:
+        return await site(drone) and await overlay(drone)
+
+    for _ in range(heartbeats):
+        await _spread(ask, bench.drones)
+    return ask
+
+
+async def queries(bench: Bench, heartbeats: int) -> tuple[int, int]:
+    """Runs of ``condor_q`` and of ``condor_status`` in this many heartbeats"""
+    wrappers = Wrappers(bench.pool.folder, bench.pool.htcondor.programs)
+    with patch.dict(os.environ, PATH=wrappers.path(os.environ["PATH"])):
+        ask = await _both_adapters(bench, 1)
+        site, overlay = map(wrappers.count, ("condor_q", "condor_status"))
+        for _ in range(heartbeats):
+            await _spread(ask, bench.drones)
+    return site(), overlay()
+
+
+async def stall(bench: Bench) -> tuple[float, float, float]:
+    """Last comes one full garbage collection before the adapters exist"""
+    began = time.process_time()
+    gc.collect()
+    without_us = time.process_time() - began
+    return *await meter.longest_stall(_both_adapters(bench, 5)), without_us
+
+
+async def memory(bench: Bench) -> tuple[int, int]:
+    return await meter.memory(partial(_both_adapters, bench, 3))
+
+
+async def submit_and_remove(bench: Bench, contestant: str, count: int) -> Cost:
+    async def through_tardis() -> None:
+        agent = bench.site_agents(contestant)[MACHINE_TYPES[0]]
+        replies = await asyncio.gather(*map(agent.deploy_resource, drones))
+        for drone, reply in zip(drones, replies, strict=True):
+            drone.update(reply)
+        assert len({drone.remote_resource_uuid for drone in drones}) == count
+        await asyncio.gather(*map(agent.terminate_resource, drones))
+
+    async def bare() -> None:
+        jobs = description(uuids(count), tagged=False)
+        output = await meter.command("condor_submit", "-terse", stdin=jobs)
+        await meter.command("condor_rm", output.decode().partition(".")[0])
+
+    drones = [daemon.attributes(uuid) for uuid in uuids(count)]
+    work = bare if contestant == "floor" else through_tardis
+    spent, _ = await meter.cost(bench.pool.pid("schedd"), work)
+    assert not bench.pool.jobs("ClusterId", where="JobStatus != 3")
+    return spent

@@ -1,0 +1,60 @@
+import os
+
+import pytest
+
+from tardis_resilient.settings import MachineType, SettingsError
+from tardis_resilient.site import jdl
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content):
+        if content is not None:
+            data = content if isinstance(content, bytes) else content.encode()
+            (tmp_path / "x.jdl").write_bytes(data)
+        return jdl.read(MachineType("m", tmp_path / "x.jdl", {"Cores": 2})).text.strip()
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "end", ["", "queue", "Queue\n", "\t QUEUE  1 \n\n# x\n", "queue \\\n1", "queue # x"]
+)
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_plain_queue_is_dropped(read, end, newline):
+    assert read(f"\ufeffa = ü\n{end}".replace("\n", newline)) == "a = ü"
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["queue_x = 1", "a = b \\\nqueue 5", "a @=end\nqueue 5\n@end", "a=\n# queue 2"],
+)
+def test_what_only_looks_like_queue_stays(read, text):
+    assert read(text) == text
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a = 1\nqueue 2", ":2: 'queue 2' does not make one job per drone"),
+        ("a = 1\nqueue x in (1)", ":2: 'queue x in (1)' does not"),
+        ("a = 1\nqueue\nqueue", ":3: only comments can follow"),
+        ("a = 1\nb = ${cores}", ":2: unknown placeholder ${cores}; there are ${Arg"),
+        ("a = $(Cluster)", ":1: unknown placeholder $(Cluster)"),
+        ("max_materialize = 1", ":1: max_materialize would hide drones"),
+        ("# nothing\n", ":1: the JDL is empty"),
+        ("a = 1\nb = ü".encode("latin-1"), ":2: not UTF-8"),
+        ("a = 1".encode("utf-16"), ": the JDL is UTF-16 or binary"),
+        pytest.param("#" * 2**20 + "\n", ": the JDL is larger than 1 MiB", id="huge"),
+    ],
+)
+def test_mistakes_name_file_and_line(read, content, message):
+    with pytest.raises(SettingsError) as caught:
+        read(content)
+    assert f"x.jdl{message}" in str(caught.value)
+
+
+def test_pipe_is_refused_without_a_wait(read, tmp_path):
+    os.mkfifo(tmp_path / "x.jdl")
+    with pytest.raises(SettingsError, match="not a regular file"):
+        read(None)

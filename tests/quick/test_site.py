@@ -1,0 +1,227 @@
+"""The site adapter with its default windows, on the virtual clock"""
+
+import asyncio
+import errno
+
+import pytest
+from tardis.exceptions.tardisexceptions import TardisResourceStatusUpdateFailed
+
+from benchmarks.churn import churn
+from tardis_resilient.condor.interface import (
+    COMPLETED,
+    HELD,
+    IDLE,
+    REMOVED,
+    RUNNING,
+    SPOOLING,
+    SUSPENDED,
+    TRANSFERRING,
+)
+from tardis_resilient.pacing import now
+from tardis_resilient.settings import SettingsError
+from tardis_resilient.site import jdl
+from tardis_resilient.testing import daemon
+from tests.support.tardis import metric
+
+
+class Site:
+    def __init__(self, config, schedd):
+        self.config, self.schedd, self.agent = config, schedd, None
+
+    async def deploy(self, *uuids):
+        if self.agent is None:
+            daemon.configure(self.config)
+            self.agent = daemon.site_agent()
+        drones = [daemon.attributes(uuid) for uuid in uuids]
+        replies = await asyncio.gather(*map(self.agent.deploy_resource, drones))
+        for drone, reply in zip(drones, replies, strict=True):
+            drone.update(reply)
+        return drones
+
+    def move(self, drone, status, **details):
+        self.schedd.move(
+            self.schedd.jobs[drone.remote_resource_uuid], status, **details
+        )
+
+    async def status(self, drone, after=0):
+        await asyncio.sleep(after)
+        reply = await self.agent.resource_status(drone)
+        assert reply.keys() <= {"resource_status", "remote_resource_uuid"}
+        return reply.resource_status.name
+
+
+@pytest.fixture
+def site(config, schedd):
+    return Site(config, schedd)
+
+
+def pause():
+    return metric("backoff_seconds", site="Site", machine_type="small")
+
+
+@pytest.mark.parametrize(
+    ("status", "hold_code", "seconds", "verdict"),
+    [
+        (IDLE, None, 9000, "Booting"),
+        (RUNNING, None, 61, "Running"),
+        (TRANSFERRING, None, 61, "Running"),
+        (SUSPENDED, None, 61, "Stopped"),
+        (HELD, SPOOLING, 3000, "Booting"),
+        (HELD, SPOOLING, 4000, "Error"),
+        (HELD, 1, 290, "Booting"),
+        (HELD, 1, 370, "Error"),
+        (REMOVED, None, 3500, "Stopped"),
+        (REMOVED, None, 3700, "Deleted"),
+        (COMPLETED, None, 61, "Deleted"),
+    ],
+)
+async def test_job_table(site, schedd, status, hold_code, seconds, verdict):
+    schedd.lingers = (REMOVED, COMPLETED)
+    (drone,) = await site.deploy("d")
+    site.move(drone, status, hold_code=hold_code)
+    assert await site.status(drone, after=seconds) == verdict
+    assert bool(schedd.jobs) == (verdict != "Deleted")
+
+
+async def test_completed_job_that_cannot_be_cleared_is_not_forgotten(site, schedd):
+    schedd.lingers, schedd.forbidden = (COMPLETED,), True
+    (drone,) = await site.deploy("d")
+    site.move(drone, COMPLETED)
+    assert await site.status(drone, after=61) == "Stopped"
+
+
+async def test_stop_holds_where_suspend_cannot_work(site, schedd):
+    schedd.can_suspend = False
+    (drone,) = await site.deploy("d")
+    site.move(drone, RUNNING)
+    await site.agent.stop_resource(drone)
+    assert await site.status(drone, after=61) == "Stopped"
+
+
+@pytest.mark.parametrize("history", [True, False])
+async def test_missing_job(site, schedd, history):
+    schedd.history_works = history
+    (drone,) = await site.deploy("d")
+    site.move(drone, RUNNING)
+    assert await site.status(drone, after=61) == "Running"
+    site.move(drone, COMPLETED)
+    verdicts = [await site.status(drone, after=61) for _ in range(3)]
+    assert verdicts == ["Deleted" if history else "Running"] * 2 + ["Deleted"]
+
+
+async def test_outage_is_shared_and_restarts_the_absence(site, schedd, caplog):
+    drones = await site.deploy(*"abc")
+    schedd.jobs.clear()
+    assert await site.status(drones[0], after=61) == "Booting"
+    schedd.down_until, before = now() + 3600, schedd.calls.count("queue")
+    for _ in range(59):
+        await asyncio.sleep(61)
+        for drone in drones:
+            with pytest.raises(TardisResourceStatusUpdateFailed):
+                await site.status(drone)
+    assert schedd.calls.count("queue") - before < 25
+    assert caplog.text.count("Cannot query") == 1
+    while "Can query" not in caplog.text:
+        await asyncio.sleep(1)
+    assert await site.status(drones[0]) == "Booting"
+
+
+async def test_answer_says_nothing_about_a_later_submit(site, config, schedd):
+    config["Site"]["grace"] = {"absence": 0}
+    await site.deploy("first")
+    queue = schedd.queue
+
+    async def slowly(scope):
+        jobs = await queue(scope)
+        await asyncio.sleep(30)
+        return jobs
+
+    schedd.queue = slowly
+    await asyncio.sleep(58.5)
+    await site.deploy("second")
+    await asyncio.sleep(35)
+    assert metric("drones_in_grace", site="Site") == 0
+
+
+async def test_passing_error_in_reading_the_jdl_costs_nothing(site, monkeypatch):
+    errors, read = [errno.EBUSY], jdl.read
+
+    def flaky(machine_type):
+        if errors:
+            raise OSError(errors.pop(), "busy")
+        return read(machine_type)
+
+    monkeypatch.setattr(jdl, "read", flaky)
+    await site.deploy("at-start")
+    errors.append(errno.EAGAIN)
+    (drone,) = await site.deploy("later")
+    assert (drone.remote_resource_uuid, errors) == ("2.0", [])
+
+
+async def test_missing_jdl_stops_the_start(site, tmp_path):
+    (tmp_path / "drone.jdl").unlink()
+    with pytest.raises(SettingsError, match=r"drone\.jdl: cannot read the JDL"):
+        await site.deploy("d")
+
+
+async def test_backoff_doubles_up_to_its_maximum(site):
+    for drone in await site.deploy(*"abcde"):
+        site.move(drone, HELD)
+    await asyncio.sleep(62)
+    pauses = []
+    for number in range(7):
+        pauses.append(pause())
+        began = now()
+        (drone,) = await site.deploy(f"scout-{number}")
+        assert now() - began >= pauses[-1] - 62
+        site.move(drone, RUNNING)
+        site.move(drone, COMPLETED, exit_code=1)
+        await asyncio.sleep(62)
+    assert pauses == [60, 120, 240, 480, 960, 1800, 1800]
+    (drone,) = await site.deploy("lives")
+    site.move(drone, RUNNING)
+    await asyncio.sleep(700)
+    assert pause() == 0
+
+
+@pytest.mark.parametrize("end", ["clean", "late", "evicted", "removed", "ours"])
+async def test_what_does_not_count_for_the_backoff(site, end):
+    drones = await site.deploy(*"abcdef")
+    for drone in drones:
+        site.move(drone, RUNNING)
+    await asyncio.sleep(700 if end == "late" else 61)
+    for drone in drones:
+        if end == "ours":
+            await site.agent.terminate_resource(drone)
+        else:
+            status = {"evicted": IDLE, "removed": REMOVED}.get(end, COMPLETED)
+            site.move(drone, status, exit_code=int(end != "clean"))
+    await asyncio.sleep(200)
+    assert pause() == 0
+
+
+async def test_post_mortems_are_bounded(site, schedd, caplog):
+    schedd.stderr = b"line\n" * 10**5
+    for drone in await site.deploy(*(f"d{n}" for n in range(100))):
+        site.move(drone, RUNNING)
+        site.move(drone, COMPLETED, exit_code=1)
+    await asyncio.sleep(200)
+    assert caplog.text.count("Post-mortem") == 5
+    assert caplog.text.count("| line") == 50
+    assert "and 90 more. The first exited with code 1" in caplog.text
+
+
+@pytest.mark.parametrize("hangs", ["tail", "stories"])
+async def test_post_mortem_that_hangs_delays_no_drone(site, schedd, hangs):
+    schedd.lingers = (COMPLETED,)
+    setattr(schedd, hangs, lambda *_, **__: asyncio.sleep(120, []))
+    (drone,) = await site.deploy("d")
+    site.move(drone, RUNNING)
+    site.move(drone, COMPLETED, exit_code=1)
+    assert await site.status(drone, after=60) == "Deleted"
+    assert now() < 70
+
+
+def test_memory_stays_flat_as_drones_come_and_go():
+    blocks = churn(4000, wave=40)
+    assert blocks[-1] - blocks[4] < 500  # a leak would be 2,000 or more
