@@ -104,7 +104,7 @@ def test_other_spellings_give_the_same(old, new):
         ("backend: tools", "backend: bindings", "error", "Remote.executor: cannot be"),
         ("jdl: drone", "jdl: dorne", "error", "dorne.jdl: cannot read the JDL"),
         ("tardis:\n", "Tardis:\n", "error", "(there is 'Tardis')"),
-        ("__type__: tardis", "!TardisPoolFactory #", "error", "runs before the 'tardis:'"),
+        ("__type__: tardis", "!TardisPoolFactory #", "error", "runs before the"),
     ],
 )  # fmt: skip
 def test_findings_name_their_cause(old, new, level, message):

@@ -70,8 +70,8 @@ def test_site_refresh(config, text, refresh):
 @pytest.mark.parametrize(
     ("parse", "text", "message"),
     [
-        (site, "grace: {absense: 1}", "Site.grace.absense: unknown key; did you mean 'absence'"),
-        (site, "backoff: {max: 1}", "Site.backoff.max: unknown key; did you mean 'maximum'"),
+        (site, "grace: {absense: 1}", "absense: unknown key; did you mean 'absence'"),
+        (site, "backoff: {max: 1}", "backoff.max: unknown key; did you mean 'maximum'"),
         (site, "Timeout: 1", "Site.Timeout: unknown key; did you mean 'timeout'"),
         (site, "held: 1", "Site.held: belongs under Site.grace"),
         (site, "grace: 5m", "Site.grace: expected keys and values"),

@@ -1,0 +1,25 @@
+name: Test
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    runs-on: ubuntu-latest
+    timeout-minutes: 40
+    strategy:
+      fail-fast: false
+      matrix:
+        python: ["3.10", "3.13"]
+    # The tests fetch HTCondor from a Debian mirror, which Ubuntu's apt does not know.
+    container: python:${{ matrix.python }}-bookworm
+    steps:
+      - uses: actions/checkout@v4
+      # HTCondor refuses jobs from root, and a container may not make a user namespace.
+      - run: useradd --create-home tester && chown -R tester .
+      - run: runuser -u tester -- env HOME=/home/tester scripts/test
