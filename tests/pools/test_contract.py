@@ -105,7 +105,8 @@ class RealRig(Rig):
     def _connect(self, timeout):
         access = Access(self._backend, timeout)
         self.schedd = condor.connect_schedd(access, ScheddAddress())
-        self.collectors = condor.connect_collectors(OverlaySettings(access, 1, RATIOS))
+        overlay = OverlaySettings(access, ratios=RATIOS)
+        self.collectors = condor.connect_collectors(overlay)
 
     def _describe(self, *more):
         self._puppets.write(jobs.WAIT, *more)
@@ -268,10 +269,7 @@ def test_survey(rig):
     rig.advertise("b", "Drained", "Retiring")
     wait_until(lambda: "b" in rig.survey().slots, "the ads")
     slots = rig.survey().slots
-    assert (*slots["a"][:3], *slots["a"].ratios) == (
-        *Slot("slot1@a", "Unclaimed", "Idle")[:3],
-        0.75,
-    )
+    assert slots["a"] == Slot("slot1@a", "Unclaimed", "Idle", (0.75,))
     assert slots["b"][1:3] == ("Drained", "Retiring")
     with pytest.raises(Failure):
         rig.call(rig.collectors.drain(*rig.call(rig.collectors.addresses()), "slot1@c"))

@@ -13,11 +13,11 @@ from tests.support.jobs import WAIT, statuses, tags
 from . import on_both_backends
 
 
-def switch(tardis, adapter):
+def switch(tardis, adapter, overlay=None):
     tardis.kill()
     tardis.config["Sites"][0]["adapter"] = adapter
     if tardis.overlay["adapter"] in (OURS, STOCK):
-        tardis.overlay["adapter"] = adapter
+        tardis.overlay["adapter"] = overlay or adapter
     # On HTCondor 25.14, stock cannot submit more at once.
     tardis.site["bulk_size"] = 1 if adapter == STOCK else 100
     return tardis.start()
@@ -53,6 +53,8 @@ def test_stock_to_ours_and_back(pool, new_tardis):
 
     switch(tardis, STOCK)
     old = launch()
+    switch(tardis, STOCK, overlay=OURS).stay("Available", *old)
+    switch(tardis, OURS, overlay=STOCK).stay("Available", *old)
     switch(tardis, OURS).stay("Available", *old)
     new = launch()
     retire(old.pop())
