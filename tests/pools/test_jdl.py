@@ -1,6 +1,7 @@
 """JDLs as people write them make the job that the stock adapter makes"""
 
 import re
+from importlib.metadata import version
 
 import pytest
 
@@ -74,6 +75,8 @@ def test_job_ads_equal_those_of_stock(
         cluster = rf"^{job['ClusterId']}\b"
         # The bindings have a version and a mark of their own.
         own = {"CondorVersion", "CondorPlatform", "SubmitVersion", "JobSubmitMethod"}
+        if version("htcondor") != pool.htcondor.version:
+            own |= {"Requirements", "TransferInputSizeMB"}
         return {
             key: re.sub(cluster, "N", str(value)) if key in ("Id", "Out") else value
             for key, value in job.items()
