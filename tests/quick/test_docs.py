@@ -1,0 +1,35 @@
+"""What the docs name exists"""
+
+import re
+
+import pytest
+from aioprometheus import REGISTRY
+
+from tardis_resilient import metrics
+from tests.support.cli import ROOT
+
+
+def text_of(pattern):
+    return "".join(path.read_text() for path in ROOT.glob(pattern))
+
+
+@pytest.mark.parametrize("pages", ["*.md", "docs/*.md"])
+def test_links(pages):
+    for page in ROOT.glob(pages):
+        for link in re.findall(r"\]\(([^):#]+)[)#]", page.read_text()):
+            assert (page.parent / link).exists(), f"{page.name}: {link}"
+
+
+def test_faults_name_real_tests():
+    named = set(re.findall(r"`(test_\w+)`", text_of("docs/faults.md")))
+    assert named
+    assert named <= set(re.findall(r"def (test_\w+)", text_of("tests/pools/*.py")))
+
+
+def test_runbook_has_every_metric_and_alert():
+    runbook = text_of("docs/runbook.md")
+    names = [collector.name for collector in REGISTRY.get_all()]
+    ours = [n.removeprefix(metrics._PREFIX) for n in names if metrics._PREFIX in n]
+    alerts = re.findall(r"alert: (\w+)", text_of("examples/alerts.yaml"))
+    assert ours and alerts
+    assert [name for name in ours + alerts if f"`{name}`" not in runbook] == []
