@@ -10,6 +10,7 @@ from unittest.mock import patch
 
 from tardis.agents.siteagent import SiteAgent
 from tardis.plugins.sqliteregistry import SqliteRegistry
+from tardis.resources.dronestates import AvailableState
 from tardis.utilities.attributedict import AttributeDict
 
 from tardis_resilient.testing import daemon
@@ -87,12 +88,12 @@ class Bench:
         for name in MACHINE_TYPES:
             registry.add_machine_types(SITE, name)
         with closing(sqlite3.connect(self._registry)) as connection, connection:
-            connection.executemany(
+            written = connection.executemany(
                 "INSERT INTO Resources (drone_uuid, remote_resource_uuid, created,"
                 " updated, site_id, machine_type_id, state_id)"
                 " SELECT ?1, ?2, ?3, ?3, site_id, machine_type_id, state_id"
                 " FROM MachineTypes, ResourceStates"
-                " WHERE machine_type = ?4 AND state = 'AvailableState'",
+                f" WHERE machine_type = ?4 AND state = '{AvailableState()}'",
                 (
                     (
                         d.drone_uuid,
@@ -103,6 +104,7 @@ class Bench:
                     for d in self.drones
                 ),
             )
+            assert written.rowcount == count
 
     def advertise(self) -> None:
         self.pool.advertise({drone.drone_uuid: {} for drone in self.drones})

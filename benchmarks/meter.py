@@ -89,11 +89,14 @@ def mean(costs: Iterable[Cost]) -> Cost:
 async def longest_stall(work: Awaitable[object]) -> tuple[float, float]:
     """The most CPU seconds that one turn of the event loop takes meanwhile, without
     and with the pauses of Python's garbage collector"""
-    paused = 0.0
+    paused = since = 0.0
 
     def note(phase: str, _: object) -> None:
-        nonlocal paused
-        paused += time.process_time() * (1 if phase == "stop" else -1)
+        nonlocal paused, since
+        if phase == "start":
+            since = time.process_time()
+        else:
+            paused += time.process_time() - since
 
     task, own, whole = asyncio.ensure_future(work), 0.0, 0.0
     gc.callbacks.append(note)

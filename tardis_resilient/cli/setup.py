@@ -44,7 +44,7 @@ class Setup:
 
 def load(path: Path, *, with_jdls: bool = True) -> Setup:
     setup = Setup()
-    with setup.findings.collecting("Name the YAML file that COBalD is started with."):
+    with setup.findings.collecting("Correct this file, or name the daemon's own."):
         config = document.load(path, setup.findings)
         setup.registry = registry_path(config)
         _load_overlay(config, setup)

@@ -96,9 +96,11 @@ def site_settings(
     if not name.isprintable() or re.search(r"""["'\\$;]|^[\s#)]|\s$""", name):
         problems.append(
             f"Sites: the name {name!r} cannot be part of a submit description;"
-            " use none of \" ' \\ $ ; in it, and no space at its ends"
+            " use none of \" ' \\ $ ; in it, nothing invisible, and no space at its ends"
         )
-    section = Section("", config, problems).section(name, required=True)
+    section = Section("", config, problems).section(
+        name, required=True, needed_by=f"Sites[{name}]"
+    )
     section.no_near_miss(_SITE_KEYS, stock=("max_age",))
     grace = section.section("grace")
     grace.only("absence", "held", "removal")

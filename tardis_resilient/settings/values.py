@@ -147,9 +147,11 @@ class Section:
     def complain(self, key: object, problem: str) -> None:
         self.problems.append(f"{self.where(key)}: {problem}")
 
-    def section(self, key: str, *, required: bool = False) -> "Section":
+    def section(
+        self, key: str, *, required: bool = False, needed_by: str = ""
+    ) -> "Section":
         if required and self.content.get(key) is None:
-            self._missing(key)
+            self._missing(key, needed_by)
             return Section(self.where(key), None, [])
         return Section(self.where(key), self.content.get(key), self.problems)
 
@@ -168,9 +170,11 @@ class Section:
             self.complain(key, f"expected {expected}, got {shown or repr(value)}")
             return default
 
-    def _missing(self, key: str) -> None:
+    def _missing(self, key: str, needed_by: str = "") -> None:
         near = nearest(key, [str(other) for other in self.content if other != key], 0.8)
-        self.complain(key, "is missing" + (f" (there is {near!r})" if near else ""))
+        why = f", but {needed_by} needs this section" if needed_by else ""
+        hint = f" (there is {near!r})" if near else ""
+        self.complain(key, f"is missing{why}{hint}")
 
     def only(self, *keys: str) -> None:
         """Complain about every key but these"""

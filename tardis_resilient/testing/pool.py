@@ -100,6 +100,7 @@ class Pool:
         self._master: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> "Pool":
+        assert self._master is None, "the pool is running already"
         self.folder = Path(tempfile.mkdtemp(prefix="pool-"))
         atexit.register(self.close)
         try:

@@ -196,8 +196,7 @@ def test_installs_outside_the_checkout(new_pool, puppets, tmp_path):
         assert run(python, "-c", where).startswith(str(tmp_path / "venv"))
         assert list(tmp_path.glob("venv/**/tardis_resilient/testing/unpack-debian"))
         (folder := tmp_path / str(number)).mkdir()
-        with new_pool() as pool:
-            life_cycle(pool, puppets, folder, python=str(python))
+        life_cycle(new_pool(), puppets, folder, python=str(python))
         run(
             python.with_name("tardis-resilient"),
             "check",

@@ -102,6 +102,7 @@ def test_other_spellings_give_the_same(old, new):
         ("    timeout", "\ttimeout", "error", "there is a tab"),
         ("TardisSSHExecutor", "TardisSshExecutor", "error", "unknown tag"),
         ("backend: tools", "backend: bindings", "error", "Remote.executor: cannot be"),
+        ("  Remote:", "  remote:", "error", "needs this section (there is 'remote')"),
         ("jdl: drone", "jdl: dorne", "error", "dorne.jdl: cannot read the JDL"),
         ("tardis:\n", "Tardis:\n", "error", "(there is 'Tardis')"),
         ("__type__: tardis", "!TardisPoolFactory #", "error", "runs before the"),
