@@ -96,7 +96,7 @@ def site_settings(
     if not name.isprintable() or re.search(r"""["'\\$;]|^[\s#)]|\s$""", name):
         problems.append(
             f"Sites: the name {name!r} cannot be part of a submit description;"
-            " use none of \" ' \\ $ ; in it, nothing invisible, and no space at its ends"
+            " use none of \" ' \\ $ ;, nothing invisible, and no space at its ends"
         )
     section = Section("", config, problems).section(
         name, required=True, needed_by=f"Sites[{name}]"
