@@ -143,6 +143,14 @@ async def test_answer_says_nothing_about_a_later_submit(site, config, schedd):
     assert metric("drones_in_grace", site="Site") == 0
 
 
+async def test_doubled_submit_leaves_one_job_within_two_refreshes(site, schedd):
+    schedd.repeat = 1
+    drones = await site.deploy(*"ab")
+    assert len(schedd.jobs) == 4
+    await asyncio.sleep(2 * 60)
+    assert schedd.jobs.keys() == {drone.remote_resource_uuid for drone in drones}
+
+
 async def test_passing_error_in_reading_the_jdl_costs_nothing(site, monkeypatch):
     errors, read = [errno.EBUSY], jdl.read
 
