@@ -179,7 +179,7 @@ class Desk:
         if record.job_id == job.id:
             missing = record.absence.count
             record.see(job._replace(status=REMOVED, changed=0), now())
-            record.ended = missing > 0
+            record.ended = missing > 0 and record.on_its_way_out
 
     async def _act(self, record: Record, action: Action) -> Job | None:
         """The job as it is now, if it did not budge"""

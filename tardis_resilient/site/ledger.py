@@ -190,10 +190,8 @@ class Ledger:
         if record.job is None and not (record.restored or record.in_doubt):
             return  # not submitted yet
         record.absence.miss(at)
-        job = record.job
-        settled = job is not None and (
-            job.status == REMOVED or (job.status == COMPLETED and record.examined)
-        )
+        removed = record.job is not None and record.job.status == REMOVED
+        settled = record.on_its_way_out and (removed or record.examined)
         if record.job_id and not (settled or record.ended):
             if record.absence.count <= _HISTORY_TRIES:
                 self.cases[record.uuid] = record

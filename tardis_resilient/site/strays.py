@@ -41,7 +41,7 @@ class Strays:
     def give_up(self, record: Record, now: float) -> None:
         watch = _WATCH_IN_DOUBT if record.in_doubt else _WATCH
         self.given_up[record.uuid] = now + watch
-        if record.job is not None and record.job.uuid is None and not record.ended:
+        if record.job is not None and record.job.uuid is None:
             self.untagged[record.uuid] = record.job
 
     def take_back(self, uuid: str) -> bool:

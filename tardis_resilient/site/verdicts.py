@@ -39,8 +39,9 @@ from ..settings import SiteSettings
 
 #: seconds; spooling is part of the submit, so by then its client is long dead
 _SPOOLING_LIMIT = 3600
-#: seconds around a drone's creation in which its job was queued
-_SUBMIT_WINDOW = 600
+#: seconds around a drone's creation in which its job was queued: in general, and
+#: for a job that does not name its drone although the JDL would have it do so
+_SUBMIT_WINDOW, _NARROW_WINDOW = 600, 60
 #: seconds that the ages of a job and its drone may disagree
 _AGE_SLACK = 30
 
@@ -105,6 +106,15 @@ class Record:
         self.absence.reset()
 
     @property
+    def on_its_way_out(self) -> bool:
+        """Whether one answer without the job is enough to show that it has left.
+
+        Should that answer mislead, only a tag finds the job after a restart.
+        """
+        job = self.job
+        return bool(job and job.uuid and job.status in (REMOVED, COMPLETED))
+
+    @property
     def status_age(self) -> float:
         return self.seen - self.entered
 
@@ -126,8 +136,10 @@ def owns(record: Record, job: Job, asked: float, jdl_names_drone: bool) -> bool:
         return False
     # Ages, not dates: the schedd's clock need not agree with ours.
     queued = asked - (job.clock - job.queued) - 1
-    latest = record.updated + (0 if jdl_names_drone else _AGE_SLACK)
-    return abs(queued - record.created) <= _SUBMIT_WINDOW and queued <= latest
+    window, slack = (
+        (_NARROW_WINDOW, 0) if jdl_names_drone else (_SUBMIT_WINDOW, _AGE_SLACK)
+    )
+    return abs(queued - record.created) <= window and queued <= record.updated + slack
 
 
 def chore(record: Record, settings: SiteSettings) -> Action | None:
@@ -150,7 +162,7 @@ def verdict(record: Record, settings: SiteSettings) -> ResourceStatus | None:
         if record.stopping:
             return ResourceStatus.Stopped
         return ResourceStatus.Booting if record.in_doubt else None
-    if job.status in (REMOVED, COMPLETED) and record.absence.count:
+    if record.absence.count and record.on_its_way_out:
         return ResourceStatus.Deleted
     if record.stopping or job.status in (REMOVED, COMPLETED, SUSPENDED):
         return ResourceStatus.Stopped

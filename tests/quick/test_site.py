@@ -151,6 +151,18 @@ async def test_doubled_submit_leaves_one_job_within_two_refreshes(site, schedd):
     assert schedd.jobs.keys() == {drone.remote_resource_uuid for drone in drones}
 
 
+@pytest.mark.parametrize("tags", [{"named": "d"}, {"uuid": "d", "site": "Site"}])
+async def test_job_that_turns_up_after_its_drone_is_gone(site, schedd, tags):
+    await site.deploy()
+    drone = daemon.attributes("d", *schedd.add([tags]))
+    assert await site.status(drone) == "Booting"
+    schedd.blind_until = now() + 600
+    assert await site.status(drone, after=300) == "Deleted"
+    assert schedd.jobs
+    await asyncio.sleep(400)
+    assert not schedd.jobs
+
+
 async def test_passing_error_in_reading_the_jdl_costs_nothing(site, monkeypatch):
     errors, read = [errno.EBUSY], jdl.read
 

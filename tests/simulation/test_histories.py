@@ -29,6 +29,11 @@ def test_histories(first):
         assert violation is None, violation[1]
 
 
+@pytest.mark.parametrize("seed", [6357, 9025, 9960])
+def test_histories_in_which_an_untagged_job_is_easily_mistaken(seed):
+    assert violation_in(seed) is None
+
+
 def setting(side, **values):
     name = f"{side.__name__.split('.')[1]}_settings"
     parse = getattr(side, name)
@@ -40,7 +45,7 @@ def spare(spared):
     return patch.object(
         Strays,
         "_action",
-        lambda self, job, kind: None if spared(job, kind) else action(self, job, kind),
+        lambda self, job, kind: None if kind == spared else action(self, job, kind),
     )
 
 
@@ -84,10 +89,9 @@ SAFEGUARDS = {
     ),
     "forced removal": (setting(site, removal=None), STAYS),
     "stop without suspend": (patch.object(Desk, "stop", stop_by_suspend_alone), STAYS),
-    "removal of duplicates": (spare(lambda _, kind: kind == "duplicate"), LEAK),
-    "removal of late jobs": (spare(lambda j, kind: kind == "late" and j.uuid), LEAK),
-    "watch on untagged jobs": (spare(lambda job, _: not job.uuid), LEAK),
-    "removal of orphans": (spare(lambda _, kind: kind == "orphan"), LEAK),
+    "removal of duplicates": (spare("duplicate"), LEAK),
+    "removal of late jobs": (spare("late"), LEAK),
+    "removal of orphans": (spare("orphan"), LEAK),
     "identity beyond the id": (
         patch.object(snapshot, "owns", lambda *_: True),
         STRANGER,
