@@ -114,6 +114,8 @@ class History(logging.Handler):
         elif drone in self.registry.entries and self.live_jobs(drone) == [job]:
             startd = self.world.startds.get(job)
             at_work = job.status == RUNNING and startd and startd.busy
+            # A stated limit: one twin's ad can say Drained while the other works.
+            at_work = at_work and drone not in self.world.twins
             if drone not in self.excused and (at_work or drone not in self.cancelled):
                 self.violate("healthy drone stopped", f"{action.value} of {drone}")
 

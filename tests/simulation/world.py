@@ -50,11 +50,15 @@ class World:
         self.overlay = ModelCollectors(*self.collectors)
         self.overlay.on_drain = self._drain
         self.startds = {}
+        #: drones that have had two startds at once, which share one slot ad
+        self.twins = set()
         self._swept = 0
 
     def start(self, job):
         self.schedd.move(job, RUNNING)
         if drone := drone_of(job):
+            if any(s.drone == drone for j, s in self.startds.items() if j is not job):
+                self.twins.add(drone)
             self.startds[job] = Startd(drone, now() + self.random.uniform(0, 90))
 
     def _drain(self, drone):
