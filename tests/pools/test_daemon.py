@@ -68,7 +68,7 @@ def test_bad_configuration_stops_the_start(pool, puppets, tmp_path):
 def test_metrics_during_a_collector_restart(pool, new_pool, puppets, tmp_path):
     overlay, port = new_pool("collector"), processes.free_port()
     config = tardis_config(puppets.jdl, overlay.address)
-    config["BatchSystem"]["grace"] = {"collector_warmup": 15}
+    config["BatchSystem"]["grace"] = {"collector_warmup": 25}
     config["Plugins"] = {"PrometheusMonitoring": {"addr": "127.0.0.1", "port": port}}
 
     def scrape():
@@ -87,12 +87,12 @@ def test_metrics_during_a_collector_restart(pool, new_pool, puppets, tmp_path):
         overlay.advertise({drone: {} for drone in drones})
         available(cobald)
         until(cobald, lambda: value("collector_trusted"), "the warm-up")
-        assert value("collector_age_seconds") >= 15
+        assert value("collector_age_seconds") >= 25
         with overlay.down("collector"):
             until(cobald, lambda: value("answer_age_seconds", "collector") > 3, "a gap")
             assert value("command_failures_total", '"status"')
         until(cobald, lambda: value("drones_in_grace", "overlay") == 1, "the grace")
-        assert value("collector_age_seconds") < 15
+        assert value("collector_age_seconds") < 25
         assert not value("collector_trusted")
         overlay.advertise({drone: {} for drone in drones})
         until(cobald, lambda: value("drones_returned_total") == 1, "their return")

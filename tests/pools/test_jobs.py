@@ -52,8 +52,8 @@ def test_verdicts_follow_the_job(pool, tardis, puppets):
     becomes("Booting")
     let_run(pool, job)
     becomes("Running")
-    tardis.until(lambda: list(pool.folder.glob("execute/dir_*")), "the starter")
-    pool.run("condor_suspend", job)
+    # Until it is refused: one that comes while the job is starting can get lost.
+    tardis.until(lambda: pool.run("condor_suspend", job, check=False).returncode, job)
     becomes("Stopped")
     pool.run("condor_rm", job)
     becomes("Deleted")

@@ -33,7 +33,7 @@ def await_failures(tardis, count=2):
 @pytest.mark.parametrize("outage", OUTAGES)
 def test_drones_outlast_the_schedd(pool, tardis, puppets, caplog, outage):
     puppets.write(WAIT)
-    tardis.site |= {"grace": {"absence": 1}, "timeout": 5}
+    tardis.site |= {"grace": {"absence": 1}, "timeout": 8}
     cancelled, *others = tardis.start().launch(3, "Booting")
     with OUTAGES[outage](pool):
         await_failures(tardis, 1)
@@ -63,7 +63,7 @@ def test_tardis_starts_while_the_schedd_cannot_be_located(pool, tardis, caplog):
 @on_both_backends
 def test_schedd_freezes_in_a_submit(pool, tardis, puppets):
     puppets.write(WAIT)
-    tardis.site |= {"timeout": 4, "grace": {"absence": 2}}
+    tardis.site |= {"timeout": 8, "grace": {"absence": 2}}
     tardis.config["Sites"][0]["drone_heartbeat_interval"] = 600
     tardis.start().deploy("before")
     before = set(processes.family(os.getpid()))

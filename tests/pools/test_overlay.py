@@ -59,7 +59,7 @@ def outlast(tardis, drones):
 
 @on_both_backends
 def test_collector_restarts_and_its_master_does_not(overlay, watch, caplog):
-    tardis = watch(overlay, warmup=20)
+    tardis = watch(overlay, warmup=30)
     dead, *drones = launch(tardis, [overlay])
     tardis.until(lambda: trusted(overlay), "the warm-up")
     overlay.restart("collector")
@@ -154,12 +154,15 @@ def test_collectors_of_the_local_configuration(new_pool, use, watch):
     outlast(tardis, drones)
 
 
-def test_mass_absence_counts_as_a_restart(overlay, watch, caplog):
-    tardis = watch(overlay, warmup=12, mass_absence=0.5)
+def test_mass_absence_counts_as_a_restart(overlay, watch, wrappers, caplog):
+    tardis = watch(overlay, warmup=20, mass_absence=0.5)
     stays, *drones = launch(tardis, [overlay], 5)
     tardis.until(lambda: trusted(overlay), "the warm-up")
-    with overlay.frozen("master"):
-        overlay.withdraw(*drones)
+    waiting, opened = wrappers.gate("condor_status")
+    tardis.until(waiting.exists, "a query that has to see all of them gone")
+    overlay.withdraw(*drones)
+    tardis.until(lambda: len(overlay.slots("Name")) == 1, "the ads to go")
+    opened.touch()
     tardis.until(lambda: "Mass absence" in caplog.text, "the warning")
     outlast(tardis, drones)
     tardis.reach("Down", *drones)

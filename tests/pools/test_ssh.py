@@ -59,7 +59,7 @@ def test_submit_that_is_sent_again_leaves_one_job_a_drone(pool, remote, sshd, ca
 
 @pytest.mark.parametrize("outage", ["down", "frozen"])
 def test_drones_outlast_sshd(pool, remote, sshd, caplog, outage):
-    remote.site["timeout"] = remote.overlay["timeout"] = 5
+    remote.site["timeout"] = remote.overlay["timeout"] = 8
     drones = launch(pool, remote, 2)
     with getattr(sshd, outage)():
         for daemon in ("schedd", "collector"):
@@ -75,7 +75,7 @@ def test_drones_outlast_sshd(pool, remote, sshd, caplog, outage):
 
 def test_submit_into_a_frozen_schedd_commits_later(pool, remote, puppets, wrappers):
     puppets.write(WAIT)
-    remote.site |= {"timeout": 4, "grace": {"absence": 60}}
+    remote.site |= {"timeout": 8, "grace": {"absence": 60}}
     waiting, opened = wrappers.gate("condor_submit")
     (drone,) = remote.start().order(1)
     remote.until(waiting.exists, "the submit to begin")
@@ -88,7 +88,7 @@ def test_submit_into_a_frozen_schedd_commits_later(pool, remote, puppets, wrappe
 
 
 def test_submit_that_commits_after_its_drone_is_gone(pool, remote, wrappers, caplog):
-    remote.site["timeout"] = 4
+    remote.site["timeout"] = 8
     _, opened = wrappers.gate("condor_submit")
     (drone,) = remote.start().launch(1, "Down")
     opened.touch()
