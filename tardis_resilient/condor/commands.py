@@ -55,14 +55,28 @@ def place(executor: Executor | None) -> object:
     return id(executor)
 
 
+async def _create(*argv: str, **options: Any) -> asyncio.subprocess.Process:
+    """``create_subprocess_exec``, which cannot keep the daemon from ending"""
+    starting = asyncio.ensure_future(asyncio.create_subprocess_exec(*argv, **options))
+    try:
+        await asyncio.wait([starting])
+    except asyncio.CancelledError:
+        # When all tasks are cancelled, asyncio waits for ever for the pipes that one
+        # of its own was to connect. It has killed the process by then.
+        if starting.cancel():
+            asyncio.get_running_loop().call_later(0.2, starting.cancel)
+        elif not starting.cancelled() and starting.exception() is None:
+            kill_group(starting.result())
+        raise
+    return starting.result()
+
+
 async def start_process(*argv: str, **streams: Any) -> asyncio.subprocess.Process:
     """Start a process in a group of its own, for :py:func:`kill_group`"""
     pauses = [0.5, 0.1]
     while True:
         try:
-            return await asyncio.create_subprocess_exec(
-                *argv, start_new_session=True, **streams
-            )
+            return await _create(*argv, start_new_session=True, **streams)
         except OSError as error:
             if error.errno not in _PASSING or not pauses:
                 raise Refused(f"cannot start {argv[0]}: {error.strerror}") from error

@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -14,8 +15,9 @@ from tardis_resilient.condor.interface import IDLE, Action, Job
 from tardis_resilient.condor.schedd import RealSchedd
 from tardis_resilient.condor.tools import Tools
 from tardis_resilient.failures import Failure, Refused, Timeout
+from tardis_resilient.pacing import spawn
 from tardis_resilient.settings import ScheddAddress
-from tardis_resilient.testing.processes import alive, wait_until
+from tardis_resilient.testing.processes import alive, children, wait_until
 
 
 class OtherExecutor(ShellExecutor):
@@ -60,6 +62,18 @@ def test_command_that_times_out_ends_with_its_children(tmp_path):
         await asyncio.to_thread(wait_until, lambda: not any(map(alive, pids)), "ends")
 
     asyncio.run(time_out())
+
+
+@pytest.mark.timeout(60)
+@pytest.mark.parametrize("turns", range(1, 14))
+def test_daemon_can_end_at_any_moment_of_a_commands_start(turns):
+    async def daemon():
+        spawn(Runner(None, 600).run(["sleep", "600"]))
+        for _ in range(turns):
+            await asyncio.sleep(0)
+
+    asyncio.run(daemon())
+    wait_until(lambda: not children(os.getpid(), "sleep"), "the command to end", 30)
 
 
 def test_start_of_a_process_is_tried_again(monkeypatch):
