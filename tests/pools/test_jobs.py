@@ -157,6 +157,8 @@ def test_strangers_job_with_the_same_id_is_left_alone(pool, tardis, puppets):
     puppets.write(WAIT)
     tardis.site["grace"] = {"absence": 3}
     cancelled, other = tardis.start().launch(2, "Booting")
+    # A job that is queued in the same seconds as the drone's own would pass for it.
+    tardis.stay("Booting", cancelled, other, steps=8)
     tardis.kill()
     pool.lose_queue()
     assert pool.submit(f"{PAYLOAD}{WAIT}\nqueue 2\n") == "1.0"

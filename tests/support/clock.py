@@ -36,7 +36,8 @@ async def cancel_other_tasks():
     while tasks := asyncio.all_tasks() - {asyncio.current_task()}:
         for task in tasks:
             task.cancel()
-        await asyncio.wait(tasks)
+        # The stock adapters need a second cancel if one of their commands is starting.
+        await asyncio.wait(tasks, timeout=0.5)
 
 
 def run_virtually(work):
