@@ -29,6 +29,13 @@ groups:
         annotations:
           summary: "The schedd of {{ $labels.site }} refuses to remove jobs"
 
+      - alert: TardisJobsHidden
+        expr: tardis_resilient_hidden_jobs > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "TARDIS cannot see the jobs that it submits to {{ $labels.site }}"
+
       - alert: TardisSubmitsFail
         expr: increase(tardis_resilient_command_failures_total{command="submit"}[15m]) > 0
         for: 30m

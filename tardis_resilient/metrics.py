@@ -49,6 +49,7 @@ collector_trusted = Reading("collector_trusted", "1 if the collector can show ab
 answer_age = Reading("answer_age_seconds", "Time since the daemon's last good answer")
 in_grace = Reading("drones_in_grace", "Missing drones that keep their last status")
 orphans = Reading("orphans", "Jobs with the site's tag whose drone is unknown")
+hidden_jobs = Reading("hidden_jobs", "Jobs that we submitted, and our queries lack")
 backoff = Reading("backoff_seconds", "Pause between submits for broken drones, or 0")
 returned = Count("drones_returned_total", "Missing drones that came back in time")
 adoptions = Count("adoptions_total", "Jobs that were found instead of submitted")

@@ -110,10 +110,12 @@ class Outage:
         pause = self.interval * 2 ** min(self._count - 1, 2) * random.uniform(0.75, 1)
         if self.failure is None:
             self._since = now()
+        last = self.failure
+        known = last and (type(last), last.remedy) == (type(failure), failure.remedy)
         logger.log(
-            logging.DEBUG if type(failure) is type(self.failure) else self._level,
+            logging.DEBUG if known else self._level,
             "Cannot %s: %s. %s; next try in %s at the earliest.",
-            *(self.what, str(failure).rstrip("."), self.meanwhile, span(pause)),
+            *(self.what, failure.explained, self.meanwhile, span(pause)),
         )
         self.failure, self.retry_at = failure, now() + pause
         self._count += 1

@@ -53,6 +53,8 @@ def read(path: Path, *, traceless: bool = False) -> list[Entry]:
     try:
         if not path.exists():
             return []
+        if not path.is_file():  # SQLite would wait for a pipe for ever
+            raise Failure(f"{path}: is not a regular file")
         idle = traceless and not Path(f"{path}-wal").exists()
         uri = f"{path.absolute().as_uri()}?mode=ro{'&immutable=1' if idle else ''}"
         with closing(sqlite3.connect(uri, uri=True, timeout=2)) as connection:

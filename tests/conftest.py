@@ -19,6 +19,9 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.parent.name == "pools":
             item.add_marker("pool")
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        if parameters.get("backend") == "bindings":
+            item.add_marker("bindings")
 
 
 @pytest.hookimpl(tryfirst=True)

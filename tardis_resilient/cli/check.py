@@ -5,6 +5,7 @@ from typing import Any
 
 from ..condor.commands import ssh_parameters
 from ..condor.interface import RUNNING
+from ..failures import Denied, Failure
 from ..settings import Access, OverlaySettings
 from ..wording import some, span
 from .setup import OURS, STOCK, Setup
@@ -22,6 +23,7 @@ async def check(setup: Setup, *, offline: bool) -> dict[str, Any]:
     if setup.overlay is not None:
         _check_keepalive("BatchSystem", setup.overlay.access, setup)
         await _check_windows(setup, setup.overlay, view)
+        await _check_drain(setup, view)
     findings = sorted(setup.findings, key=lambda finding: finding.level)
     return {
         "ok": not setup.findings.errors,
@@ -92,6 +94,8 @@ def _check_sites(setup: Setup) -> None:
     for site in setup.sites:
         _check_keepalive(site.name, site.access, setup)
     for template in setup.jdls.values():
+        for warning in template.warnings:
+            setup.findings.warning(warning, "Give that attribute another name.")
         if not template.names_drone:
             setup.findings.warning(
                 f"{template.machine_type.jdl}: the job is not told its drone's uuid",
@@ -124,6 +128,20 @@ async def _check_windows(setup: Setup, overlay: OverlaySettings, view: View) -> 
             )
 
 
+async def _check_drain(setup: Setup, view: View) -> None:
+    """Ask one startd, if possible a drone's, whether it would let us drain it"""
+    if not view.slots or setup.collectors is None:
+        return
+    uuid = min(view.slots, key=lambda uuid: uuid not in view.drones)
+    slot = view.slots[uuid].name
+    try:
+        await setup.collectors.check_drain(view.listed_by[uuid], slot)
+    except Denied as denial:
+        setup.findings.warning(f"Could not drain {slot}: {denial}", denial.remedy)
+    except Failure:
+        pass  # that one startd has just gone is no fault of the configuration
+
+
 def _check_view(setup: Setup, view: View) -> None:
     findings = setup.findings
     if view.registry_error:
@@ -135,15 +153,17 @@ def _check_view(setup: Setup, view: View) -> None:
         if collector.error:
             findings.error(
                 f"Cannot query the collector {collector.address}: {collector.error}",
-                "Check that it runs, and 'options.pool' or COLLECTOR_HOST.",
+                view.remedies[collector.error]
+                or "Check that it runs, and 'options.pool' or COLLECTOR_HOST.",
             )
     for schedd in view.schedds:
         if schedd.error:
             findings.error(
                 f"Cannot query the schedd {schedd.name} of {', '.join(schedd.sites)}:"
                 f" {schedd.error}",
-                "Check that it runs, the executor, and 'name', 'remote' and 'pool' of"
-                " SubmitOptions.",
+                view.remedies[schedd.error]
+                or "Check that it runs, the executor, and 'name', 'remote' and 'pool'"
+                " of SubmitOptions.",
             )
     if view.slots is not None:
         if unmatched := [

@@ -1,7 +1,7 @@
 """The settings that the daemon would have, and all that is wrong with them"""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ from . import document
 from .findings import Findings
 
 OURS, STOCK = "ResilientHTCondor", "HTCondor"
+_ANY_SIZE = {"Cores": 1, "Memory": 1, "Disk": 1}
 
 
 @dataclass
@@ -83,14 +84,7 @@ def _load_sites(config: Mapping[str, Any], setup: Setup, with_jdls: bool) -> Non
     ):
         section = Section(f"Sites[{entry.get('name', index)}]", entry, problems)
         name = section.get("name", text, "", required=True)
-        try:
-            SiteConfigurationModel(**{str(key): v for key, v in entry.items()})
-        except ValidationError as error:
-            for item in error.errors():
-                if item["loc"][0] not in ("name", "adapter"):
-                    section.complain(item["loc"][0], f"TARDIS says: {item['msg']}")
-        if not isinstance(entry.get("quota"), int | float):
-            section.complain("quota", "TARDIS needs a number here; -1 means no limit")
+        _check_entry(section)
         if _uses_htcondor(section, "tardis.adapters.sites", setup) and name:
             own: list[str] = []
             settings = site_settings(config, name, own)
@@ -98,11 +92,28 @@ def _load_sites(config: Mapping[str, Any], setup: Setup, with_jdls: bool) -> Non
             if not own:
                 setup.sites.append(settings)
             for machine_type in settings.machine_types.values():
+                if any(p.startswith(f"{name}.MachineMetaData") for p in own):
+                    # Or the JDL's placeholders would seem to be at fault too.
+                    machine_type = replace(machine_type, meta_data=_ANY_SIZE)
                 if machine_type.jdl != Path():
                     quiet = setup.findings if with_jdls else Findings()
                     if template := _load_jdl(machine_type, quiet):
                         setup.jdls[name, machine_type.name] = template
     _note(problems, setup)
+
+
+def _check_entry(section: Section) -> None:
+    """What TARDIS itself asks of an entry of ``Sites``"""
+    complaints = {}
+    try:
+        SiteConfigurationModel(**{str(key): v for key, v in section.content.items()})
+    except ValidationError as error:
+        complaints = {e["loc"][0]: f"TARDIS says: {e['msg']}" for e in error.errors()}
+    if not isinstance(section.content.get("quota"), int | float):
+        complaints["quota"] = "TARDIS needs a number here; -1 means no limit"
+    for key, complaint in complaints.items():
+        if key not in ("name", "adapter"):
+            section.complain(key, complaint)
 
 
 def _entries(value: object) -> list[Any]:

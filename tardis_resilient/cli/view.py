@@ -65,6 +65,14 @@ class View:
     slots: dict[str, Slot] | None = None
     registry_known: bool = False
     registry_error: str | None = None
+    #: by the error of a collector or schedd, if its cause is known
+    remedies: dict[str, str] = field(default_factory=dict)
+    #: the collector that gave each drone's slot ad
+    listed_by: dict[str, str] = field(default_factory=dict)
+
+    def note(self, failure: Failure) -> str:
+        self.remedies[str(failure)] = failure.remedy
+        return str(failure)
 
 
 @dataclass
@@ -108,7 +116,7 @@ async def _look_at_overlay(collectors: Collectors, warmup: float, view: View) ->
         try:
             survey = await collectors.survey(collector.address)
         except Failure as failure:
-            collector.error = str(failure)
+            collector.error = view.note(failure)
             return
         trust = Trust(warmup)
         trust.answer(survey.starts, 0)
@@ -120,11 +128,12 @@ async def _look_at_overlay(collectors: Collectors, warmup: float, view: View) ->
         view.slots = slots = view.slots or {}
         for uuid, slot in survey.slots.items():
             slots[uuid] = livelier(slots.get(uuid, slot), slot)
+            view.listed_by[uuid] = collector.address
 
     try:
         view.collectors = [CollectorView(a) for a in await collectors.addresses()]
     except Failure as failure:
-        view.collectors = [CollectorView("COLLECTOR_HOST", str(failure))]
+        view.collectors = [CollectorView("COLLECTOR_HOST", view.note(failure))]
     else:
         await asyncio.gather(*map(ask, view.collectors))
 
@@ -144,7 +153,7 @@ async def _look_at_schedd(route: Route, setup: Setup, view: View) -> None:
         if rest := [entry for entry in entries if entry.uuid not in jobs]:
             jobs |= await _untagged(route.schedd, sites, rest, setup)
     except Failure as failure:
-        seen.error = str(failure)
+        seen.error = view.note(failure)
         return
     seen.jobs = sum(map(len, jobs.values()))
     for uuid, found in jobs.items():

@@ -19,7 +19,11 @@ _DAEMON = (
     *("StatsLastUpdateTime", "StatsLifetime"),
 )
 _COLUMNS = (*_SLOT, "TardisDroneUuid", *_DAEMON)
-_DAEMONS = 'MyType=="Collector"||COLLECTOR_StartTime=!=undefined'
+_DAEMONS = (
+    'MyType=="Collector"||MyType=="DaemonMaster"&&COLLECTOR_StartTime=!=undefined'
+)
+#: in one expression; from 400 on, HTCondor 25.13 and later silently match nothing
+_MOST_OPERATORS = 300
 #: seconds between a master's note of starting a collector and the collector's own
 _START_LAG = 3
 
@@ -55,7 +59,7 @@ class DaemonAd(NamedTuple):
         """Ages as two spans: in the sender's clock until it sent the ad, and in the
         collector's from the arrival until ``clock``"""
         sent = self.stats_update or self.current_time
-        since = clock - self.heard if self.heard else 0
+        since = max(clock - self.heard, 0) if self.heard else 0
         for signal, stamp in self.stamps():
             if stamp > 0:
                 # A second comes off for the rounding of whole-second stamps.
@@ -73,7 +77,7 @@ class DaemonAd(NamedTuple):
 def starts_of(address: str, ads: Sequence[DaemonAd], clock: int) -> list[Start]:
     """The signals of the collector at ``address``; where in doubt, of any other too.
 
-    :param clock: the latest ``LastHeardFrom``, a lower bound on the collector's time
+    :param clock: a lower bound on the collector's time, or 0
     """
     collectors = [ad for ad in ads if ad.kind == "Collector"]
     masters = [ad for ad in ads if ad.kind != "Collector"]
@@ -89,6 +93,14 @@ def starts_of(address: str, ads: Sequence[DaemonAd], clock: int) -> list[Start]:
     return [start for ad in collectors + masters for start in ad.starts(clock)]
 
 
+def _problem(expression: str) -> str | None:
+    if len(re.findall(r"\|\||&&", expression)) > _MOST_OPERATORS:
+        return f"has more than {_MOST_OPERATORS} of || and &&; use member() on a list"
+    if not is_expression(expression):
+        return f"{expression!r} is not a ClassAd expression"
+    return None
+
+
 class RealCollectors(Collectors):
     def __init__(self, transport: Transport, settings: OverlaySettings):
         expressions = {f"ratios.{k}": text for k, text in settings.ratios.items()}
@@ -97,13 +109,15 @@ class RealCollectors(Collectors):
             expressions["options.constraint"] = settings.constraint
             self._slots += f"&&({settings.constraint})"
         if problems := [
-            f"BatchSystem.{key}: {text!r} is not a ClassAd expression"
+            f"BatchSystem.{key}: {problem}"
             for key, text in expressions.items()
-            if not is_expression(text)
+            if (problem := _problem(text))
         ]:
             raise SettingsError(*problems)
         self._transport, self._settings = transport, settings
         self._columns = (*_COLUMNS, *(f"({r})" for r in settings.ratios.values()))
+        #: the collectors whose last answer was good
+        self._answering: set[str] = set()
 
     async def addresses(self) -> Sequence[str]:
         names: Sequence[str] = self._settings.pools
@@ -115,33 +129,47 @@ class RealCollectors(Collectors):
         return list(dict.fromkeys(names))
 
     async def survey(self, address: str) -> Survey:
+        answering = address in self._answering
+        self._answering.discard(address)
+        with metrics.command("status", address):
+            # While it keeps answering, the caller has a clock of its own to go by.
+            clock = 0 if answering else await self._clock(address)
+            slots, daemons = await self._ads(address)
+        self._answering.add(address)
+        return Survey(slots, starts_of(address, daemons, clock))
+
+    async def _clock(self, address: str) -> int:
+        """The collector's time, on its own word. An ad that is sent to it can bring
+        any ``LastHeardFrom`` along, and the stored copy of its own is up to 15m old."""
+        chunks = self._transport.collector_ads(address, _COLUMNS)
+        ads = [DaemonAd.of(row) async for rows in chunks for row in rows]
+        own = [ad for ad in ads if ad.listens_at(address)]
+        return min((ad.stats_update for ad in own or ads), default=0)
+
+    async def _ads(self, address: str) -> tuple[dict[str, Slot], list[DaemonAd]]:
         slots: dict[str, Slot] = {}
         daemons: list[DaemonAd] = []
-        clock = 0
-        with metrics.command("status", address):
-            async for rows in self._transport.status(
-                address,
-                f"{_DAEMONS}||{self._slots}",
-                self._columns,
-                self._settings.options,
-            ):
-                for row in rows:
-                    kind, heard, machine, name, state, activity, uuid = row[:7]
-                    if type(heard) is int and heard > clock:
-                        clock = heard
-                    if kind in ("Collector", "DaemonMaster"):
-                        daemons.append(DaemonAd.of(row))
-                        continue
-                    if not uuid or type(uuid) is not str:
-                        uuid = str(machine).split(".")[0]
-                    state, activity = intern(str(state)), intern(str(activity))
-                    slot = Slot(str(name), state, activity, tuple(row[13:]))
-                    slots[uuid] = livelier(slots[uuid], slot) if uuid in slots else slot
-        return Survey(slots, starts_of(address, daemons, clock))
+        async for rows in self._transport.status(
+            address, f"{_DAEMONS}||{self._slots}", self._columns, self._settings.options
+        ):
+            for row in rows:
+                kind, _, machine, name, state, activity, uuid = row[:7]
+                if kind in ("Collector", "DaemonMaster"):
+                    daemons.append(DaemonAd.of(row))
+                    continue
+                if not uuid or type(uuid) is not str:
+                    uuid = str(machine).split(".")[0]
+                state, activity = intern(str(state)), intern(str(activity))
+                slot = Slot(str(name), state, activity, tuple(row[13:]))
+                slots[uuid] = livelier(slots[uuid], slot) if uuid in slots else slot
+        return slots, daemons
 
     async def drain(self, address: str, slot: str) -> None:
         with metrics.command("drain", address):
             await self._transport.drain(address, slot)
+
+    async def check_drain(self, address: str, slot: str) -> None:
+        await self._transport.check_drain(address, slot)
 
     async def update_interval(self) -> float | None:
         with suppress(Failure, ValueError):

@@ -1,11 +1,8 @@
 """Run one command with a timeout: here, or through a TARDIS executor"""
 
 import asyncio
-import errno
-import os
 import shlex
-import signal
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -14,11 +11,11 @@ from tardis.interfaces.executor import Executor
 from tardis.utilities.executors.shellexecutor import ShellExecutor
 from tardis.utilities.executors.sshexecutor import DupingSSHExecutor, SSHExecutor
 
-from ..failures import Failure, Refused, Timeout
+from ..failures import Failure, Timeout
 from ..pacing import running, spawn, within
 from ..wording import gist
-
-_PASSING = (errno.EAGAIN, errno.EBUSY, errno.ETXTBSY)
+from .children import Child
+from .turns import turns_at
 
 
 class Result(NamedTuple):
@@ -42,67 +39,49 @@ class Result(NamedTuple):
 def ssh_parameters(executor: Executor | None) -> dict[str, Any] | None:
     """What an SSH executor passes to asyncssh; none for any other"""
     if isinstance(executor, SSHExecutor):
-        return dict(getattr(executor, "_parameters", {}))
+        parameters: dict[str, Any] = getattr(executor, "_parameters", {})
+        return parameters
     return None
 
 
-def place(executor: Executor | None) -> object:
+def place(executor: Executor | None) -> Hashable:
     """A value that is equal for executors that run commands in the same place"""
     if executor is None or type(executor) is ShellExecutor:
         return None
     if type(executor) is SSHExecutor:
-        return repr(sorted((ssh_parameters(executor) or {}).items()))
+        parameters = (ssh_parameters(executor) or {}).items()
+        return repr(sorted(item for item in parameters if item[0] != "errors"))
     return id(executor)
-
-
-async def _create(*argv: str, **options: Any) -> asyncio.subprocess.Process:
-    """``create_subprocess_exec``, which cannot keep the daemon from ending"""
-    starting = asyncio.ensure_future(asyncio.create_subprocess_exec(*argv, **options))
-    try:
-        await asyncio.wait([starting])
-    except asyncio.CancelledError:
-        # When all tasks are cancelled, asyncio waits for ever for the pipes that one
-        # of its own was to connect. It has killed the process by then.
-        if starting.cancel():
-            asyncio.get_running_loop().call_later(0.2, starting.cancel)
-        elif not starting.cancelled() and starting.exception() is None:
-            kill_group(starting.result())
-        raise
-    return starting.result()
-
-
-async def start_process(*argv: str, **streams: Any) -> asyncio.subprocess.Process:
-    """Start a process in a group of its own, for :py:func:`kill_group`"""
-    pauses = [0.5, 0.1]
-    while True:
-        try:
-            return await _create(*argv, start_new_session=True, **streams)
-        except OSError as error:
-            if error.errno not in _PASSING or not pauses:
-                raise Refused(f"cannot start {argv[0]}: {error.strerror}") from error
-        await asyncio.sleep(pauses.pop())
-
-
-def kill_group(process: asyncio.subprocess.Process) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)
 
 
 class Runner:
     def __init__(self, executor: Executor | None, timeout: float):
+        self._place = place(executor)
         # TARDIS's ShellExecutor cannot be cancelled, so we stand in for it.
-        self._executor = None if place(executor) is None else executor
+        self._executor = None if self._place is None else executor
         self._timeout = timeout
         self._probe: asyncio.Task[None] | None = None
-        self.host = str((ssh_parameters(executor) or {}).get("host", "local"))
+        self._ssh_login = None
+        self.host = "local"
+        if (parameters := ssh_parameters(executor)) is not None:
+            self._ssh_login, self.host = self._place, str(parameters.get("host"))
+            # By default, asyncssh drops the link at a byte that is not UTF-8.
+            parameters.setdefault("errors", "replace")
+        #: whether commands travel as one line, which a shell or wrapper has to split
+        self.sends_lines = self._executor is not None
         #: whether a shell runs the input as a script if the command does not read it
         self.shares_input = isinstance(executor, DupingSSHExecutor)
 
-    async def run(self, argv: Sequence[str], stdin: str | None = None) -> Result:
-        if self._executor is None:
-            return await within(self._timeout, self._run_here(argv, stdin), argv[0])
+    async def run(
+        self, argv: Sequence[str], stdin: str | None = None, *, daemon: Hashable = None
+    ) -> Result:
+        """Wait for a turn at the ``daemon`` that the command talks to, then run it"""
+        start = self._run_here if self._executor is None else self._delegate
         try:
-            return await within(self._timeout, self._delegate(argv, stdin), argv[0])
+            async with turns_at(self._ssh_login).take(
+                (self._place, daemon), submit=argv[0] == "condor_submit"
+            ):
+                return await within(self._timeout, start(argv, stdin), argv[0])
         except Timeout:
             if isinstance(self._executor, SSHExecutor) and not running(self._probe):
                 self._probe = spawn(self._drop_dead_link(self._executor))
@@ -111,14 +90,13 @@ class Runner:
     async def _run_here(self, argv: Sequence[str], stdin: str | None) -> Result:
         pipe = asyncio.subprocess.PIPE
         source = asyncio.subprocess.DEVNULL if stdin is None else pipe
-        process = await start_process(*argv, stdin=source, stdout=pipe, stderr=pipe)
+        child = await Child.start(*argv, stdin=source, stdout=pipe, stderr=pipe)
         try:
-            streams = await process.communicate(stdin.encode() if stdin else None)
-        except BaseException:
-            kill_group(process)
-            raise
+            streams = await child.process.communicate(stdin.encode() if stdin else None)
+        finally:
+            child.end()
         stdout, stderr = (data.decode(errors="replace") for data in streams)
-        return Result(argv[0], process.returncode, stdout, stderr)
+        return Result(argv[0], child.process.returncode, stdout, stderr)
 
     async def _delegate(self, argv: Sequence[str], stdin: str | None) -> Result:
         assert self._executor is not None

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple, Protocol
 
+from ..failures import Failure
 from ..settings import Options
 
 #: the values of ``JobStatus``
@@ -72,13 +73,16 @@ EVERYWHERE: Stretch = (0, 2**40)
 
 @dataclass(frozen=True)
 class Scope:
-    """The jobs that a query is about"""
+    """The jobs that a query is about.
+
+    A copy of a job, as the JobRouter or the grid universe makes it, is never one.
+    """
 
     #: all jobs that are tagged with one of these sites
     sites: tuple[str, ...]
     #: all jobs without tags in these stretches
     untagged: tuple[Stretch, ...] = ()
-    #: whether to fill in ``Job.named``, which costs the schedd more
+    #: whether to fill in ``Job.named``, which can take a second query
     names: bool = False
 
 
@@ -127,11 +131,23 @@ class Action(Enum):
         return self is not Action.FORCE and status == REMOVED
 
 
+class HiddenJobs(Failure):
+    """An answer that lacks jobs which we submitted, and which have not ended.
+
+    It says nothing about their sites, and is as good as any about the others.
+    """
+
+    #: the ids of those jobs, by site
+    hidden: Mapping[str, Collection[str]]
+    answer: list[Job]
+
+
 class Schedd(Protocol):
     #: for logs and metrics
     label: str
 
-    async def queue(self, scope: Scope) -> list[Job]: ...
+    async def queue(self, scope: Scope) -> list[Job]:
+        """Raises ``HiddenJobs`` if the answer cannot be believed for some sites"""
 
     async def submit(
         self, description: str, site: str, drones: Sequence[str], options: Options
@@ -139,6 +155,7 @@ class Schedd(Protocol):
         """Queue one tagged job per drone, all or none, and give their ids.
 
         ``description`` has no ``queue`` statement, and ``DRONE`` for the uuid.
+        Refused while jobs of the site are hidden from our queries.
         """
 
     async def act(self, action: Action, jobs: Sequence[Job]) -> list[Job]:
@@ -159,8 +176,9 @@ class Schedd(Protocol):
         """Up to ``size`` bytes from the end of a file, where the commands run"""
 
 
-#: stands for the drone's uuid in a submit description
-DRONE = "$(tardis_resilient_drone)"
+#: the macro that stands for the drone's uuid in a submit description
+DRONE_MACRO = "tardis_resilient_drone"
+DRONE = f"$({DRONE_MACRO})"
 
 
 class Slot(NamedTuple):
@@ -208,6 +226,9 @@ class Collectors(Protocol):
 
     async def drain(self, address: str, slot: str) -> None:
         """Drain gracefully the startd that this collector knows by this slot name"""
+
+    async def check_drain(self, address: str, slot: str) -> None:
+        """Raise ``Denied`` if it is known beforehand that a drain would be"""
 
     async def update_interval(self) -> float | None:
         """Seconds between a startd's updates, by HTCondor's configuration here"""

@@ -1,22 +1,22 @@
 """A real schedd, in terms of ClassAd queries"""
 
-import posixpath
+import logging
 import re
-import sys
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
 
 from .. import metrics
 from ..failures import Failure, Refused
 from ..settings import Options, ScheddAddress
+from ..wording import some
 from .classads import around, in_stretches, member, quote
 from .commands import Runner
 from .interface import (
     DRONE,
-    HELD,
-    REMOVED,
     WAITING,
     Action,
+    HiddenJobs,
     Job,
     Schedd,
     Scope,
@@ -24,82 +24,26 @@ from .interface import (
     Tail,
     parse_job_id,
 )
-from .transport import Row, Transport
+from .job_ads import JOB, ORIGINAL, STORY, TEXTS, names_drone, read_job, read_story
+from .transport import Submitted, Transport
 
-_JOB = (
-    *("ClusterId", "ProcId", "JobStatus", "TardisDroneUuid", "TardisSite"),
-    *("QDate", "EnteredCurrentStatus", "ServerTime", "HoldReasonCode"),
-)
-_TEXTS = ("Environment", "Env", "Arguments", "Args")
-_STORY = (
-    *("ExitBySignal", "ExitCode", "ExitSignal", "HoldReason", "RemoveReason"),
-    *("LastHoldReason", "JobCurrentStartDate", "Iwd", "Out", "Err", "SUBMIT_Iwd"),
-)
+logger = logging.getLogger("cobald.runtime.tardis.resilient.site")
+
 _ID = 'strcat(ClusterId,".",ProcId)'
-_IDENTITY = 'strcat(ClusterId,".",ProcId,"/",TardisDroneUuid?:QDate)'
-#: HTCondor writes a space within a value as ``' '``
-_NAMED = re.compile(r"(?:TardisDroneUuid|--uuid)=((?:[^\s;'\"]+|' ')+)")
+_BY_TAG = 'strcat(ClusterId,".",ProcId,"/",TardisDroneUuid?:QDate)'
+_BY_DATE = 'strcat(ClusterId,".",ProcId,"/",QDate)'
 #: bytes of identities per command; the kernel takes 128 kiB in one argument
 _LONGEST_LIST = 60_000
 _UNFIT_UUID = re.compile(r"""["'\\$;\0-\x1f]|^[\s#)]|\s$|^$""")
+#: a tag that would not reach the schedd as it is there, or not in one argument
+_UNFIT_TAG = re.compile("[\0-\x1f\N{REPLACEMENT CHARACTER}]|^.{1000}")
 
 
-def _job(row: Row) -> Job:
-    """This runs for every job at every refresh"""
-    cluster, proc, status, uuid, site, queued, changed, clock, hold_code = row[:9]
-    if type(cluster) is not int or type(proc) is not int or type(status) is not int:
-        raise Failure(f"the answer holds a job without id or status: {row[:3]}")
-    named = None
-    if type(uuid) is not str:
-        uuid = None
-        for text in row[9:13]:
-            if type(text) is str and (match := _NAMED.search(text)):
-                named = match[1].replace("' '", " ")
-                break
-    fields = (
-        f"{cluster}.{proc}",
-        status,
-        uuid,
-        sys.intern(site) if type(site) is str else None,
-        queued if type(queued) is int else 0,
-        changed if type(changed) is int else 0,
-        clock if type(clock) is int else 0,
-        hold_code if type(hold_code) is int else None,
-        named,
-    )
-    return tuple.__new__(Job, fields)
-
-
-def _story(row: Row) -> Story:
-    job, ad = _job(row), dict(zip(_STORY, row[13:], strict=True))
-
-    def typed(name: str, kind: type) -> Any:
-        return ad[name] if type(ad[name]) is kind else None
-
-    def path(name: str) -> str | None:
-        file: str | None = typed(name, str)
-        return file and posixpath.join(typed("Iwd", str) or "", file)
-
-    reason = typed("HoldReason", str) if job.status == HELD else None
-    if job.status == REMOVED:
-        held = typed("HoldReason", str) or typed("LastHoldReason", str)
-        reasons = (typed("RemoveReason", str), held and f"held before: {held}")
-        reason = "; ".join(filter(None, reasons)) or None
-    signalled = ad["ExitBySignal"] is True
-    return Story(
-        job,
-        exit_code=None if signalled else typed("ExitCode", int),
-        signal=typed("ExitSignal", int) if signalled else None,
-        reason=reason,
-        started=typed("JobCurrentStartDate", int),
-        stdout=path("Out"),
-        stderr=path("Err"),
-        spooled=ad["SUBMIT_Iwd"] is not None,
-    )
-
-
-def _identity(job: Job) -> str:
-    return f"{job.id}/{job.queued if job.uuid is None else job.uuid}"
+def _identity(job: Job) -> tuple[str, str]:
+    """An expression, and the value that it has for this job and no other"""
+    if job.uuid is not None and _UNFIT_TAG.search(job.uuid):
+        return _BY_DATE, f"{job.id}/{job.queued}"
+    return _BY_TAG, f"{job.id}/{job.queued if job.uuid is None else job.uuid}"
 
 
 def _near(job_ids: Collection[str]) -> str:
@@ -107,27 +51,71 @@ def _near(job_ids: Collection[str]) -> str:
     return in_stretches(around(job_ids))
 
 
+def _tagged(sites: Sequence[str]) -> str:
+    if len(sites) > 8:
+        return member("TardisSite", sites) + "=?=true"
+    return "||".join(f"TardisSite=?={quote(site)}" for site in sites)
+
+
 class RealSchedd(Schedd):
     def __init__(self, transport: Transport, address: ScheddAddress, runner: Runner):
         self._transport, self._address, self._runner = transport, address, runner
         self.label = address.name or runner.host
+        #: Jobs that a query right after their submit did not show, though they had
+        #: not ended. For each site, their drones by job id.
+        self._hidden: dict[str, dict[str, str]] = {}
+        self._warnings: dict[str, str] = {}
 
-    async def _jobs(self, constraint: str, columns: Sequence[str]) -> list[Job]:
+    async def _jobs(self, constraint: str, columns: Sequence[str] = JOB) -> list[Job]:
         jobs: list[Job] = []
+        constraint = f"({constraint})&&{ORIGINAL}"
         with metrics.command("query", self.label):
             async for rows in self._transport.queue(self._address, constraint, columns):
-                jobs += map(_job, rows)
+                jobs += map(read_job, rows)
         return jobs
 
     async def queue(self, scope: Scope) -> list[Job]:
-        terms = [f"TardisSite=?={quote(site)}" for site in scope.sites]
-        if len(terms) > 8:
-            terms = [member("TardisSite", scope.sites) + "=?=true"]
-        if scope.untagged:
-            terms.append(f"TardisSite=?=undefined&&{in_stretches(scope.untagged)}")
-        return await self._jobs(
-            "||".join(terms), _JOB + _TEXTS if scope.names else _JOB
+        doubted = {s: dict(self._hidden[s]) for s in scope.sites if self._hidden.get(s)}
+        constraint = _tagged(scope.sites)
+        untagged = f"TardisSite=?=undefined&&{in_stretches(scope.untagged)}"
+        jobs = await self._jobs(
+            f"{constraint}||{untagged}" if scope.untagged else constraint
         )
+        if scope.names and any(job.site is None for job in jobs):
+            # Other people's jobs are among them: their text stays with the schedd.
+            naming = await self._jobs(f"{untagged}&&{names_drone()}", JOB + TEXTS)
+            jobs = list({job.id: job for job in jobs + naming}.values())
+        hidden = {}
+        for site, drones in doubted.items():
+            if unseen := await self._unseen(site, drones, jobs):
+                hidden[site] = unseen
+        if hidden:
+            failure = HiddenJobs(f"the answer lacks jobs of {some(hidden)}")
+            failure.hidden, failure.answer = hidden, jobs
+            raise failure
+        return jobs
+
+    async def _unseen(
+        self, site: str, drones: dict[str, str], answer: Iterable[Job]
+    ) -> dict[str, str]:
+        """Update ``_hidden`` for these jobs, and give those that are still hidden"""
+        unseen = dict(drones)
+        for job in answer:
+            if job.site == site and job.id in unseen and job.uuid == unseen[job.id]:
+                del unseen[job.id]
+        with suppress(Failure):
+            for story in await self.stories(unseen, history=True) if unseen else ():
+                job = story.job
+                if (job.uuid or job.named) in (drones.get(job.id), None):
+                    unseen.pop(job.id, None)
+        others = self._hidden.get(site, {}).items()
+        self._hidden[site] = {i: d for i, d in others if i not in drones} | unseen
+        return unseen
+
+    async def _look_for(self, site: str, drones: dict[str, str]) -> dict[str, str]:
+        """Ask for these jobs alone, in the way in which each refresh will"""
+        answer = await self._jobs(f"{_near(drones)}&&{_tagged([site])}")
+        return await self._unseen(site, drones, answer)
 
     async def submit(
         self, description: str, site: str, drones: Sequence[str], options: Options
@@ -135,26 +123,46 @@ class RealSchedd(Schedd):
         for name in (site, *drones):
             if _UNFIT_UUID.search(name):
                 raise Refused(f"{name!r} cannot be part of a submit description")
+        if hidden := self._hidden.get(site):
+            with suppress(Failure):
+                hidden = await self._look_for(site, hidden)
+            if hidden:
+                raise Refused(f"our queries do not show the jobs {some(hidden)}")
         lines = [
             description,
             "",  # ends a line that was left continued
             f'MY.TardisDroneUuid = "{DRONE}"',
-            f'MY.TardisSite = "{site}"',
-            f"queue {DRONE[2:-1]} from (",
-            *drones,
-            ")\n",
+            f'MY.TardisSite = "{site}"\n',
         ]
         with metrics.command("submit", self.label):
-            ids = await self._transport.submit(
-                self._address, "\n".join(lines), len(drones), options
+            submitted = await self._transport.submit(
+                self._address, "\n".join(lines), drones, options
             )
-            if len(ids) != len(drones):
+            self._report(site, submitted)
+            if len(ids := submitted.ids) != len(drones):
                 raise Failure(f"got {len(ids)} job ids for {len(drones)} drones")
+        # Only now can a job that we cannot see be told from one that has ended.
+        if not submitted.error:
+            with suppress(Failure):
+                await self._look_for(site, dict(zip(ids, drones, strict=True)))
         return ids
 
+    def _report(self, site: str, submitted: Submitted) -> None:
+        if submitted.error:
+            logger.warning(
+                "The jobs %s of %s were queued, but then the submit failed: %s. Their"
+                " drones end if the schedd removes them.",
+                *(some(submitted.ids), site, submitted.error.rstrip(".")),
+            )
+        elif submitted.warning not in ("", self._warnings.get(site)):
+            self._warnings[site] = submitted.warning
+            logger.warning(
+                "A submit for %s gave a warning: %s", site, submitted.warning
+            )
+
     async def act(self, action: Action, jobs: Sequence[Job]) -> list[Job]:
-        longest = max((len(_identity(job).encode()) for job in jobs), default=0)
-        size = max(_LONGEST_LIST // (longest + 3), 1)
+        longest = max((len(quote(_identity(j)[1]).encode()) for j in jobs), default=0)
+        size = max(_LONGEST_LIST // (longest + 1), 1)
         unmoved: list[Job] = []
         for start in range(0, len(jobs), size):
             unmoved += await self._act(action, jobs[start : start + size])
@@ -163,7 +171,12 @@ class RealSchedd(Schedd):
     async def _act(self, action: Action, jobs: Sequence[Job]) -> list[Job]:
         # Always a constraint: given an id, condor_rm ignores every condition.
         identities = dict.fromkeys(map(_identity, jobs))
-        these = f"{_near([job.id for job in jobs])}&&{member(_IDENTITY, identities)}"
+        lists = (
+            member(expression, values)
+            for expression in (_BY_TAG, _BY_DATE)
+            if (values := [value for used, value in identities if used == expression])
+        )
+        these = f"{_near([job.id for job in jobs])}&&({'||'.join(lists)})"
         verb, constraint = action.value, these
         if action is Action.CANCEL:
             waiting = "||".join(f"JobStatus=={status}" for status in WAITING)
@@ -173,37 +186,36 @@ class RealSchedd(Schedd):
         if moved == len(identities):
             return []
         # Gone, done before, started meanwhile or forbidden: only the queue can tell.
-        found = await self._jobs(these, _JOB)
-        return [job for job in found if not action.done(job.status)]
+        return [job for job in await self._jobs(these) if not action.done(job.status)]
 
     async def stories(
         self, keys: Collection[str], *, history: bool, scan: int = 10_000
     ) -> list[Story]:
         ids = [job_id for key in keys if (job_id := parse_job_id(key))]
         terms = [f"{_near(ids)}&&{member(_ID, ids)}"] if ids else []
-        for uuid in (key for key in keys if not parse_job_id(key)):
-            word = quote(f"(TardisDroneUuid|--uuid)={re.escape(uuid)}([ ;'\"]|$)")
-            terms.append(f"TardisDroneUuid=?={quote(uuid)}")
-            terms += (f"regexp({word},{text})=?=true" for text in _TEXTS)
-        request = (self._address, "||".join(terms), _JOB + _TEXTS + _STORY)
+        terms += (
+            f"(TardisDroneUuid=?={quote(uuid)}||{names_drone(uuid)})&&{ORIGINAL}"
+            for uuid in keys
+            if not parse_job_id(uuid)
+        )
+        request = (self._address, "||".join(terms), STORY)
         with metrics.command("history" if history else "details", self.label):
             if history:
                 chunks = self._transport.history(*request, len(keys), scan)
             else:
                 chunks = self._transport.queue(*request)
-            return [_story(row) async for rows in chunks for row in rows]
+            return [read_story(row) async for rows in chunks for row in rows]
 
     async def tail(self, path: str, size: int) -> Tail:
         # Plain commands with text for output: no executor passes pipes or bytes.
-        stat = await self._runner.run(["stat", "-L", "-c", "%f %s %Y", "--", path])
+        run = partial(self._runner.run, daemon=("files", self._address))
+        stat = await run(["stat", "-L", "-c", "%f %s %Y", "--", path])
         try:
             mode, length, modified = stat.output().split()[-3:]
             if int(mode, 16) >> 12 != 0o10:
                 raise Refused(f"{path} is not a regular file")
             window = ["-j", str(max(int(length) - size, 0)), "-N", str(size)]
-            dump = await self._runner.run(
-                ["od", "-An", "-v", "-tx1", *window, "--", path]
-            )
+            dump = await run(["od", "-An", "-v", "-tx1", *window, "--", path])
             lines = re.findall(r"^ ?(?:[0-9a-f]{2} ?)+$", dump.output(), re.MULTILINE)
             return Tail(bytes.fromhex(" ".join(lines)), int(length), int(modified))
         except ValueError as error:

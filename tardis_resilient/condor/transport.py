@@ -1,9 +1,8 @@
 """The calls that ``tools`` and ``bindings`` each implement"""
 
 from collections.abc import AsyncIterator, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from ..failures import Failure, OverQuota, Refused
 from ..settings import Options, ScheddAddress
 
 #: One value per column, ``None`` for undefined. Anybody who can write to the pool
@@ -11,6 +10,13 @@ from ..settings import Options, ScheddAddress
 Row = list[Any]
 #: rows come in chunks, between which the event loop gets a turn
 Rows = AsyncIterator[list[Row]]
+
+
+class Submitted(NamedTuple):
+    ids: list[str]
+    #: what went wrong after the commit, such as the spooling of input files
+    error: str = ""
+    warning: str = ""
 
 
 class Transport(Protocol):
@@ -32,31 +38,25 @@ class Transport(Protocol):
     ) -> Rows:
         """Ads of any type from one collector"""
 
+    def collector_ads(self, pool: str, columns: Sequence[str]) -> Rows:
+        """Only when asked for these alone does a collector refresh its own ad"""
+
     async def submit(
-        self, schedd: ScheddAddress, description: str, count: int, options: Options
-    ) -> list[str]: ...
+        self,
+        schedd: ScheddAddress,
+        description: str,
+        drones: Sequence[str],
+        options: Options,
+    ) -> Submitted:
+        """One job per drone, with its uuid in ``DRONE``"""
 
     async def act(self, schedd: ScheddAddress, verb: str, constraint: str) -> int:
         """``suspend``, ``remove`` or ``force`` jobs, and count the successes"""
 
     async def drain(self, pool: str, slot: str) -> None: ...
 
+    async def check_drain(self, pool: str, slot: str) -> None:
+        """Raise ``Denied`` if it is known beforehand that a drain would be"""
+
     async def setting(self, name: str) -> str:
         """A value of HTCondor's configuration on the client side"""
-
-
-_LIMITS = ("MAX_JOBS_", "SUBMIT_MAX_PROCS_IN_CLUSTER", "but Schedd says -")
-_NOT_REACHED = ("Failed to connect", "find address", "Unable to locate")
-
-
-def submit_failure(message: str) -> Failure:
-    """What a failed submit says about its jobs.
-
-    Phrases only ever shorten the wait: an unknown one leaves the outcome open,
-    and the queue decides. Should one mislead, the job is removed by its tag.
-    """
-    if any(phrase in message for phrase in _LIMITS):
-        return OverQuota(message)
-    if any(phrase in message for phrase in _NOT_REACHED):
-        return Refused(message)
-    return Failure(message)

@@ -1,21 +1,30 @@
 """A script that makes calls to ``htcondor2`` for the daemon that started it.
 
 It reads one request per line, ``[function, *arguments]`` in JSON. It replies with
-lines of ``["part", value]``, and last ``end``, ``failed`` or ``refused``.
+lines of ``["part", value]``, and last ``end``, ``failed`` or ``refused``. The
+library's log goes to standard error.
+
+It works with the bindings of HTCondor 24.0 and later, and makes up for what they
+do differently from the tools.
 """
 
-import ctypes
+import contextlib
+import io
 import json
 import os
 import pwd
-import signal
-import sys
-from collections.abc import Iterator, Sequence
+import socket
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-_PR_SET_PDEATHSIG = 1
+import classad2
+import htcondor2
+
 _ROWS_PER_PART = 1000
 _PLAIN = (str, int, float, bool, type(None))
+#: a command that does nothing, and needs the permission that a drain needs
+_DC_NOP_ADMINISTRATOR = 60023
 
 Address = Sequence[str | None]
 
@@ -24,52 +33,119 @@ class Refusal(Exception):
     """Nothing has been changed"""
 
 
-class Calls:
-    def __init__(self) -> None:
-        import classad2
-        import htcondor2
+def _text(error: Exception) -> str:
+    if isinstance(error, UnicodeDecodeError):  # of the message itself
+        return error.object.decode(errors="replace")
+    plain = isinstance(error, Refusal | htcondor2.HTCondorException)
+    return str(error) if plain else f"{type(error).__name__}: {error}"
 
-        self._ads, self._condor = classad2, htcondor2
 
-    def _find(self, pool: str | None, ad_type: Any, name: str) -> Any:
-        # Collector.locate would paste the name into an expression as it is.
-        collector = self._condor.Collector(pool) if pool else self._condor.Collector()
-        quoted = self._ads.quote(name)
-        for attribute in ("Name", "Machine"):
-            for ad in collector.query(ad_type, f"{attribute} == {quoted}"):
-                return ad
+def _expression(text: str) -> Any:
+    """Read as the tools read it, in the old syntax"""
+    return classad2.parseOne(f"x = {text}\n", classad2.ParserType.Old).lookup("x")
+
+
+def _projection(columns: Sequence[str]) -> list[str]:
+    needed = (classad2.ClassAd().externalRefs(_expression(c)) for c in columns)
+    return sorted({name.rpartition(".")[2] for names in needed for name in names})
+
+
+def _value(ad: Any, column: Any) -> object:
+    try:
+        value = ad.get(column) if type(column) is str else column
+        if type(value) is classad2.ExprTree:
+            value = value.eval(ad)
+    except UnicodeDecodeError as error:
+        return _text(error)
+    except Exception:  # no Python value stands for it, as for a date out of range
+        return None
+    return value if type(value) in _PLAIN else None
+
+
+def _rows(ads: Sequence[Any], columns: Sequence[str]) -> Iterator[object]:
+    parsed = [c if c.isidentifier() else _expression(c) for c in columns]
+    for start in range(0, len(ads), _ROWS_PER_PART):
+        part = ads[start : start + _ROWS_PER_PART]
+        yield [[_value(ad, column) for column in parsed] for ad in part]
+
+
+def _find(pool: str | None, ad_type: Any, attribute: str, name: str) -> Any:
+    """``Collector.locate`` would paste the name into an expression as it is"""
+    collector = htcondor2.Collector(pool) if pool else htcondor2.Collector()
+    # With the dot, a backslash at the end of the name cannot escape the quote.
+    quoted = '"' + name.replace('"', '\\"') + '."'
+    ads = collector.query(ad_type, f'strcat({attribute},".") == {quoted}')
+    return ads[0] if ads else None
+
+
+def _schedd_ad(name: str, pool: str | None) -> Any:
+    kind = htcondor2.AdType.Schedd
+    ad = _find(pool, kind, "Name", name) or _find(pool, kind, "Machine", name)
+    if not ad and "@" not in name:  # the tools complete a host's name
+        ad = _find(pool, kind, "Name", socket.getfqdn(name))
+    if not ad:
         raise Refusal(f"the collector has no record of {name}")
+    return ad
 
-    def _schedd(self, address: Address) -> Any:
-        name, pool = address
-        if name is None:
-            return self._condor.Schedd()
-        return self._condor.Schedd(self._find(pool, self._condor.AdType.Schedd, name))
 
-    def _projection(self, columns: Sequence[str]) -> list[str]:
-        empty = self._ads.ClassAd()
-        needed = (empty.externalRefs(self._ads.ExprTree(c)) for c in columns)
-        return sorted({name.rpartition(".")[2] for names in needed for name in names})
+def _schedd(address: Address) -> Any:
+    name, pool = address
+    return htcondor2.Schedd(_schedd_ad(name, pool) if name else None)
 
-    def _rows(self, ads: Sequence[Any], columns: Sequence[str]) -> Iterator[object]:
-        tree = self._ads.ExprTree
-        parsed = [c if c.isidentifier() else tree(c) for c in columns]
 
-        def evaluate(ad: Any, column: Any) -> object:
-            value = ad.get(column) if type(column) is str else column
-            if type(value) is tree:
-                value = value.eval(ad)
-            return value if type(value) in _PLAIN else None
+def _slot_ad(pool: str, slot: str) -> Any:
+    if not (ad := _find(pool, htcondor2.AdType.Startd, "Name", slot)):
+        raise Refusal(f"the collector has no record of {slot}")
+    return ad
 
-        for start in range(0, len(ads), _ROWS_PER_PART):
-            part = ads[start : start + _ROWS_PER_PART]
-            yield [[evaluate(ad, column) for column in parsed] for ad in part]
 
+class _Description(htcondor2.Submit):  # type: ignore[misc]
+    def items(self) -> Iterator[tuple[str, str]]:
+        """``Schedd.submit`` writes each as ``key = value``, and parses that again.
+
+        A value of several lines only survives as a block, so the ``=`` goes to waste
+        in a comment.
+        """
+        for key, value in super().items():
+            if "\n" in value or value.endswith("\\"):
+                yield "#", f"\n{key} @=tardis_resilient\n{value}\n@tardis_resilient"
+            else:
+                yield key, value
+
+
+def _check_executable(jobs: Any) -> None:
+    """As ``condor_submit`` does, where it is plain that this machine has to have it"""
+    path = jobs.get("executable", "")
+    local = (
+        jobs.get("universe", "vanilla").lower() == "vanilla"
+        and jobs.get("transfer_executable", "true").lower() == "true"
+        and not any(key.lower().endswith("_image") for key in jobs)
+        and not any(sign in path for sign in "$:")
+    )
+    if path and local and not os.path.exists(path):
+        raise Refusal(f"the executable {path} does not exist")
+
+
+def _store_credentials(jobs: Any, address: Address) -> None:
+    """Run ``SEC_CREDENTIAL_PRODUCER``, and have the OAuth tokens of the JDL made"""
+    name, pool = address
+    # The bindings only know the local credd. A schedd's own has the schedd's name.
+    far = {"CREDD_HOST": name, "COLLECTOR_HOST": name and pool}
+    before = {key: htcondor2.param.get(key, "") for key in far if far[key]}
+    htcondor2.param.update({key: far[key] for key in before})
+    try:
+        url = jobs.issue_credentials()
+    finally:
+        htcondor2.param.update(before)
+    if url:
+        raise Refusal(f"the jobs need credentials: visit {url}")
+
+
+class Calls:
     def queue(
         self, address: Address, constraint: str, columns: Sequence[str]
     ) -> Iterator[object]:
-        ads = self._schedd(address).query(constraint, self._projection(columns))
-        return self._rows(ads, columns)
+        return _rows(_schedd(address).query(constraint, _projection(columns)), columns)
 
     def history(
         self,
@@ -79,79 +155,118 @@ class Calls:
         match: int,
         scan: int,
     ) -> Iterator[object]:
-        # There is no scan limit here: HISTORY_HELPER_MAX_HISTORY of the schedd is it.
-        ads = self._schedd(address).history(
-            constraint, self._projection(columns), match
-        )
-        return self._rows(list(ads), columns)
+        """The bindings take no limit for the scan, only a record to stop at.
+
+        So we first list the newest records to find that one, in growing steps.
+        """
+        schedd, depth = _schedd(address), min(max(100, 2 * match), scan)
+        names = ["ClusterId", "ProcId", "QDate"]
+        while True:
+            stop = None
+            for ad in schedd.history("true", names, depth + 1)[depth:]:
+                same = (f"{name}=?={ad.get(name, 'undefined')}" for name in names)
+                stop = _expression("&&".join(same))
+            ads = schedd.history(constraint, _projection(columns), match, stop)
+            if len(ads) >= match or stop is None or depth == scan:
+                return _rows(ads, columns)
+            depth = min(10 * depth, scan)
 
     def status(
-        self, pool: str, constraint: str, columns: Sequence[str]
+        self, pool: str, ad_type: str, constraint: str, columns: Sequence[str]
     ) -> Iterator[object]:
-        ads = self._condor.Collector(pool).query(
-            self._condor.AdType.Any, constraint, self._projection(columns)
+        ads = htcondor2.Collector(pool).query(
+            getattr(htcondor2.AdType, ad_type), constraint, _projection(columns)
         )
-        return self._rows(ads, columns)
+        return _rows(ads, columns)
 
-    def submit(self, address: Address, description: str, spool: bool) -> list[str]:
+    def submit(
+        self,
+        address: Address,
+        description: str,
+        items: Sequence[Mapping[str, str]],
+        spool: bool,
+    ) -> list[object]:
+        """The job ids, what failed after the commit, and the warnings"""
         try:
-            jobs = self._condor.Submit(description)
-        except ValueError as error:
-            raise Refusal(f"bad submit description: {error}") from error
-        # condor_submit fills this in. Without it, the jobs are accounted to "group.".
-        if jobs.get("accounting_group") and not jobs.get("accounting_group_user"):
-            jobs["accounting_group_user"] = pwd.getpwuid(os.geteuid()).pw_name
-        schedd = self._schedd(address)
-        result = schedd.submit(jobs, spool=spool)
-        if spool:
-            schedd.spool(result)
+            jobs, schedd = _Description(description), _schedd(address)
+            # condor_submit fills this in. Without it, jobs are accounted to "group.".
+            if jobs.get("accounting_group") and not jobs.get("accounting_group_user"):
+                jobs["accounting_group_user"] = pwd.getpwuid(os.geteuid()).pw_name
+            _check_executable(jobs)
+            _store_credentials(jobs, address)
+        except Exception as error:
+            raise Refusal(_text(error)) from error
+        try:
+            # 24.0 prints the description, and garbles items that are part of it.
+            with (
+                contextlib.redirect_stdout(io.StringIO()),
+                warnings.catch_warnings(record=True) as caught,
+            ):
+                warnings.simplefilter("always", UserWarning)
+                result = schedd.submit(jobs, spool=spool, itemdata=iter(items))
+        except (ValueError, htcondor2.HTCondorException) as error:
+            # A schedd that refuses a commit gives a reason. Else the reply was lost.
+            if "Unable to commit" in (text := _text(error)) and "SCHEDD:" not in text:
+                raise
+            raise Refusal(text) from error
         procs = range(result.first_proc(), result.first_proc() + result.num_procs())
-        return [f"{result.cluster()}.{proc}" for proc in procs]
+        ids, failed = [f"{result.cluster()}.{proc}" for proc in procs], ""
+        try:
+            if spool:
+                schedd.spool(result)
+        except Exception as error:
+            failed = _text(error)
+        return [ids, failed, " ".join(str(warning.message) for warning in caught)]
 
     def act(self, address: Address, verb: str, constraint: str) -> list[int]:
         names = {"suspend": "Suspend", "remove": "Remove", "force": "RemoveX"}
-        action = getattr(self._condor.JobAction, names[verb])
-        totals = self._schedd(address).act(action, constraint)
+        action = getattr(htcondor2.JobAction, names[verb])
+        totals = _schedd(address).act(action, constraint)
         return [int(totals.get("TotalSuccess", 0)) if totals else 0]
 
     def drain(self, pool: str, slot: str) -> list[object]:
-        ad = self._find(pool, self._condor.AdType.Startd, slot)
+        ad = _slot_ad(pool, slot)
         try:
-            self._condor.Startd(ad).drainJobs(self._condor.DrainType.Graceful)
-        except self._condor.HTCondorException:
-            # It gives no reason. Like a collector, a startd answers queries.
-            slots = self._condor.Collector(ad["MyAddress"]).query(
-                self._condor.AdType.Startd, "Draining =?= true", ["Name"]
-            )
-            if not slots:
-                raise
+            htcondor2.Startd(ad).drainJobs(htcondor2.DrainType.Graceful)
+        except htcondor2.HTCondorException:
+            # It may be draining already. Like a collector, a startd answers queries.
+            with contextlib.suppress(htcondor2.HTCondorException):
+                if htcondor2.Collector(ad["MyAddress"]).query(
+                    htcondor2.AdType.Startd, "Draining =?= true", ["Name"]
+                ):
+                    return []
+            raise
+        return []
+
+    def check_drain(self, pool: str, slot: str) -> list[object]:
+        ad = _slot_ad(pool, slot)
+        ad["MyType"] = "DaemonMaster"  # it takes no slot ad, and only uses the address
+        htcondor2.send_command(ad, _DC_NOP_ADMINISTRATOR)
         return []
 
     def setting(self, name: str) -> list[str]:
-        self._condor.reload_config()
-        if name not in self._condor.param:
+        htcondor2.reload_config()
+        if name not in htcondor2.param:
             raise Refusal(f"{name} is not set in HTCondor's configuration")
-        return [str(self._condor.param[name])]
+        return [str(htcondor2.param[name])]
 
 
 def main() -> None:
-    # The kernel ends us with the daemon, even while the bindings hold the GIL.
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.getppid() != int(sys.argv[1]):
-        return
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # what the library prints is no reply
-    calls = Calls()
-    for line in sys.stdin:
+    # Nor may a credential producer that it starts read our requests.
+    requests = os.fdopen(os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    htcondor2.param["TOOL_DEBUG"] = "D_ALWAYS"
+    htcondor2.enable_debug()
+    for line in requests:
         function, *arguments = json.loads(line)
         last = ["end", ""]
         try:
-            for part in getattr(calls, function)(*arguments):
+            for part in getattr(Calls(), function)(*arguments):
                 print(json.dumps(["part", part]), file=replies)
-        except Refusal as refusal:
-            last = ["refused", str(refusal)]
         except Exception as error:
-            last = ["failed", f"{type(error).__name__}: {error}"]
+            last = ["refused" if isinstance(error, Refusal) else "failed", _text(error)]
         print(json.dumps(last), file=replies, flush=True)
 
 

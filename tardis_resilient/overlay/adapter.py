@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from typing import ClassVar
 
 from tardis.configuration.configuration import Configuration
@@ -32,7 +33,8 @@ class ResilientHTCondorAdapter(BatchSystemAdapter):
         self._collectors = condor.connect_collectors(settings)
         self._watch = Watch(self._collectors, settings)
         self._drains = asyncio.Semaphore(_DRAINS_AT_ONCE)
-        self._warn_at = now()
+        #: by remedy, so that a dead startd does not hide a missing permission
+        self._warn_at: dict[str, float] = {}
         if ResilientHTCondorAdapter._latest is not None:
             ResilientHTCondorAdapter._latest.refresher.retire()
         ResilientHTCondorAdapter._latest = self._watch
@@ -81,12 +83,12 @@ class ResilientHTCondorAdapter(BatchSystemAdapter):
 
     def _report_failed_drain(self, drone_uuid: str, failure: Failure) -> None:
         level = logging.DEBUG
-        if now() >= self._warn_at:
-            level, self._warn_at = logging.WARNING, now() + _WARN_EVERY
+        if now() >= self._warn_at.get(failure.remedy, -math.inf):
+            level, self._warn_at[failure.remedy] = logging.WARNING, now() + _WARN_EVERY
         logger.log(
             level,
             "Cannot drain drone %s: %s. TARDIS asks again while it is Available.",
-            *(drone_uuid, str(failure).rstrip(".")),
+            *(drone_uuid, failure.explained),
         )
 
     @property

@@ -15,6 +15,7 @@ none so far                             NotAvailable; Drained after ``grace.join
 import logging
 import math
 from collections.abc import Collection, Hashable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from tardis.interfaces.batchsystemadapter import MachineStatus
@@ -72,6 +73,16 @@ def status_of(slot: Slot | None) -> MachineStatus | None:
     if slot.state == "Drained":
         return Drained if slot.activity == "Idle" else Draining
     return Available
+
+
+def _number(value: object) -> float | None:
+    """The stock adapter reads ratios as text, so a string of digits is one too"""
+    if type(value) is str:
+        with suppress(ValueError):
+            value = float(value)
+    if (type(value) is float or type(value) is int) and math.isfinite(value):
+        return float(value)
+    return None
 
 
 class Presence:
@@ -237,8 +248,8 @@ class Presence:
             return []
         ratios = []
         for name, value in zip(self._settings.ratios, drone.slot.ratios, strict=False):
-            if (type(value) is float or type(value) is int) and math.isfinite(value):
-                ratios.append(float(value))
+            if (number := _number(value)) is not None:
+                ratios.append(number)
             elif name not in self._bad_ratios:
                 self._bad_ratios.add(name)
                 logger.warning(

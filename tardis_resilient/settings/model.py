@@ -30,7 +30,7 @@ class OverlaySettings:
     #: the collectors of ``options.pool``; none means those of ``COLLECTOR_HOST``
     pools: tuple[str, ...] = ()
     constraint: str | None = None
-    #: what else ``options`` holds for ``condor_status``
+    #: what else of ``options`` goes to ``condor_status``
     options: Options = field(default_factory=dict)
     mass_absence: float | None = 0.5
     absence: float = 900

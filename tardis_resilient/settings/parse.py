@@ -15,18 +15,13 @@ from .model import (
     ScheddAddress,
     SiteSettings,
 )
+from .options import status_options, submit_options
 from .values import Section, SettingsError, duration, or_off, positive_duration
 
 _OVERLAY_KEYS = ("backend", "timeout", "mass_absence", "grace")
 _SITE_KEYS = ("backend", "timeout", "orphans", "grace", "backoff")
 #: ``max_age: 0`` must not turn polling into a busy loop
 _SHORTEST_REFRESH = 0.1
-#: the options of ``condor_submit`` that we act on, with their shortest spelling
-_SUBMIT_OPTIONS = {
-    **{"name": 1, "pool": 1, "remote": 1, "spool": 1, "addr": 2, "queue": 1},
-    **{"dry-run": 3, "dump": 2, "interactive": 1, "file": 1, "factory": 3},
-    **{"verbose": 1, "terse": 3, "maxjobs": 3},
-}
 
 
 def registry_path(config: Mapping[str, Any]) -> Path | None:
@@ -49,9 +44,7 @@ def overlay_settings(
     _no_stray_window(section, ("absence", "collector_warmup", "join"))
     access = _access(section)
     ratios = section.section("ratios")
-    options = _options(
-        section.section("options"), {"pool": 1, "constraint": 3}, access, ()
-    )
+    options = status_options(section.section("options"), access)
     minutes = section.get("max_age", values.number, 1.0, required=True)
     settings = OverlaySettings(
         access=access,
@@ -176,46 +169,11 @@ def _names(value: object) -> list[str]:
     raise ValueError("a list of names")
 
 
-def _options(
-    section: Section, known: Mapping[str, int], access: Access, flags: Collection[str]
-) -> dict[str, str | None]:
-    """Command-line options, with the abbreviations of ``known`` ones spelled out"""
-    options = {}
-    for key in section.content:
-        word = str(key).lstrip("-")
-        name = next(
-            (k for k, n in known.items() if k.startswith(word) and len(word) >= n), word
-        )
-        noted = len(section.problems)
-        options[name] = section.get(key, values.option, None)
-        if len(section.problems) > noted:
-            continue
-        if not re.fullmatch(r"[A-Za-z][\w:,.-]*", name):
-            section.complain(key, "is not the name of an option")
-        elif name in flags and options[name] is not None:
-            section.complain(key, "is a flag: leave its value empty")
-        elif name in ("name", "pool", "remote", "constraint") and not options[name]:
-            section.complain(key, "needs a value")
-        elif name not in known and access.backend == "bindings":
-            section.complain(
-                key, "'backend: bindings' cannot honour this option; use 'tools'"
-            )
-    return options
-
-
 def _machine_type(site: Section, name: str, access: Access) -> MachineType:
     own = site.section("MachineTypeConfiguration", required=True).section(
         name, required=True
     )
-    given = own.section("SubmitOptions")
-    options = _options(given, _SUBMIT_OPTIONS, access, ("spool",))
-    for output_format in ("verbose", "terse", "maxjobs"):
-        options.pop(output_format, None)
-    for option in options:
-        if option == "addr":
-            given.complain(option, "condor_q cannot follow it; use 'name' and 'pool'")
-        elif option in _SUBMIT_OPTIONS.keys() - {"name", "pool", "remote", "spool"}:
-            given.complain(option, "does not submit one job per drone; remove it")
+    options = submit_options(own.section("SubmitOptions"), access)
     meta = site.section("MachineMetaData", required=True).section(name, required=True)
     meta.only("Cores", "Memory", "Disk")
     meta.get("Cores", _amount, 0.0, required=True)

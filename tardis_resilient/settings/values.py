@@ -17,6 +17,8 @@ _UNITS = {
     **dict.fromkeys(("d", "day", "days"), 86400),
 }
 _PART = r"(\d+(?:\.\d*)?|\.\d+)\s*([a-z]+)\s*"
+#: YAML's escapes can make these, but no file name or argument can hold them
+_NO_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
 class SettingsError(ValueError):
@@ -75,7 +77,7 @@ def positive_duration(value: object) -> float:
 
 
 def text(value: object) -> str:
-    if isinstance(value, str) and value.strip() and "\0" not in value:
+    if isinstance(value, str) and value.strip() and not _NO_TEXT.search(value):
         return value
     raise ValueError("text")
 
@@ -113,11 +115,13 @@ def option(value: object) -> str | None:
     """
     if value is None or not str(value).strip():
         return None
-    if isinstance(value, bool | Mapping | list) or re.search(
-        "[\0\n]", str(value).strip()
+    word = str(value).strip()
+    if (
+        isinstance(value, bool | Mapping | list)
+        or "\n" in word
+        or _NO_TEXT.search(word)
     ):
         raise ValueError("one line of text, or nothing at all for a flag")
-    word = str(value).strip()
     with suppress(ValueError):
         if word[0] in "'\"" and len(words := shlex.split(word)) == 1:
             return words[0]
@@ -140,6 +144,7 @@ class Section:
             self.content = content
         elif content is not None:
             problems.append(f"{path}: expected keys and values, got {content!r}")
+            self.problems = []  # that its keys are missing only follows from this
 
     def where(self, key: object) -> str:
         return f"{self.path}.{key}" if self.path else str(key)

@@ -1,8 +1,9 @@
 """One site's business with one schedd: carries out what the ledger decides"""
 
 import asyncio
+import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 
 from tardis.interfaces.siteadapter import ResourceStatus
@@ -36,13 +37,21 @@ _STRAY_KINDS = {
     "late": "jobs of drones that TARDIS has given up",
     "orphan": "orphans",
 }
+_UNHIDE = (
+    "Look for a schedd transform or an 'append' option that changes TardisSite or"
+    " TardisDroneUuid, and for a wrapper or setting with which condor_q shows other"
+    " jobs than condor_submit makes. This ends when the queue or the history shows"
+    " them."
+)
 
 
 class Desk:
     def __init__(self, settings: SiteSettings, census: Census, queue: Queue):
         self.ledger = Ledger(settings, census)
         self.schedd, self.refresher = queue.schedd, queue.refresher
-        self._settings = settings
+        self._settings, self.site = settings, settings.name
+        #: jobs that we submitted, and that the last answer should have shown
+        self.hidden_jobs = 0
         self.meet = partial(Record.of, started=now())
         self._inquest = Inquest(self.schedd, self.ledger, settings)
         self._sweep: asyncio.Task[None] | None = None
@@ -60,6 +69,12 @@ class Desk:
         )
         self._reading = Outage(
             "read TARDIS's registry", "No job counts as an orphan", settings.refresh
+        )
+        self._seeing = Outage(
+            f"see the jobs of {settings.name} at the schedd {self.schedd.label}",
+            "Its drones keep their state, and none is submitted",
+            settings.refresh,
+            logging.ERROR,
         )
         queue.subscribe(self, settings.refresh)
         metrics.adoptions.add(0, site=settings.name)
@@ -98,7 +113,16 @@ class Desk:
     def outage(self) -> None:
         self.ledger.outage()
 
+    def miss_hidden(self, job_ids: Collection[str]) -> None:
+        """In place of an answer: one that lacks these jobs says nothing of any"""
+        self.hidden_jobs = len(job_ids)
+        told = f"we submitted {some(job_ids)}, but our queries do not show that"
+        self._seeing.failed(Failure(told, _UNHIDE))
+        self.ledger.outage()
+
     def observe(self, snapshot: Snapshot) -> None:
+        self.hidden_jobs = 0
+        self._seeing.over()
         strays = self.ledger.observe(snapshot)
         self._inquest.start()
         if strays and not running(self._sweep):
@@ -122,17 +146,24 @@ class Desk:
 
     # The drones' side
 
+    def _check_answer(self) -> None:
+        """Raise a failure, unless the last answer was good for this site"""
+        if failure := self.refresher.outage.failure or self._seeing.failure:
+            raise failure.again()
+
     async def inform(self, record: Record) -> None:
         """Wait for a good and recent answer that covers the drone"""
         await self.refresher.current()
+        self._check_answer()
         while not record.informed:
             if record.uuid not in self.ledger.records:
                 raise Refused(f"drone {record.uuid} has ended")
             await self.refresher.renew(self._settings.bulk_delay)
+            self._check_answer()
 
     async def status(self, record: Record) -> ResourceStatus:
         """The verdict by the last answer; waiting for a due one is up to the caller"""
-        self.refresher.check()
+        self._check_answer()
         if not record.informed:
             await self.inform(record)
         if self._inquest.concerns(record):

@@ -1,12 +1,10 @@
 """Turn a JDL template into the submit description of a bulk of drones"""
 
-import codecs
 import re
-import stat
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from string import Template
+from typing import NamedTuple
 
 from tardis.adapters.sites.htcondor import HTCondorAdapter
 from tardis.utilities.attributedict import AttributeDict
@@ -17,15 +15,25 @@ from tardis.utilities.utils import (
 
 from ..condor.interface import DRONE
 from ..settings import MachineType, SettingsError
+from ..settings.files import read_text
 from ..wording import gist
+from .slot_names import TAGS, point_at_slot, setting_name, used_in_matching
 
-_LARGEST = 2**20
 _QUEUE = re.compile(r"queue(?:\s|\d+\s*$|#|$)", re.IGNORECASE)
 _PLAIN_QUEUE = re.compile(r"queue\s*(?:0*1)?\s*(?:#.*)?", re.IGNORECASE)
 _LATE_JOBS = re.compile(
     r"(max_materialize|materialize_max_idle|max_idle)\s*=", re.IGNORECASE
 )
 _BLOCK = re.compile(r"[^=\s]+\s*@=\s*(\S+)")
+_ASSIGNMENT = re.compile(r"(\s*([+\w.]+)\s*@?=)(.*)", re.DOTALL)
+
+
+class _Statement(NamedTuple):
+    #: the indices of its first line, and of the line after its last
+    first: int
+    end: int
+    #: as HTCondor reads it, but without the lines of an ``@=`` block
+    text: str
 
 
 @dataclass(frozen=True)
@@ -34,6 +42,15 @@ class Jdl:
 
     text: str
     machine_type: MachineType
+    #: those of our tags that it sets itself, in vain
+    overridden: tuple[str, ...] = ()
+
+    @property
+    def warnings(self) -> list[str]:
+        return [
+            f"{self.machine_type.jdl}: its value for {tag} is replaced by our tag"
+            for tag in self.overridden
+        ]
 
     @property
     def names_drone(self) -> bool:
@@ -59,12 +76,7 @@ class Jdl:
 
 def read(machine_type: MachineType) -> Jdl:
     """Raises ``OSError`` if the file cannot be read, ``SettingsError`` if it is bad"""
-    path = machine_type.jdl
-    if not stat.S_ISREG(path.stat().st_mode):
-        raise SettingsError(f"{path}: the JDL is not a regular file")
-    with open(path, "rb") as file:
-        data = file.read(_LARGEST + 1)
-    return parse(_decode(data, path), machine_type)
+    return parse(read_text(machine_type.jdl), machine_type)
 
 
 def unreadable(machine_type: MachineType, error: OSError) -> SettingsError:
@@ -74,28 +86,13 @@ def unreadable(machine_type: MachineType, error: OSError) -> SettingsError:
     )
 
 
-def _decode(data: bytes, path: Path) -> str:
-    if len(data) > _LARGEST:
-        raise SettingsError(f"{path}: the JDL is larger than 1 MiB")
-    if b"\0" in data:
-        raise SettingsError(f"{path}: the JDL is UTF-16 or binary; save it as UTF-8")
-    data = re.sub(b"\r\n?", b"\n", data.removeprefix(codecs.BOM_UTF8))
-    try:
-        return data.decode()
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise SettingsError(
-            f"{path}:{line}: not UTF-8; save the JDL as UTF-8"
-        ) from None
-
-
 def parse(text: str, machine_type: MachineType) -> Jdl:
     lines = text.split("\n")
     names = {*machine_type.meta_data, "Environment", "Arguments"}
     problems = dict(_bad_placeholders(lines, names))
     statements = list(_statements(lines))
     end = len(lines)
-    for index, statement in statements:
+    for index, _, statement in statements:
         if index > end:
             problems[index] = "only comments can follow the queue statement"
             break
@@ -109,13 +106,50 @@ def parse(text: str, machine_type: MachineType) -> Jdl:
                 break
         elif late := _LATE_JOBS.match(statement):
             problems[index] = f"{late[1]} would hide drones from the queue; remove it"
-    if not statements or statements[0][0] == end:
+    if not statements or statements[0].first == end:
         problems.setdefault(0, "the JDL is empty")
-    if problems:
-        raise SettingsError(
-            *(f"{machine_type.jdl}:{i + 1}: {problems[i]}" for i in sorted(problems))
+    told = [f"{machine_type.jdl}:{i + 1}: {problems[i]}" for i in sorted(problems)]
+    if told := told + list(_bad_appends(machine_type)):
+        raise SettingsError(*told)
+    return _keeping_its_meaning(lines[:end], statements, machine_type)
+
+
+def _keeping_its_meaning(
+    lines: list[str], statements: list[_Statement], machine_type: MachineType
+) -> Jdl:
+    """Where a match reads a name of our tags, that is still the slot's attribute"""
+    assignments = [
+        (statement, setting_name(match[2]), match)
+        for statement in statements
+        if (
+            match := _ASSIGNMENT.match(
+                "\n".join(lines[statement.first : statement.end])
+            )
         )
-    return Jdl("\n".join(lines[:end]), machine_type)
+    ]
+    values: dict[str, str] = {}
+    for _, name, match in assignments:
+        values[name] = f"{values.get(name, '')}\n{match[3]}"
+    overridden = tuple(tag for tag in TAGS if setting_name(f"+{tag}") in values)
+    matching, hiding = used_in_matching(values), {*TAGS}.difference(overridden)
+    for statement, name, match in assignments:
+        if name in matching:
+            text = match[1] + point_at_slot(match[3], hiding)
+            lines[statement.first : statement.end] = text.split("\n")
+    return Jdl("\n".join(lines), machine_type, overridden)
+
+
+def _bad_appends(machine_type: MachineType) -> Iterator[str]:
+    """The option ``append`` adds a line to the JDL"""
+    for option, line in machine_type.submit_options.items():
+        if line and "append".startswith(option):
+            where = f"SubmitOptions.{option} of machine type {machine_type.name}"
+            if _QUEUE.match(line) or _LATE_JOBS.match(line):
+                yield f"{where}: {line!r} does not submit one job per drone; remove it"
+            elif match := _ASSIGNMENT.match(line):
+                mended = match[1] + point_at_slot(match[3], TAGS)
+                if mended != line and used_in_matching({setting_name(match[2]): ""}):
+                    yield f"{where}: our tag would hide the slot's; write {mended!r}"
 
 
 def _bad_placeholders(lines: list[str], names: set[str]) -> Iterator[tuple[int, str]]:
@@ -133,19 +167,19 @@ def _bad_placeholders(lines: list[str], names: set[str]) -> Iterator[tuple[int, 
                 )
 
 
-def _statements(lines: list[str]) -> Iterator[tuple[int, str]]:
-    """Each statement as HTCondor reads it, with the index of its first line"""
-    first, parts, block_end = 0, list[str](), None
-    for index, line in enumerate(line.strip() for line in lines):
-        if block_end is not None:
-            block_end = None if line == block_end else block_end
-        elif not line.startswith("#"):
-            first = first if parts else index
-            parts.append(line.removesuffix("\\"))
-            if line.endswith("\\") and index < len(lines) - 1:
-                continue
-            statement, parts = "".join(parts).strip(), []
-            if block := _BLOCK.fullmatch(statement):
-                block_end = f"@{block[1]}"
-            if statement:
-                yield first, statement
+def _statements(lines: list[str]) -> Iterator[_Statement]:
+    numbered = enumerate(line.strip() for line in lines)
+    first, parts = 0, list[str]()
+    for index, line in numbered:
+        if line.startswith("#"):
+            continue
+        first = first if parts else index
+        parts.append(line.removesuffix("\\"))
+        if line.endswith("\\") and index < len(lines) - 1:
+            continue
+        text, parts, last = "".join(parts).strip(), [], index
+        if block := _BLOCK.fullmatch(text):
+            ends = (i for i, later in numbered if later == f"@{block[1]}")
+            last = next(ends, len(lines) - 1)
+        if text:
+            yield _Statement(first, last + 1, text)

@@ -1,6 +1,7 @@
 """The drones of one site at one schedd, matched against its queue. No I/O."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from .. import metrics
@@ -39,7 +40,7 @@ class Ledger:
         self.strays = Strays(settings, census)
         #: by machine type
         self.backoffs: dict[str, Backoff] = {}
-        self.jdl_names_drone: dict[str, bool] = {}
+        self.jdl_names_drone = defaultdict[str, bool](bool)
         #: drones whose hold, end or absence wants looking into
         self.cases: dict[str, Record] = {}
         #: whether there is a registry that we have not been able to read yet

@@ -62,4 +62,8 @@ class Plant:
                 lambda: sum(len(ledger.strays.orphans) for ledger in ledgers),
                 site=settings.name,
             )
+            metrics.hidden_jobs.watch(
+                lambda: sum(desk.hidden_jobs for desk in desks.values()),
+                site=settings.name,
+            )
         return desks[key]

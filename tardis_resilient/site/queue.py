@@ -1,16 +1,19 @@
 """One query per schedd per refresh, for all sites and machine types that use it"""
 
 import asyncio
+from collections.abc import Collection, Mapping
 from typing import Protocol
 
 from .. import metrics
 from ..condor.classads import merged
-from ..condor.interface import Schedd, Scope
+from ..condor.interface import HiddenJobs, Schedd, Scope
 from ..pacing import Outage, Refresher, now
 from .snapshot import Snapshot
 
 
 class Reader(Protocol):
+    site: str
+
     async def prepare(self) -> None: ...
 
     def scope(self) -> Scope: ...
@@ -18,6 +21,8 @@ class Reader(Protocol):
     def observe(self, snapshot: Snapshot) -> None: ...
 
     def outage(self) -> None: ...
+
+    def miss_hidden(self, job_ids: Collection[str]) -> None: ...
 
 
 class Queue:
@@ -52,8 +57,11 @@ class Queue:
             any(scope.names for scope in scopes),
         )
         began = now()
+        hidden: Mapping[str, Collection[str]] = {}
         try:
             jobs = await self.schedd.queue(scope)
+        except HiddenJobs as partial:
+            jobs, hidden = partial.answer, partial.hidden
         except Exception:
             for reader in readers:
                 reader.outage()
@@ -61,4 +69,7 @@ class Queue:
         snapshot = Snapshot(jobs, scope, began, now())
         for reader in readers:
             await asyncio.sleep(0)
-            reader.observe(snapshot)
+            if reader.site in hidden:
+                reader.miss_hidden(hidden[reader.site])
+            else:
+                reader.observe(snapshot)

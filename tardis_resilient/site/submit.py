@@ -3,7 +3,6 @@
 import asyncio
 import errno
 import logging
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -14,11 +13,15 @@ from ..failures import Failure, OverQuota, Refused
 from ..pacing import Batcher, Outage, now, within
 from ..settings import MachineType, SettingsError, SiteSettings
 from . import jdl
-from .backoff import Backoff
+from .backoff import Backoff, logger
 from .desk import Desk
 from .verdicts import Record
 
-_PASSING = (errno.EAGAIN, errno.EBUSY, errno.EINTR, errno.ESTALE, errno.EMFILE)
+#: errors in reading the JDL that say nothing about the file
+_PASSING = (
+    *(errno.EAGAIN, errno.EBUSY, errno.EINTR, errno.ESTALE, errno.EMFILE),
+    *(errno.ENFILE, errno.EIO, errno.ETIMEDOUT),
+)
 #: seconds that reading the JDL may take, on a network file system
 _READ_TIME = 10
 
@@ -26,21 +29,15 @@ _READ_TIME = 10
 Order = tuple[Record, AttributeDict]
 
 
-def _first_read(machine_type: MachineType) -> jdl.Jdl:
-    pauses = [1, 0.3, 0.1]
-    while True:
-        try:
-            return jdl.read(machine_type)
-        except OSError as error:
-            if error.errno not in _PASSING or not pauses:
-                raise jdl.unreadable(machine_type, error) from None
-        time.sleep(pauses.pop())
-
-
 class Submitter:
     def __init__(self, settings: SiteSettings, machine_type: MachineType, desk: Desk):
         self._settings, self._type, self._desk = settings, machine_type, desk
-        self._jdl = _first_read(machine_type)
+        self._jdl: jdl.Jdl | None = None
+        try:
+            self._use(jdl.read(machine_type))
+        except OSError as error:  # after a passing one, the first submit reads it
+            if error.errno not in _PASSING:
+                raise jdl.unreadable(machine_type, error) from None
         label = f"{machine_type.name} at {settings.name}"
         self._backoff = backoff = Backoff(label, settings.backoff)
         self._turn = asyncio.Lock()
@@ -57,10 +54,18 @@ class Submitter:
             logging.ERROR,
         )
         desk.ledger.backoffs[machine_type.name] = backoff
-        desk.ledger.jdl_names_drone[machine_type.name] = self._jdl.names_drone
         metrics.backoff.watch(
             lambda: backoff.pause, site=settings.name, machine_type=machine_type.name
         )
+
+    def _use(self, template: jdl.Jdl) -> jdl.Jdl:
+        if self._jdl is None:  # it is the nearest to the JDL of restored drones
+            self._desk.ledger.jdl_names_drone[self._type.name] = template.names_drone
+        if self._jdl is None or self._jdl.warnings != template.warnings:
+            for warning in template.warnings:
+                logger.warning("%s.", warning)
+        self._jdl = template
+        return template
 
     async def deploy(self, record: Record, units: AttributeDict) -> None:
         """Find the drone's job, or make one.
@@ -102,15 +107,15 @@ class Submitter:
     async def _current_jdl(self) -> jdl.Jdl:
         try:
             reading = asyncio.to_thread(jdl.read, self._type)
-            self._jdl = await within(_READ_TIME, reading, str(self._type.jdl))
+            template = await within(_READ_TIME, reading, str(self._type.jdl))
         except (OSError, SettingsError, Failure) as error:
             if isinstance(error, OSError):
-                if error.errno in _PASSING and self._reading.failure is None:
+                if error.errno in _PASSING and self._jdl and not self._reading.failure:
                     return self._jdl
                 error = jdl.unreadable(self._type, error)
             raise self._reading.failed(Refused("; ".join(error.args))) from None
         self._reading.over()
-        return self._jdl
+        return self._use(template)
 
     async def _bulk(self, orders: Sequence[Order]) -> list[Failure | None]:
         try:
@@ -139,8 +144,9 @@ class Submitter:
                 )
                 failures = {record.uuid: unsent for record in waiting[size:]}
                 failures |= {record.uuid: failure for record in waiting[:size]}
-                if not isinstance(failure, Refused):
-                    with suppress(Failure):  # the queue may show the jobs already
+                if not isinstance(failure, OverQuota):
+                    # The queue may show the jobs, whatever we were told.
+                    with suppress(Failure):
                         await self._desk.refresher.renew(0)
                 break
         else:

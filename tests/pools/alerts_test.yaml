@@ -11,13 +11,14 @@ tests:
       - {series: 'tardis_resilient_command_failures_total{command="submit",target="s"}', values: 0+1x150}
       - {series: 'tardis_resilient_backoff_seconds{site="A",machine_type="m"}', values: 60x150}
       - {series: 'tardis_resilient_orphans{site="A"}', values: 1x150}
+      - {series: 'tardis_resilient_hidden_jobs{site="A"}', values: 0x5 2x145}
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"}) or vector(0)
         eval_time: 10m
         exp_samples: [{value: 0}]
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 100m
-        exp_samples: [{value: 5}]
+        exp_samples: [{value: 6}]
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 140m
-        exp_samples: [{value: 7}]
+        exp_samples: [{value: 8}]

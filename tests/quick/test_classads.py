@@ -1,12 +1,13 @@
-"""Our literals against HTCondor's own parser and printer"""
+"""Our literals against HTCondor's own parser, and its rows against our reader"""
 
 import classad2
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tardis_resilient.condor.classads import merged, parse_rows, quote
+from tardis_resilient.condor.classads import is_expression, merged, quote
 from tardis_resilient.condor.interface import parse_job_id
+from tardis_resilient.condor.rows import RowFormat
 from tardis_resilient.failures import Failure
 from tests.support.clock import run_virtually
 
@@ -15,28 +16,56 @@ texts = st.text(st.characters(codec="utf-8", min_codepoint=1)) | st.text(
 )
 
 
-def rows(output, width):
+def read(table, width, before="", cut=None):
+    """Print literals as the tools do with our formats, and read them again"""
+    form = RowFormat(["x"] * width)
+    formats = [text.replace("\\n", "\n") for text in form.arguments()[1::3]]
+    output = "".join(
+        pattern.replace("%V", field)
+        for row in table
+        for pattern, field in zip(formats, row, strict=True)
+    )
+
     async def collect():
-        return [row async for part in parse_rows(output, width) for row in part]
+        chunks = form.parse(before + output[:cut])
+        return [row async for chunk in chunks for row in chunk]
 
     return run_virtually(collect())
 
 
-@given(texts)
+def literal(text):
+    return '"' + text.replace('"', '\\"') + '"'
+
+
+@given(texts.filter(lambda text: "\n" not in text))
 def test_text_stays_text(text):
-    assert classad2.ExprTree(quote(text)).eval() == text
+    ad = classad2.parseOne(f"x = {quote(text)}\n", classad2.ParserType.Old)
+    assert ad.eval("x") == text
+
+
+def test_expressions_are_in_the_old_syntax():
+    assert is_expression(r'regexp("\d\\x \"", Name)')
+    assert not any(map(is_expression, ["a b", "a) || (b", "(a", ""]))
 
 
 @given(st.lists(st.tuples(texts, st.none() | st.integers(-(2**62), 2**62)), min_size=1))
 def test_rows_are_read_as_written(table):
-    lines = (f"{quote(t)}\t{'undefined' if n is None else n}\n" for t, n in table)
-    assert rows("".join(lines), 2) == [list(row) for row in table]
+    printed = [(literal(t), "undefined" if n is None else str(n)) for t, n in table]
+    assert read(printed, 2) == [list(row) for row in table]
 
 
-def test_banners_are_skipped_and_garbled_rows_are_a_failure():
-    assert rows('Welcome!\n\n1\terror\n2\treal("NaN")\n', 2) == [[1, None], [2, None]]
+def test_odd_row_among_many():
+    odd = "a\n" * 30_000
+    table = [["1", '"a"']] * 5000 + [["2", literal(odd)]] + [["3", '{ "\t",1 }']]
+    assert read(table, 2) == [[1, "a"]] * 5000 + [[2, odd], [3, None]]
+
+
+def test_banners_are_skipped_and_a_row_that_is_cut_is_a_failure():
+    table = [("1", "error"), ("2", 'real("NaN")')]
+    assert read(table, 2, before="Welcome!\n[3,4],\n") == [[1, None], [2, None]]
+    assert read([], 2, before="[3,4],") == []
     with pytest.raises(Failure, match="garbled"):
-        rows("1\t2\t3\n4\t5\n", 3)
+        read([("1", "2"), ("3", "45")], 2, cut=-11)
 
 
 @given(st.lists(st.tuples(st.integers(0, 500), st.integers(0, 9))))

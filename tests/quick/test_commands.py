@@ -94,7 +94,7 @@ def test_kernel_takes_the_command_lines_for_20000_jobs():
     class Echo(Runner):
         jobs = 0
 
-        async def run(self, argv, stdin=None):
+        async def run(self, argv, stdin=None, daemon=None):
             assert (await super().run(["true", *argv])).code == 0
             count = argv[-1].count("/site-")
             self.jobs += count

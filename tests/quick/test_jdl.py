@@ -44,8 +44,8 @@ def test_what_only_looks_like_queue_stays(read, text):
         ("max_materialize = 1", ":1: max_materialize would hide drones"),
         ("# nothing\n", ":1: the JDL is empty"),
         ("a = 1\nb = ü".encode("latin-1"), ":2: not UTF-8"),
-        ("a = 1".encode("utf-16"), ": the JDL is UTF-16 or binary"),
-        pytest.param("#" * 2**20 + "\n", ": the JDL is larger than 1 MiB", id="huge"),
+        ("a = 1".encode("utf-16"), ":1: not UTF-8"),
+        pytest.param("#" * 2**20 + "\n", ": is larger than 1 MiB", id="huge"),
     ],
 )
 def test_mistakes_name_file_and_line(read, content, message):

@@ -1,0 +1,95 @@
+"""The attributes that we ask a schedd for, and what we make of them"""
+
+import posixpath
+import re
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from ..failures import Failure
+from .classads import quote
+from .interface import HELD, REMOVED, Job, Story
+from .transport import Row
+
+JOB = (
+    *("ClusterId", "ProcId", "JobStatus", "TardisDroneUuid", "TardisSite"),
+    *("QDate", "EnteredCurrentStatus", "ServerTime", "HoldReasonCode"),
+)
+#: where a job without tags can name its drone
+TEXTS = ("Environment", "Env", "Arguments", "Args")
+_END = (
+    *("ExitBySignal", "ExitCode", "ExitSignal", "HoldReason", "RemoveReason"),
+    *("LastHoldReason", "JobCurrentStartDate", "Iwd", "Out", "Err", "SUBMIT_Iwd"),
+)
+STORY = JOB + TEXTS + _END
+#: The JobRouter and the grid universe copy a job with our tags and its environment.
+#: The copy belongs to its original: it follows when we act on that.
+ORIGINAL = "RoutedFromJobId=?=undefined&&SubmitterGlobalJobId=?=undefined"
+
+_NAMING = "(?:TardisDroneUuid|--uuid)="
+#: HTCondor writes a space within a value as ``' '``
+_NAMED = re.compile(_NAMING + r"((?:[^\s;'\"]+|' ')+)")
+
+
+def names_drone(uuid: str | None = None) -> str:
+    """A constraint for jobs whose ``TEXTS`` name this drone, or else any"""
+    pattern = _NAMING
+    if uuid is not None:
+        pattern += "(?: |' ')".join(map(re.escape, uuid.split(" "))) + "(?:[ ;']|$)"
+    return f"({'||'.join(f'regexp({quote(pattern)},{t})=?=true' for t in TEXTS)})"
+
+
+def _named(texts: Iterable[object]) -> str | None:
+    for text in texts:
+        if type(text) is str and (match := _NAMED.search(text)):
+            return match[1].replace("' '", " ")
+    return None
+
+
+def read_job(row: Row) -> Job:
+    """From ``JOB``, and ``TEXTS`` if they follow. This runs for every job."""
+    cluster, proc, status, uuid, site, queued, changed, clock, hold_code = row[:9]
+    # No user can change these two, so the fault is not that of one job.
+    if type(cluster) is not int or type(proc) is not int:
+        raise Failure(f"the answer holds a job without an id: {row[:3]}")
+    tagged = type(uuid) is str
+    fields = (
+        f"{cluster}.{proc}",
+        status if type(status) is int else 0,
+        uuid if tagged else None,
+        sys.intern(site) if type(site) is str else None,
+        queued if type(queued) is int else 0,
+        changed if type(changed) is int else 0,
+        clock if type(clock) is int else 0,
+        hold_code if type(hold_code) is int else None,
+        None if tagged or len(row) == 9 else _named(row[9:13]),
+    )
+    return tuple.__new__(Job, fields)
+
+
+def read_story(row: Row) -> Story:
+    job, ad = read_job(row), dict(zip(_END, row[13:], strict=True))
+
+    def typed(name: str, kind: type) -> Any:
+        return ad[name] if type(ad[name]) is kind else None
+
+    def path(name: str) -> str | None:
+        file: str | None = typed(name, str)
+        return file and posixpath.join(typed("Iwd", str) or "", file)
+
+    reason = typed("HoldReason", str) if job.status == HELD else None
+    if job.status == REMOVED:
+        held = typed("HoldReason", str) or typed("LastHoldReason", str)
+        reasons = (typed("RemoveReason", str), held and f"held before: {held}")
+        reason = "; ".join(filter(None, reasons)) or None
+    signalled = ad["ExitBySignal"] is True
+    return Story(
+        job,
+        exit_code=None if signalled else typed("ExitCode", int),
+        signal=typed("ExitSignal", int) if signalled else None,
+        reason=reason,
+        started=typed("JobCurrentStartDate", int),
+        stdout=path("Out"),
+        stderr=path("Err"),
+        spooled=ad["SUBMIT_Iwd"] is not None,
+    )
