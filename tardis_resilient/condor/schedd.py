@@ -30,7 +30,9 @@ from .transport import Submitted, Transport
 logger = logging.getLogger("cobald.runtime.tardis.resilient.site")
 
 _ID = 'strcat(ClusterId,".",ProcId)'
-_BY_TAG = 'strcat(ClusterId,".",ProcId,"/",TardisDroneUuid?:QDate)'
+_BY_TAG = (
+    'strcat(ClusterId,".",ProcId,"/",isString(TardisDroneUuid)?TardisDroneUuid:QDate)'
+)
 _BY_DATE = 'strcat(ClusterId,".",ProcId,"/",QDate)'
 #: bytes of identities per command; the kernel takes 128 kiB in one argument
 _LONGEST_LIST = 60_000

@@ -20,7 +20,8 @@ _VERBS = {
 _SUBMITTED = re.compile(r"^(\d+)\.(\d+) - \1\.(\d+)\s*$", re.MULTILINE)
 #: how ``condor_submit`` says that it gives up
 _GAVE_UP = re.compile(
-    r"^(ERROR\b|(Usage: )?\S*condor_submit\b|Failed to process job credential)",
+    r"^(ERROR\b|(Usage: )?\S*condor_submit\b|Failed to process job credential"
+    r"|Please visit: )",
     re.MULTILINE,
 )
 #: A schedd that refuses a commit gives a reason. Without one, the reply was lost.

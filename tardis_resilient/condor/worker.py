@@ -14,6 +14,7 @@ import json
 import os
 import pwd
 import socket
+import tempfile
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -100,6 +101,14 @@ def _slot_ad(pool: str, slot: str) -> Any:
 
 
 class _Description(htcondor2.Submit):  # type: ignore[misc]
+    def __init__(self, text: str):
+        try:
+            super().__init__(text)
+        except ValueError as error:
+            raise Refusal(
+                f"cannot parse the JDL: {error} 'condor_submit -dry-run' names the line"
+            ) from error
+
     def items(self) -> Iterator[tuple[str, str]]:
         """``Schedd.submit`` writes each as ``key = value``, and parses that again.
 
@@ -107,7 +116,7 @@ class _Description(htcondor2.Submit):  # type: ignore[misc]
         in a comment.
         """
         for key, value in super().items():
-            if "\n" in value or value.endswith("\\"):
+            if "\n" in value:
                 yield "#", f"\n{key} @=tardis_resilient\n{value}\n@tardis_resilient"
             else:
                 yield key, value
@@ -126,19 +135,30 @@ def _check_executable(jobs: Any) -> None:
         raise Refusal(f"the executable {path} does not exist")
 
 
+@contextlib.contextmanager
+def _credd_of(schedd: Any, pool: str | None) -> Iterator[None]:
+    """The bindings use the credd that the configuration names, so we name this one"""
+    with tempfile.NamedTemporaryFile("w") as file:
+        settings = {"CREDD_HOST": schedd["Name"], "CREDD_DAEMON_AD_FILE": ""}
+        if address := schedd.get("CreddIpAddr"):
+            print(address, file=file, flush=True)
+            settings |= {"CREDD_HOST": "", "CREDD_ADDRESS_FILE": file.name}
+        elif pool:
+            settings["COLLECTOR_HOST"] = pool
+        before = {key: htcondor2.param.get(key, "") for key in settings}
+        htcondor2.param.update(settings)
+        try:
+            yield
+        finally:
+            htcondor2.param.update(before)
+
+
 def _store_credentials(jobs: Any, address: Address) -> None:
     """Run ``SEC_CREDENTIAL_PRODUCER``, and have the OAuth tokens of the JDL made"""
     name, pool = address
-    # The bindings only know the local credd. A schedd's own has the schedd's name.
-    far = {"CREDD_HOST": name, "COLLECTOR_HOST": name and pool}
-    before = {key: htcondor2.param.get(key, "") for key in far if far[key]}
-    htcondor2.param.update({key: far[key] for key in before})
-    try:
-        url = jobs.issue_credentials()
-    finally:
-        htcondor2.param.update(before)
-    if url:
-        raise Refusal(f"the jobs need credentials: visit {url}")
+    with _credd_of(_schedd_ad(name, pool), pool) if name else contextlib.nullcontext():
+        if url := jobs.issue_credentials():
+            raise Refusal(f"the jobs need credentials: visit {url}")
 
 
 class Calls:

@@ -239,10 +239,12 @@ class Ledger:
     def submitting(self, record: Record) -> None:
         record.acted = math.inf
 
-    def submitted(self, record: Record, job_id: str | None, now: float) -> None:
-        """A submit is over; without a job id, its outcome is open"""
+    def submitted(
+        self, record: Record, job_id: str | None, now: float, *, refused: bool
+    ) -> None:
+        """A submit is over; without a job id or a refusal, its outcome is open"""
         record.acted, record.restored = now, record.restored and job_id is None
         record.absence.reset()
-        record.in_doubt = job_id is None
+        record.in_doubt = job_id is None and not refused
         if job_id is not None:
             record.see(Job(job_id, IDLE, record.uuid, self._settings.name), now)

@@ -5,6 +5,7 @@ import errno
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
+from math import inf
 
 from tardis.utilities.attributedict import AttributeDict
 
@@ -90,8 +91,9 @@ class Submitter:
         except Refused:
             if record.job is None:
                 # An executor may have sent the submit twice, and once with success.
-                watch, record.in_doubt = record.restored or record.in_doubt, False
-                ledger.forget(record, now(), watch=watch)
+                ledger.forget(
+                    record, now(), watch=record.restored or record.acted > -inf
+                )
                 raise
         except Failure:
             record.in_doubt = True
@@ -156,6 +158,7 @@ class Submitter:
     async def _submit(self, description: str, records: Sequence[Record]) -> None:
         ledger = self._desk.ledger
         ids: Sequence[str | None] = [None] * len(records)
+        refused = False
         for record in records:
             ledger.submitting(record)
         try:
@@ -165,6 +168,9 @@ class Submitter:
                 [record.uuid for record in records],
                 self._type.submit_options,
             )
+        except Refused:
+            refused = True
+            raise
         finally:
             for record, job_id in zip(records, ids, strict=True):
-                ledger.submitted(record, job_id, now())
+                ledger.submitted(record, job_id, now(), refused=refused)

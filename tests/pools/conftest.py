@@ -1,14 +1,16 @@
 import logging
 import os
 import shutil
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import pytest
+from tardis.utilities.executors.sshexecutor import SSHExecutor
 
 from tardis_resilient.testing import installation
 from tardis_resilient.testing.daemon import SITE, tardis_config
 from tardis_resilient.testing.pool import Pool
 from tests.support.jobs import Puppets, Wrappers
+from tests.support.loop import LoopThread
 from tests.support.ssh import Server
 from tests.support.tardis import Tardis
 
@@ -36,10 +38,34 @@ def wrappers(tmp_path):
 
 
 @pytest.fixture
-def use(backend, wrappers, monkeypatch):
+def access(backend):
+    """The keys of an adapter's section that say how it reaches the pool in use"""
+    return {"backend": "tools" if backend == "ssh" else backend}
+
+
+@pytest.fixture
+def new_sshd(wrappers, stack, tmp_path, monkeypatch):
+    """The only way to the pool from now on"""
+
+    def new_sshd(pool):
+        path = wrappers.path(pool.environment["PATH"])
+        server = Server(tmp_path, pool.environment | {"PATH": path})
+        stack.callback(server.close)
+        monkeypatch.setenv("CONDOR_CONFIG", "ONLY_ENV")
+        monkeypatch.setenv("PATH", str(tmp_path / "nothing"))
+        return server
+
+    return new_sshd
+
+
+@pytest.fixture
+def use(backend, access, new_sshd, wrappers, monkeypatch):
     """Point this process, and with it the adapters, at a pool"""
 
     def use(pool):
+        if backend == "ssh":
+            access["executor"] = SSHExecutor(**new_sshd(pool).parameters)
+            return pool
         path = wrappers.path(pool.environment["PATH"])
         if backend == "bindings":
             (path := pool.folder / "no-condor").mkdir(exist_ok=True)
@@ -55,6 +81,19 @@ def use(backend, wrappers, monkeypatch):
 
 
 @pytest.fixture
+def with_tools(monkeypatch):
+    """A context in which stock finds the tools, whichever back end is in use"""
+
+    @contextmanager
+    def with_tools(pool):
+        with monkeypatch.context() as patch:
+            patch.setenv("PATH", pool.environment["PATH"])
+            yield
+
+    return with_tools
+
+
+@pytest.fixture
 def pool(request, new_pool, use):
     """A site; the marker ``settings`` adds to its configuration"""
     marker = request.node.get_closest_marker("settings")
@@ -67,7 +106,7 @@ def puppets(tmp_path):
 
 
 @pytest.fixture
-def new_tardis(stack, backend, puppets, tmp_path, monkeypatch, caplog):
+def new_tardis(stack, access, puppets, tmp_path, monkeypatch, caplog):
     """Without the address of an overlay, it has a fake batch system"""
     caplog.set_level(logging.INFO, "cobald.runtime.tardis.resilient")
     monkeypatch.chdir(tmp_path)
@@ -75,9 +114,9 @@ def new_tardis(stack, backend, puppets, tmp_path, monkeypatch, caplog):
     def new_tardis(overlay=None, jdl=puppets.jdl):
         config = tardis_config(jdl, overlay)
         config["Plugins"] = {"SqliteRegistry": {"db_file": str(tmp_path / "drones.db")}}
-        config[SITE] |= {"backend": backend, "bulk_delay": 0.3}
+        config[SITE] |= {**access, "bulk_delay": 0.3}
         if overlay:
-            config["BatchSystem"]["backend"] = backend
+            config["BatchSystem"] |= access
         tardis = Tardis(config)
         stack.callback(tardis.kill)
         return tardis
@@ -92,11 +131,12 @@ def tardis(pool, new_tardis):
 
 
 @pytest.fixture
-def sshd(pool, wrappers, stack, tmp_path, monkeypatch):
-    """The only way to the pool from now on"""
-    environment = pool.environment | {"PATH": wrappers.path(pool.environment["PATH"])}
-    server = Server(tmp_path, environment)
-    stack.callback(server.close)
-    monkeypatch.setenv("CONDOR_CONFIG", "ONLY_ENV")
-    monkeypatch.setenv("PATH", str(tmp_path / "nothing"))
-    return server
+def sshd(pool, new_sshd):
+    return new_sshd(pool)
+
+
+@pytest.fixture
+def thread(stack):
+    thread = LoopThread()
+    stack.callback(thread.close)
+    return thread

@@ -1,28 +1,17 @@
 """check, status and logs, beside a TARDIS that is running"""
 
 import os
-from copy import deepcopy
 
-import yaml
+import pytest
 
 from tardis_resilient.testing.daemon import STOCK
 from tardis_resilient.testing.drones import PAYLOAD
-from tardis_resilient.testing.processes import free_port
+from tardis_resilient.testing.processes import free_port, wait_until
 from tests.support import cli
+from tests.support.cli import save
 from tests.support.jobs import WAIT, await_status, statuses
 
-from . import on_both_backends
-
-
-def save(tardis, executor=None):
-    config = deepcopy(tardis.config)
-    if executor:
-        config["Site"]["executor"] = config["BatchSystem"]["executor"] = "EXECUTOR"
-    text = yaml.safe_dump({"tardis": config})
-    parameters = yaml.safe_dump(executor, default_flow_style=True, width=1000).strip()
-    with open("cobald.yaml", "w") as file:
-        file.write(text.replace("EXECUTOR", f"!TardisSSHExecutor {parameters}"))
-    return "cobald.yaml"
+from . import on_both_backends, on_every_path, over_ssh
 
 
 def messages(report):
@@ -127,8 +116,36 @@ def test_logs_of_jobs_that_are_long_gone(pool, tardis, puppets):
     assert "neither in the queue nor" in cli.run("logs", file, 'no" || true', code=1)
 
 
-def test_logs_of_queued_jobs_over_ssh(pool, sshd, tardis, puppets):
-    file = save(tardis, sshd.parameters)
+@on_every_path
+@pytest.mark.parametrize("syntax", ["{}", '"{}"'], ids=["Env", "Environment"])
+def test_logs_finds_a_stock_job_by_any_uuid(pool, tardis, syntax):
+    file, uuid = save(tardis), "my-site.2-0123456789"
+    for name in (uuid, uuid.replace(".", "x"), f"{uuid}0"):
+        environment = syntax.format(f"TardisDroneUuid={name}")
+        pool.submit(f"{PAYLOAD}{WAIT}\nenvironment = {environment}\nqueue\n")
+    assert cli.report("logs", file, uuid)["job_id"] == "1.0"
+    for job_id in ("1.0", "2.0", "3.0"):
+        pool.run("condor_rm", job_id)
+        await_status(pool, job_id, None)
+    assert cli.report("logs", file, uuid)["job_id"] == "1.0"
+    assert "last 2 records" in cli.run("logs", file, uuid, "--scan", 2, code=1)
+
+
+@on_both_backends
+def test_scan_of_the_history_is_bounded(new_pool, use, new_tardis):
+    pool, file = use(new_pool("collector schedd")), save(new_tardis())
+    for count in (1, 250):
+        pool.submit(f"{PAYLOAD}queue {count}\n")
+        pool.run("condor_rm", "-all")
+        wait_until(lambda: not statuses(pool), "an empty queue")
+    wait_until(lambda: len(pool.history("ClusterId")) == 251, "the history")
+    assert cli.report("logs", file, "1.0", "--scan", 251)["source"] == "history"
+    assert "last 250 records" in cli.run("logs", file, "1.0", "--scan", 250, code=1)
+
+
+@over_ssh
+def test_logs_of_queued_jobs_over_ssh(pool, tardis, puppets):
+    file = save(tardis)
 
     def submit(drone, *lines):
         puppets.write(*lines, f'+TardisDroneUuid = "{drone}"', "queue")

@@ -26,7 +26,6 @@ from tardis_resilient.settings import Access, OverlaySettings, ScheddAddress
 from tardis_resilient.testing.daemon import RATIOS
 from tardis_resilient.testing.processes import wait_until
 from tests.support import jobs
-from tests.support.loop import LoopThread
 from tests.support.model import ModelCollector, ModelCollectors, ModelSchedd
 
 pytestmark = pytest.mark.parametrize("backend", ["model", "tools", "bindings"])
@@ -147,14 +146,12 @@ class RealRig(Rig):
 
 
 @pytest.fixture
-def rig(backend, new_pool, use, puppets, stack):
+def rig(backend, new_pool, use, puppets, thread):
     if backend == "model":
         rig = ModelRig()
     else:
         pool = use(new_pool(settings={"MAX_JOBS_PER_OWNER": LIMIT}))
         rig = RealRig(pool, puppets, backend)
-    thread = LoopThread()
-    stack.callback(thread.close)
     rig.call = thread.call
     return rig
 

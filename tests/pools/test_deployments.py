@@ -25,10 +25,6 @@ def far(new_pool):
     return pool
 
 
-def submit_options(tardis, **options):
-    tardis.site["MachineTypeConfiguration"]["small"]["SubmitOptions"] = options
-
-
 def one_ends_and_one_is_cancelled(tardis, puppets):
     tardis.site["grace"] = {"absence": "1h", "held": 0}
     ending, cancelled = drones = tardis.start().launch(2)
@@ -44,7 +40,7 @@ def one_ends_and_one_is_cancelled(tardis, puppets):
 @pytest.mark.parametrize("option", ["name", "remote"])
 def test_every_command_goes_to_the_named_schedd(near, far, new_tardis, puppets, option):
     tardis = new_tardis()
-    submit_options(tardis, **{option: NAME, "pool": far.address})
+    tardis.submit_options(**{option: NAME, "pool": far.address})
     for drones in one_ends_and_one_is_cancelled(tardis, puppets):
         assert (tags(far), tags(near)) == (sorted(drones), [])
     tardis.until(lambda: not far.jobs(), "an empty queue")
@@ -52,17 +48,19 @@ def test_every_command_goes_to_the_named_schedd(near, far, new_tardis, puppets, 
 
 @on_both_backends
 def test_spooling_is_no_error_and_finished_jobs_are_cleared(pool, tardis, puppets):
-    submit_options(tardis, spool=None)
+    tardis.submit_options(spool=None)
     for _ in one_ends_and_one_is_cancelled(tardis, puppets):
         assert {ad["LastHoldReasonCode"] for ad in pool.jobs()} == {16}
     tardis.until(lambda: not pool.jobs(), "an empty queue")
 
 
-def test_grid_universe(new_pool, use, far, new_tardis, puppets):
+@pytest.mark.parametrize("target", ["another schedd", "the same schedd"])
+def test_grid_universe(new_pool, use, far, new_tardis, puppets, target):
     programs = far.htcondor.release_dir / "sbin"
     near = new_pool(
-        "collector schedd",
+        "collector negotiator schedd startd",
         {
+            "SCHEDD_NAME": NAME,
             "CONDOR_GAHP": programs / "condor_c-gahp",
             "CONDOR_GAHP_WORKER": programs / "condor_c-gahp_worker_thread",
             "C_GAHP_LOG": "$(LOG)/CGAHPLog",
@@ -74,6 +72,8 @@ def test_grid_universe(new_pool, use, far, new_tardis, puppets):
         },
     )
     use(near)
+    if target == "the same schedd":
+        far = near
     puppets.write(
         "universe = grid",
         f"grid_resource = condor {NAME} {far.address}",
@@ -84,6 +84,6 @@ def test_grid_universe(new_pool, use, far, new_tardis, puppets):
     )
     tardis = new_tardis()
     for drones in one_ends_and_one_is_cancelled(tardis, puppets):
-        assert tags(near) == tags(far) == sorted(drones)
-    assert not near.jobs()
+        assert tags(near) == tags(far) == sorted(drones * (2 if far is near else 1))
+    assert not near.jobs(where="JobUniverse == 9")
     tardis.until(lambda: {*statuses(far).values()} <= {COMPLETED}, "the far end")

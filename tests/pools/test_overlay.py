@@ -9,7 +9,7 @@ from tardis_resilient.testing import processes
 from tardis_resilient.testing.daemon import OURS
 from tests.support.tardis import metric
 
-from . import on_both_backends
+from . import on_both_backends, on_every_path
 
 ABSENCE = 3
 
@@ -209,6 +209,18 @@ def test_states_and_ratios(overlay, watch, caplog):
         for drone in ("used", "nan", "host", "unknown")
     ] == [(0.25, 0.75), (0.75, 0.75), (0.75, 0.75), (1, 0)]
     assert caplog.text.count("The ratio 'odd'") == 1
+
+
+@on_every_path
+def test_options_that_would_hide_slots_are_dropped(overlay, watch):
+    tardis = watch(overlay)
+    flags = ("long", "json", "xml", "totals", "startd", "slot", "avail", "compact")
+    tardis.overlay["options"] |= {**dict.fromkeys(flags), "limit": 1, "af:h": "Cpus"}
+    overlay.advertise({"a": {}, "b": {"State": '"Drained"'}})
+    tardis.until(lambda: len(overlay.slots("Name")) == 2, "the ads")
+    batch = tardis.start().batch
+    statuses = tardis.gather(map(batch.get_machine_status, "ab"))
+    assert [status.name for status in statuses] == ["Available", "Drained"]
 
 
 @on_both_backends

@@ -1,35 +1,35 @@
 """Nothing outlives its time: the bindings' workers, and the test pools themselves"""
 
+import asyncio
 import os
+import re
 import signal
 import subprocess
 import sys
+from contextlib import suppress
+from copy import deepcopy
 from pathlib import Path
 
 import pytest
+from tardis.agents.siteagent import SiteAgent
 
 from tardis_resilient import condor
 from tardis_resilient.condor.interface import Scope
+from tardis_resilient.condor.turns import MOST_CALLS
 from tardis_resilient.failures import Failure
 from tardis_resilient.settings import Access, OverlaySettings, ScheddAddress
 from tardis_resilient.testing import processes
-from tardis_resilient.testing.daemon import Daemon, tardis_config
+from tardis_resilient.testing.daemon import Daemon, attributes, tardis_config
 from tardis_resilient.testing.processes import wait_until
-from tests.support.loop import LoopThread
+from tests.support.jobs import WAIT, tags
+
+from . import on_both_backends, with_bindings
 
 BINDINGS = Access("bindings", timeout=600)
-with_bindings = pytest.mark.parametrize("backend", ["bindings"])
 
 
 def workers(parent):
     return processes.children(parent, "worker.py")
-
-
-@pytest.fixture
-def thread(stack):
-    thread = LoopThread()
-    stack.callback(thread.close)
-    return thread
 
 
 @with_bindings
@@ -58,18 +58,72 @@ def test_worker_that_ends_is_replaced(pool, thread, monkeypatch, tmp_path):
         os.kill(worker, signal.SIGKILL)
 
 
-@with_bindings
-def test_worker_does_not_outlive_the_daemon(pool, puppets, tmp_path):
+@on_both_backends
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_no_child_outlives_the_daemon(pool, puppets, wrappers, tmp_path, backend, how):
+    wrappers.put("condor_q", '"$REAL" "$@"; exit $?')  # so that there is a grandchild
     config = tardis_config(puppets.jdl, None)
-    config["Site"]["backend"] = "bindings"
+    config["Site"]["backend"] = backend
+
+    def waiting_children():
+        children = processes.family(cobald.pid) - {cobald.pid}
+        with suppress(OSError):
+            maps = (Path(f"/proc/{pid}/maps").read_text() for pid in children)
+            return (
+                any(re.search("condor_utils|htcondor2", m) for m in maps) and children
+            )
+
     with pool.frozen("schedd"), Daemon(tmp_path, config, {}, 1) as cobald:
-        (worker,) = wait_until(lambda: workers(cobald.pid), "a worker")
-        wait_until(
-            lambda: "htcondor2" in Path(f"/proc/{worker}/maps").read_text(), "its start"
-        )
-        os.kill(cobald.pid, signal.SIGKILL)
-        # Left to itself, it would wait for the schedd for 20 s.
-        wait_until(lambda: not processes.alive(worker), "the worker to end", limit=15)
+        children = wait_until(waiting_children, "a call to the schedd")
+        os.kill(cobald.pid, how)
+        # Left to themselves, they would wait for the schedd for 20 s.
+        wait_until(lambda: not any(map(processes.alive, children)), "their end", 15)
+
+
+@on_both_backends
+def test_children_are_capped_and_a_frozen_schedd_starves_no_other(
+    new_pool, use, new_tardis, puppets
+):
+    frozen = use(new_pool("collector schedd"))
+    other = new_pool("collector schedd", {"SCHEDD_NAME": "other@localhost"})
+    wait_until(lambda: other.run("condor_status", "-schedd").stdout.strip(), "its ad")
+    puppets.write(WAIT)
+    tardis = new_tardis()
+    tardis.site["timeout"] = "10m"
+    (entry,), types = tardis.config["Sites"], ["small", "b", "c", "d"]
+    for key in ("MachineTypeConfiguration", "MachineMetaData"):
+        tardis.site[key] = dict.fromkeys(types, tardis.site[key]["small"])
+    tardis.site["MachineTypes"] = types
+    for number in range(49):
+        tardis.config["Sites"].append(entry | {"name": f"S{number}"})
+        tardis.config[f"S{number}"] = deepcopy(tardis.site)
+    tardis.submit_options(name="other@localhost", pool=other.address)
+    for site in tardis.config["Sites"][1:]:
+        site["drone_heartbeat_interval"] = 600  # submits go by the first answer
+    agents = [a for (site, _), a in tardis.start().agents.items() if site != "Site"]
+    tardis.call(agents[0].deploy_resource(attributes("first")))
+    most = 0
+
+    def children():
+        nonlocal most
+        count = len(processes.children(os.getpid())) - 2  # the pools' masters
+        most = max(most, count)
+        return count
+
+    async def deploy_all():
+        drones = (attributes(f"d{number}") for number in range(len(agents)))
+        return await asyncio.gather(*map(SiteAgent.deploy_resource, agents, drones))
+
+    with frozen.frozen("schedd"):
+        deploying = tardis.thread.begin(deploy_all())
+        tardis.until(lambda: children() >= 6, "submits that hang")
+        (drone,) = tardis.order(1)
+        tardis.until(lambda: children() and tardis.state(drone) == "Booting", "its job")
+        assert (tags(other), deploying.done()) == ([drone], False)
+    tardis.until(lambda: children() >= 0 and deploying.done(), "the submits")
+    assert len({reply.remote_resource_uuid for reply in deploying.result()}) == 196
+    assert len(tags(frozen)) == 197
+    assert most <= MOST_CALLS
 
 
 @pytest.mark.once

@@ -13,16 +13,6 @@ from tests.support.jobs import WAIT, statuses, tags
 from . import on_both_backends
 
 
-def switch(tardis, adapter, overlay=None):
-    tardis.kill()
-    tardis.config["Sites"][0]["adapter"] = adapter
-    if tardis.overlay["adapter"] in (OURS, STOCK):
-        tardis.overlay["adapter"] = overlay or adapter
-    # On HTCondor 25.14, stock cannot submit more at once.
-    tardis.site["bulk_size"] = 1 if adapter == STOCK else 100
-    return tardis.start()
-
-
 def rewrite(tardis, drone, job_id, state):
     file = tardis.config["Plugins"]["SqliteRegistry"]["db_file"]
     with closing(sqlite3.connect(file)) as registry, registry:
@@ -51,28 +41,27 @@ def test_stock_to_ours_and_back(pool, new_tardis):
         pool.advertise({drone: {"State": '"Drained"'}})
         tardis.reach("Down", drone)
 
-    switch(tardis, STOCK)
+    tardis.use_adapters(STOCK)
     old = launch()
-    switch(tardis, STOCK, overlay=OURS).stay("Available", *old)
-    switch(tardis, OURS, overlay=STOCK).stay("Available", *old)
-    switch(tardis, OURS).stay("Available", *old)
+    tardis.use_adapters(STOCK, overlay=OURS).stay("Available", *old)
+    tardis.use_adapters(OURS, overlay=STOCK).stay("Available", *old)
+    tardis.use_adapters(OURS).stay("Available", *old)
     new = launch()
     retire(old.pop())
     assert tags(pool) == [*sorted(new), "untagged"]
-    switch(tardis, STOCK).stay("Available", *old, *new)
+    tardis.use_adapters(STOCK).stay("Available", *old, *new)
     retire(new.pop())
-    switch(tardis, OURS).stay("Available", *old, *new)
+    tardis.use_adapters(OURS).stay("Available", *old, *new)
     assert {*map(tardis.job_id, old + new)} == statuses(pool).keys()
 
 
 @on_both_backends
-def test_restored_drones_in_any_state(pool, tardis, backend, monkeypatch):
+def test_restored_drones_in_any_state(pool, tardis, backend, with_tools):
     """Each has a job of its own cluster, which the stock adapter submitted"""
     staying = ["Request", "Booting", "Integrate", "Integrating", "Available"]
     leaving = ["Drain", "Disintegrate", "ShutDown", "ShuttingDown", "Cleanup"]
-    with monkeypatch.context() as stock_needs_the_tools:
-        stock_needs_the_tools.setenv("PATH", pool.environment["PATH"])
-        drones = switch(tardis, STOCK).launch(len(staying + leaving) + 2)
+    with with_tools(pool):
+        drones = tardis.use_adapters(STOCK).launch(len(staying + leaving) + 2)
         ids = {drone: tardis.job_id(drone) for drone in drones}
         tardis.kill()
     rewrite(tardis, drones[0], None, "Request")
@@ -81,7 +70,7 @@ def test_restored_drones_in_any_state(pool, tardis, backend, monkeypatch):
     rewrite(tardis, drones[-2], ids[drones[-2]].partition(".")[0], "Available")
     rewrite(tardis, drones[-1], None, "Available")
     tardis.trails.clear()
-    switch(tardis, OURS).reach("Down", *drones[len(staying) : -2])
+    tardis.use_adapters(OURS).reach("Down", *drones[len(staying) : -2])
     kept = drones[: len(staying)] + drones[-2:]
     tardis.reach("Available", *kept)
     assert statuses(pool).keys() == {ids[drone] for drone in kept}
@@ -108,13 +97,13 @@ def test_value_that_is_no_job_id_reaches_no_tool(pool, tardis, puppets):
 def test_job_that_does_not_name_its_drone(pool, tardis, puppets, lost):
     puppets.jdl.write_text(SLEEPER.replace("${Environment}", "A=1") + f"{WAIT}\n")
     tardis.site["grace"] = {"absence": 1}
-    (drone,) = switch(tardis, STOCK).launch(1, "Booting")
+    (drone,) = tardis.use_adapters(STOCK).launch(1, "Booting")
     tardis.kill()
     if lost:
         pool.lose_queue()
         later = "+QDate = $INT(when)\nwhen = $(SUBMIT_TIME) - 3600\n"
         pool.submit(f"{PAYLOAD}{WAIT}\n{later}queue\n")
-    switch(tardis, OURS)
+    tardis.use_adapters(OURS)
     if not lost:
         tardis.stay("Booting", drone, steps=5)
         tardis.cancel(drone)

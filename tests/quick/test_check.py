@@ -144,6 +144,113 @@ def test_files_that_are_no_configuration(content):
     assert not check("x.yaml")["ok"]
 
 
+def aliases(levels, form="[{}]"):
+    lines = (
+        f"a{n + 1}: &a{n + 1} {form.format(', '.join([f'*a{n}'] * 9))}"
+        for n in range(levels)
+    )
+    return "\n".join(["a0: &a0 {x: 1}", *lines, f"pipeline: *a{levels}"])
+
+
+@pytest.mark.timeout(60)
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("pipeline: &p [*p, *p, *p]", ":1: the alias *p contains itself"),
+        ("tardis: &t {<<: *t}", ":1: the alias *t contains itself"),
+        (aliases(11), ":7: with its aliases, is larger than 1 MiB"),
+        (aliases(11, "{{<<: [{}]}}"), "with its aliases, is larger than 1 MiB"),
+        ("a: " + "[" * 10**5, ":1: is nested more than 50 levels deep"),
+        (f"a: &a {'[' * 30}{']' * 30}\nb: {'[' * 30}*a{']' * 30}", ":2: is nested"),
+        ("#" * 2**20 + "\n", ": is larger than 1 MiB"),
+        ("a: " + "1:" * 10**5 + "1", ":1: the number is too long"),
+        ("a: 1\nb: !!bool x", ":2: not valid YAML: 'x' is no bool"),
+        ("a: !!timestamp x", ":1: not valid YAML: 'x' is no timestamp"),
+        ("a: !!int ''", ":1: not valid YAML: '' is no int"),
+        ("a: 2026-13-01", ":1: not valid YAML: '2026-13-01' is no timestamp"),
+        ('a: "\\UFFFFFFFF"', ": not valid YAML"),
+        ("a: \0", ": not valid YAML"),
+    ],
+    ids=lambda value: value[:24],
+)
+def test_files_without_bounds_or_sense(text, message):
+    Path("x.yaml").write_text(text)
+    (error,) = told(check("x.yaml"), "error").splitlines()
+    assert error.startswith("x.yaml") and message in error
+
+
+@pytest.mark.timeout(60)
+@pytest.mark.parametrize("file", ["local.yaml", "drone.jdl"])
+def test_pipes_are_refused_without_a_wait(file):
+    Path(file).unlink()
+    os.mkfifo(file)
+    assert told(check("local.yaml"), "error") == f"{file}: is not a regular file"
+
+
+@pytest.mark.timeout(60)
+def test_registry_that_is_a_pipe():
+    os.mkfifo("drones.db")
+    edit("local.yaml", "adapter: ResilientHTCondor\n    max", "adapter: Slurm\n    max")
+    edit("local.yaml", "adapter: ResilientHTCondor", "adapter: FakeSite")
+    assert "drones.db: is not a regular file" in cli.run("status", "local.yaml", code=1)
+
+
+@pytest.mark.parametrize("file", ["ssh.yaml", "drone.jdl"])
+def test_other_encodings_are_named(file):
+    Path(file).write_bytes(Path(file).read_text().encode("utf-16"))
+    assert told(check(), "error") == f"{file}:1: not UTF-8; save it as UTF-8"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("TardisSSHExecutor", "TardisSshExecutor", "unknown tag"),
+        ("  BatchSystem:\n", "  BatchSystem: 5\n  Unused:\n", "expected keys and"),
+        ("MachineMetaData:", "Unused:", "MachineMetaData: is missing"),
+        ("Memory: 16", "Memroy: 16", "did you mean 'Memory'"),
+        ("quota: 2000", "quota: many", "TARDIS needs a number"),
+        ("jdl: drone.jdl", 'jdl: "\\ud800"', "jdl: expected text"),
+        ("-Cpus)", "-Cpus" + "||0" * 400 + ")", "use member()"),
+    ],
+    ids=lambda value: value[:24],
+)
+def test_one_cause_is_one_error(old, new, cause):
+    edit("ssh.yaml", old, new)
+    (error,) = told(check(), "error").splitlines()
+    assert cause in error
+
+
+SSH = "tardis.utilities.executors.sshexecutor.SSHExecutor"
+
+
+@pytest.mark.parametrize(
+    "executor",
+    [
+        "{__type__: os.mkdir, path: made}",
+        "{__type__: logging.FileHandler, filename: made}",
+        "{__type__: tardis_resilient.registry.sqlite3.Connection, __args__: [made]}",
+        f"{{__type__: {SSH}, host: [{{__type__: os.mkdir, path: made}}]}}",
+        "!TardisRestApi {host: 127.0.0.1}",
+        "{__type__: this.s}",
+    ],
+)
+def test_only_executors_are_constructed(executor):
+    edit("local.yaml", "  Local:\n", f"  Local:\n    executor: {executor}\n")
+    (error,) = told(check("local.yaml"), "error").splitlines()
+    assert error.startswith("Local.executor: ") and "is no executor class" in error
+    assert not os.path.exists("made")
+
+
+def test_executor_by_type():
+    edit("ssh.yaml", " !TardisSSHExecutor", f"\n      __type__: {SSH}")
+    assert check()["findings"] == []
+
+
+def test_jdl_that_sets_a_tag_of_ours():
+    edit("drone.jdl", "output =", '+TardisSite = "x"\noutput =')
+    assert told(check(), "warning").endswith("TardisSite is replaced by our tag")
+
+
 def test_command_line():
     assert cli.run("--version") == f"tardis-resilient {__version__}\n"
     for command in ("check", "status", "logs"):

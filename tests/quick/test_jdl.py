@@ -8,11 +8,12 @@ from tardis_resilient.site import jdl
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content):
+    def read(content, **options):
         if content is not None:
             data = content if isinstance(content, bytes) else content.encode()
             (tmp_path / "x.jdl").write_bytes(data)
-        return jdl.read(MachineType("m", tmp_path / "x.jdl", {"Cores": 2})).text.strip()
+        machine_type = MachineType("m", tmp_path / "x.jdl", {"Cores": 2}, options)
+        return jdl.read(machine_type).text.strip()
 
     return read
 
@@ -52,6 +53,38 @@ def test_mistakes_name_file_and_line(read, content, message):
     with pytest.raises(SettingsError) as caught:
         read(content)
     assert f"x.jdl{message}" in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "requirements = (^TardisDroneUuid =?= undefined)",
+        'Rank = ^tardissite == "TardisSite" && \\\n# TardisSite\n  ^TardisSite =!= 1',
+        "MY.Requirements @=x\nisUndefined(^TardisDroneUuid)\n@x\nb = TardisSite",
+        "a = ^TardisSite\n+B = $$(a)\n+C = TardisSite\n+remote_Requirements = my.b",
+        "a = ^TardisSite\na = $$(a) || true\nrequest_memory = $$(a)",
+        "requirements = MY.TardisSite == TARGET.TardisSite && TardisSiteId > 0",
+        "TardisSite = 1\nrank = $$(TardisSite) + $$$$(TardisSite)",
+        '+TardisSite = "x"\nrequirements = TardisSite == Site && ^TardisDroneUuid',
+        'periodic_remove = TardisSite == "x"\n+Mine = TardisDroneUuid',
+    ],
+)
+def test_names_of_our_tags_stay_the_slots_in_a_match(read, marked):
+    assert read(marked.replace("^", "")) == marked.replace("^", "TARGET.")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("queue 2", "does not submit one job per drone"),
+        ("max_idle = 2", "does not submit one job per drone"),
+        ("rank = TardisSite", "write 'rank = TARGET.TardisSite'"),
+    ],
+)
+def test_appended_lines_are_checked_too(read, line, message):
+    assert read("a = 1", append="+Mine = TardisSite") == "a = 1"
+    with pytest.raises(SettingsError, match=f"SubmitOptions.app .*{message}"):
+        read("a = 1", app=line)
 
 
 def test_pipe_is_refused_without_a_wait(read, tmp_path):

@@ -82,9 +82,19 @@ def test_site_refresh(config, text, refresh):
         (site, options("{addr: x}"), "SubmitOptions.addr: condor_q cannot follow it"),
         (site, options("{spool: yes}"), "SubmitOptions.spool: expected one line"),
         (site, options("{queue: 2}"), "does not submit one job per drone"),
+        (site, options("{name: 'host:9618'}"), "name: condor_q and condor_rm cannot"),
+        (site, options("{r: '<127.0.0.1:1>'}"), "r: condor_q and condor_rm cannot"),
+        (site, options("{name: 'a\" || \"'}"), "name: condor_q and condor_rm cannot"),
+        (site, options("{'dry:x': f}"), "dry:x: does not submit one job per drone"),
+        (site, options("{table: f}"), "table: does not submit one job per drone"),
         (site, "{backend: bindings, executor: x}", "Site.executor: cannot be used"),
         (site, f"{{backend: bindings, {options('{append: a}')}}}", "append: 'backend"),
         (overlay, "grace: {held: 1}", "BatchSystem.grace.held: unknown key"),
+        (overlay, "options: {absent: }", "options.absent: is no option of"),
+        (overlay, "options: {claimed: }", "choose slots with 'constraint'"),
+        (overlay, "options: {schedd: }", "options.schedd: "),
+        (overlay, "options: {target: }", "options.target: needs a value"),
+        (overlay, "{backend: bindings, options: {target: x}}", "cannot honour"),
         (overlay, "mass_absense: 1", "did you mean 'mass_absence'"),
         (overlay, "mass_absence: 50", "a fraction above 0 and up to 1"),
         (overlay, "{backend: bindings, options: {direct: x}}", "options.direct: "),
@@ -94,6 +104,14 @@ def test_mistakes_are_named(config, parse, text, message):
     with pytest.raises(SettingsError) as caught:
         parse(config, text)
     assert message in str(caught.value)
+
+
+def test_options_are_honoured_or_dropped(config):
+    found = overlay(
+        config, "options: {p: a, con: x, constraint: y, targ: f, l: , -startd: , li: 5}"
+    )
+    assert (found.pools, found.constraint) == (("a",), "(x)&&(y)")
+    assert found.options == {"target": "f"}
 
 
 def test_all_mistakes_at_once_and_other_keys_left_alone(config):

@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+from unittest.mock import Mock
 
 import pytest
 from tardis.exceptions.tardisexceptions import TardisResourceStatusUpdateFailed
@@ -164,18 +165,31 @@ async def test_job_that_turns_up_after_its_drone_is_gone(site, schedd, tags):
 
 
 async def test_passing_error_in_reading_the_jdl_costs_nothing(site, monkeypatch):
-    errors, read = [errno.EBUSY], jdl.read
+    errors, reads, read = [errno.EBUSY], [], jdl.read
 
     def flaky(machine_type):
+        reads.append(errors[-1] if errors else None)
         if errors:
             raise OSError(errors.pop(), "busy")
         return read(machine_type)
 
     monkeypatch.setattr(jdl, "read", flaky)
+    await site.deploy()
+    assert reads == [errno.EBUSY]  # no second try, and no sleep, in the constructor
     await site.deploy("at-start")
     errors.append(errno.EAGAIN)
     (drone,) = await site.deploy("later")
     assert (drone.remote_resource_uuid, errors) == ("2.0", [])
+
+
+async def test_jdl_that_was_never_read_pauses_submits(site, monkeypatch, caplog):
+    with monkeypatch.context() as patch:
+        patch.setattr(jdl, "read", Mock(side_effect=OSError(errno.ESTALE, "stale")))
+        with pytest.raises(TardisResourceStatusUpdateFailed):
+            await site.deploy("early")
+    assert "cannot read the JDL of machine type small: stale" in caplog.text
+    await site.deploy("later")
+    assert [job.uuid for job in site.schedd.jobs.values()] == ["later"]
 
 
 async def test_missing_jdl_stops_the_start(site, tmp_path):

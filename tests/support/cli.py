@@ -5,9 +5,30 @@ import subprocess
 import sys
 from pathlib import Path
 
+import yaml
+from tardis.utilities.executors.sshexecutor import DupingSSHExecutor, SSHExecutor
+
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
 PROGRAM = Path(sys.executable).with_name("tardis-resilient")
+
+
+class _Dumper(yaml.SafeDumper):
+    def executor(self, executor):
+        parameters = dict(executor._parameters)
+        if isinstance(executor, DupingSSHExecutor):
+            parameters["wrapper"] = executor._wrapper_script
+        return self.represent_mapping(f"!Tardis{type(executor).__name__}", parameters)
+
+
+_Dumper.add_multi_representer(SSHExecutor, _Dumper.executor)
+
+
+def save(tardis):
+    """Write its configuration as a user would, and give the file's name"""
+    text = yaml.dump({"tardis": tardis.config}, Dumper=_Dumper, sort_keys=False)
+    Path("cobald.yaml").write_text(text)
+    return "cobald.yaml"
 
 
 def run(*arguments, code=0):

@@ -106,3 +106,35 @@ class Wrappers:
             'exec "$REAL" "$@"',
         )
         return waiting, opened
+
+
+def _block(name, *lines):
+    """A setting of several lines, for a writer that knows only ``key = value``"""
+    return {"\n".join([f"{name} @=end", *lines, "@end", "#"]): ""}
+
+
+def router(htcondor):
+    """Settings for a JobRouter that copies every job within its own schedd"""
+    return {
+        "DAEMON_LIST": "MASTER COLLECTOR NEGOTIATOR SCHEDD STARTD JOB_ROUTER",
+        "JOB_ROUTER": htcondor.libexec / "condor_job_router",
+        "JOB_ROUTER_POLLING_PERIOD": 1,
+        "JOB_ROUTER_ROUTE_NAMES": "All",
+        **_block("JOB_ROUTER_ROUTE_All", "REQUIREMENTS true", "UNIVERSE vanilla"),
+        # Only the copy runs.
+        "START": "TARGET.RoutedFromJobId =!= undefined",
+    }
+
+
+def transform(*rules):
+    """Settings for a schedd that applies these rules to each new job"""
+    return {"JOB_TRANSFORM_NAMES": "Policy", **_block("JOB_TRANSFORM_Policy", *rules)}
+
+
+def submit_requirement(expression, reason, warning=False):
+    return {
+        "SUBMIT_REQUIREMENT_NAMES": "Policy",
+        "SUBMIT_REQUIREMENT_Policy": expression,
+        "SUBMIT_REQUIREMENT_Policy_REASON": f'"{reason}"',
+        "SUBMIT_REQUIREMENT_Policy_IS_WARNING": warning,
+    }

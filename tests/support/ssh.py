@@ -51,6 +51,8 @@ class Server:
         self.connections, self._children = [], []
         #: the link is cut in place of the reply to the next input that has this
         self.cut_after = None
+        #: as ``command=`` in authorized_keys
+        self.forced_command = None
         self._thread = LoopThread()
         self._thread.call(self._listen())
 
@@ -75,8 +77,8 @@ class Server:
             reads |= session.command.startswith("condor_submit")
             stdin = await session.stdin.read() if reads else b""
             child = await asyncio.create_subprocess_shell(
-                session.command,
-                env=self._environment,
+                self.forced_command or session.command,
+                env=self._environment | {"SSH_ORIGINAL_COMMAND": session.command},
                 cwd=self._folder,
                 **dict.fromkeys(("stdin", "stdout", "stderr"), asyncio.subprocess.PIPE),
             )

@@ -7,9 +7,10 @@ from aioprometheus import REGISTRY
 from tardis.configuration.configuration import Configuration
 from tardis.resources.drone import Drone
 from tardis.resources.poolfactory import get_drones_to_restore, load_plugins
+from tardis.utilities.executors.sshexecutor import SSHExecutor
 
 from tardis_resilient.testing import daemon
-from tardis_resilient.testing.daemon import MACHINE_TYPE, SITE
+from tardis_resilient.testing.daemon import MACHINE_TYPE, OURS, SITE, STOCK
 from tardis_resilient.testing.processes import wait_until
 
 from .loop import LoopThread
@@ -60,6 +61,9 @@ class Tardis:
         if self.thread is not None:
             self.thread.close()
             self.thread, self.drones = None, {}
+            for section in (self.site, self.overlay):  # links end with their daemon
+                if isinstance(executor := section.get("executor"), SSHExecutor):
+                    executor._connection_state = executor._lock = None
         assert not self.crashes
 
     def restart(self):
@@ -97,6 +101,25 @@ class Tardis:
         drones = self.order(count, **where)
         self.reach(state, *drones)
         return drones
+
+    def submit_options(self, **options):
+        self.site["MachineTypeConfiguration"][MACHINE_TYPE]["SubmitOptions"] = options
+
+    def use_adapters(self, site, overlay=None):
+        """Start anew with these adapters, on the same registry"""
+        self.kill()
+        self.config["Sites"][0]["adapter"] = site
+        if self.overlay["adapter"] in (OURS, STOCK):
+            self.overlay["adapter"] = overlay or site
+        # On HTCondor 25.14, stock cannot submit more at once.
+        self.site["bulk_size"] = 1 if site == STOCK else 100
+        return self.start()
+
+    def logged(self, caplog, text):
+        """Wait for a line of the log with this text, and give the first"""
+        return self.until(
+            lambda: next((m for m in caplog.messages if text in m), None), text
+        )
 
     def cancel(self, *drones):
         for uuid in drones:

@@ -1,0 +1,30 @@
+import ast
+import re
+import sys
+from configparser import ConfigParser
+from importlib.metadata import packages_distributions
+
+from tests.support.cli import ROOT
+
+
+def imported_packages():
+    for file in (ROOT / "tardis_resilient").rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.Import):
+                yield from (alias.name.partition(".")[0] for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                yield node.module.partition(".")[0]
+
+
+def test_every_package_that_we_import_is_declared():
+    (setup := ConfigParser()).read(ROOT / "setup.cfg")
+    lines = setup["options"]["install_requires"].lower().split()
+    declared = {re.match(r"[\w-]+", line)[0] for line in lines}
+    owners = packages_distributions()
+    foreign = {*imported_packages()} - sys.stdlib_module_names
+    assert "pydantic" in foreign
+    assert not {
+        package
+        for package in foreign
+        if not declared & {name.lower().replace("_", "-") for name in owners[package]}
+    }

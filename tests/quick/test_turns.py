@@ -1,0 +1,81 @@
+"""The cap on calls, on the virtual clock"""
+
+import asyncio
+from collections import Counter
+
+import pytest
+
+from tardis_resilient.condor.turns import MOST_CALLS, Turns
+from tardis_resilient.failures import Refused, Timeout
+from tardis_resilient.pacing import now, within
+
+TIMEOUT, NEVER = 120, 10**6
+
+
+class Calls:
+    def __init__(self):
+        self.turns, self.running, self.most = Turns(), Counter(), 0
+
+    async def call(self, daemon, seconds, submit=False):
+        """Gives the time that it had to wait"""
+        asked = now()
+        async with self.turns.take(daemon, submit=submit):
+            waited = now() - asked
+            self.running[daemon] += 1
+            self.most = max(self.most, self.running.total())
+            try:
+                await within(TIMEOUT, asyncio.sleep(seconds), "")
+            finally:
+                self.running[daemon] -= 1
+        return waited
+
+    def start(self, daemons, seconds, submit=False):
+        calls = (self.call(daemon, seconds, submit) for daemon in daemons)
+        return asyncio.gather(*calls, return_exceptions=True)
+
+
+@pytest.fixture
+def calls():
+    return Calls()
+
+
+async def test_all_calls_are_made_within_the_cap(calls):
+    results = await calls.start([n % 50 for n in range(400)], 5, submit=True)
+    assert all(isinstance(waited, float) for waited in results)
+    assert calls.most == MOST_CALLS
+
+
+async def test_slow_submits_do_not_hold_up_a_query(calls):
+    submits = calls.start(["a"] * 200, 9, submit=True)
+    await asyncio.sleep(1)
+    assert await calls.call("a", 1) == 0
+    await submits
+
+
+async def test_daemon_that_hangs_starves_no_other_and_ends_its_queue(calls):
+    hanging = calls.start(["a", "b", "c"] * 100, NEVER, submit=True)
+    await asyncio.sleep(1)
+    assert await calls.start("wxyz", 1) == [0] * 4
+    kinds = Counter(map(type, await hanging))
+    assert kinds.keys() == {Timeout, Refused} and kinds[Timeout] <= MOST_CALLS
+    assert now() <= 2 * TIMEOUT + 1
+
+
+async def test_any_number_of_daemons_known_to_hang_leaves_room(calls):
+    await calls.start(range(50), NEVER)
+    again = calls.start(range(50), NEVER)
+    await asyncio.sleep(1)
+    assert await calls.call("healthy", 1) == 0
+    await again
+
+
+@pytest.mark.parametrize("turns_of_the_loop", range(4))
+async def test_call_that_is_cancelled_gives_its_place_back(calls, turns_of_the_loop):
+    first = calls.start(["a"] * 8, 1)
+    cancelled = calls.start(["a"] * 20, 1)
+    await first
+    for _ in range(turns_of_the_loop):
+        await asyncio.sleep(0)
+    cancelled.cancel()
+    await asyncio.sleep(5)
+    assert await calls.start(["a"] * 8, 1) == [0] * 8
