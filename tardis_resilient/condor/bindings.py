@@ -6,6 +6,7 @@ interpreter. So each call has a worker to itself, which is killed on timeout.
 
 import asyncio
 import json
+import re
 import shutil
 import sys
 from collections.abc import Hashable, Sequence
@@ -26,6 +27,7 @@ from .turns import turns_at
 
 #: workers kept for the next call of any adapter, and for how many seconds
 _SPARE, _SPARE_FOR = 4, 300
+_TIMESTAMP = re.compile(r"^[\d/]{8} [\d:]{8} ", re.MULTILINE)
 _spare: list["_Worker"] = []
 
 
@@ -95,7 +97,8 @@ class _Worker:
                 # After a failure it may hold a stale address, session or credential.
                 self._end()
                 await asyncio.wait([self._watcher])
-                said = f"{value} {self._log.decode(errors='replace')}"
+                log = _TIMESTAMP.sub("", self._log.decode(errors="replace"))
+                said = f"{value} ({log.strip()})" if log.strip() else value
                 raise _failure(request[0], gist(said), said, refused=kind == "refused")
             parts.append(value)
             await asyncio.sleep(0)

@@ -108,6 +108,8 @@ class _Description(htcondor2.Submit):  # type: ignore[misc]
             raise Refusal(
                 f"cannot parse the JDL: {error} 'condor_submit -dry-run' names the line"
             ) from error
+        # The items take its place, but 24.0 fails on fewer than two characters here.
+        self.setQArgs("01")
 
     def items(self) -> Iterator[tuple[str, str]]:
         """``Schedd.submit`` writes each as ``key = value``, and parses that again.
