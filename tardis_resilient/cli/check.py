@@ -129,15 +129,18 @@ async def _check_windows(setup: Setup, overlay: OverlaySettings, view: View) -> 
 
 
 async def _check_drain(setup: Setup, view: View) -> None:
-    """Ask one startd, if possible a drone's, whether it would let us drain it"""
-    if not view.slots or setup.collectors is None:
+    """Ask one drone's startd whether it would let us drain it"""
+    slots = view.slots or {}
+    drones = [u for u in slots if u in view.drones] or [
+        uuid for uuid, slot in slots.items() if not slot.by_host
+    ]
+    if not drones or setup.collectors is None:
         return
-    uuid = min(view.slots, key=lambda uuid: uuid not in view.drones)
-    slot = view.slots[uuid].name
+    slot = slots[uuid := drones[0]].name
     try:
         await setup.collectors.check_drain(view.listed_by[uuid], slot)
     except Denied as denial:
-        setup.findings.warning(f"Could not drain {slot}: {denial}", denial.remedy)
+        setup.findings.warning(f"A drain of {slot} would fail: {denial}", denial.remedy)
     except Failure:
         pass  # that one startd has just gone is no fault of the configuration
 

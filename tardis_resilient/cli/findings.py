@@ -16,6 +16,9 @@ class Finding:
 
 
 class Findings(list[Finding]):
+    def __init__(self) -> None:
+        self._noted: set[Finding] = set()
+
     def error(self, message: str, remedy: str) -> None:
         self._note(Finding("error", message, remedy))
 
@@ -23,7 +26,8 @@ class Findings(list[Finding]):
         self._note(Finding("warning", message, remedy))
 
     def _note(self, finding: Finding) -> None:
-        if finding not in self:
+        if finding not in self._noted:
+            self._noted.add(finding)
             self.append(finding)
 
     @property

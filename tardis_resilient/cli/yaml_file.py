@@ -14,7 +14,7 @@ from ..settings.values import nearest
 from ..wording import gist
 from .findings import Findings
 
-_DEEPEST = 50
+_DEEPEST, _MOST_VALUES = 50, 100_000
 #: characters; YAML takes quadratic time for a number of the form 1:2:3
 _LONGEST_NUMBER = 100
 
@@ -50,6 +50,8 @@ class _Loader(yaml.SafeLoader):
         too_deep = SettingsError(f"{where}: is nested more than {_DEEPEST} levels deep")
         if self._depth >= _DEEPEST:
             raise too_deep
+        if len(self._extent) > _MOST_VALUES:
+            raise SettingsError(f"{where}: has more than {_MOST_VALUES:,} values")
         self._depth += 1
         node: Any = super().compose_node(parent, index)
         self._depth -= 1

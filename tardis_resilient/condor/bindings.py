@@ -61,7 +61,7 @@ class _Worker:
 
     def _end(self) -> None:
         self._leave_the_spares()
-        self._child.end()
+        self._child.kill()
 
     def _leave_the_spares(self) -> None:
         if self._expiry is not None:

@@ -6,22 +6,44 @@ import fcntl
 import os
 import signal
 from contextlib import suppress
-from typing import Any, BinaryIO
+from io import FileIO
+from typing import Any
 
 from ..failures import Refused
 
 _PASSING = (errno.EAGAIN, errno.EBUSY, errno.ETXTBSY)
 
 
-class Child:
-    """A process in a group of its own, on a lifeline.
+class _Lifeline:
+    """A pipe whose writing end only the daemon has. When that end is closed, for
+    whatever reason, Linux kills the process group that the reading end names.
 
     COBalD does not handle SIGTERM, so no code of ours runs when the daemon ends.
-    The lifeline is a pipe whose writing end only the daemon has. When that end is
-    closed, for whatever reason, Linux kills the child's whole process group.
     """
 
-    def __init__(self, process: asyncio.subprocess.Process, lifeline: BinaryIO):
+    def __init__(self) -> None:
+        self.its_end, our_end = os.pipe()
+        self._reading, self._writing = FileIO(self.its_end), FileIO(our_end, "w")
+
+    def tie(self, group: int) -> None:
+        with suppress(ProcessLookupError):  # it has ended already
+            fcntl.fcntl(self._reading, fcntl.F_SETOWN, -group)
+        fcntl.fcntl(self._reading, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(self._reading, fcntl.F_SETFL, os.O_ASYNC)
+
+    def cut(self) -> None:
+        self._writing.close()
+        self._reading.close()
+
+    def untie(self) -> None:
+        fcntl.fcntl(self._reading, fcntl.F_SETFL, 0)
+        self.cut()
+
+
+class Child:
+    """A process in a group of its own, to be killed or released in the end"""
+
+    def __init__(self, process: asyncio.subprocess.Process, lifeline: _Lifeline):
         self.process, self._lifeline = process, lifeline
 
     @classmethod
@@ -39,32 +61,24 @@ class Child:
 
     @classmethod
     async def _start_once(cls, *argv: str, **streams: Any) -> "Child":
-        its_end, our_end = os.pipe()
+        lifeline = _Lifeline()
         try:
             process = await _create(
-                *argv, start_new_session=True, pass_fds=[its_end], **streams
+                *argv, start_new_session=True, pass_fds=[lifeline.its_end], **streams
             )
-            with suppress(ProcessLookupError):  # it has ended already
-                fcntl.fcntl(its_end, fcntl.F_SETOWN, -process.pid)
-            fcntl.fcntl(its_end, fcntl.F_SETSIG, signal.SIGKILL)
-            fcntl.fcntl(its_end, fcntl.F_SETFL, os.O_ASYNC)
         except BaseException:
-            os.close(our_end)
+            lifeline.untie()
             raise
-        finally:
-            os.close(its_end)
-        return cls(process, os.fdopen(our_end, "wb", buffering=0))
+        lifeline.tie(process.pid)
+        return cls(process, lifeline)
 
-    def end(self) -> None:
-        """Kill what is left of the process group"""
-        self._lifeline.close()
-        if self.process.returncode is None:  # it may have closed its own end
-            _kill_group(self.process)
+    def kill(self) -> None:
+        """End the process, and all others of its group"""
+        self._lifeline.cut()
 
-
-def _kill_group(process: asyncio.subprocess.Process) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)
+    def release(self) -> None:
+        """The process is done. What it has left in the background may go on."""
+        self._lifeline.untie()
 
 
 async def _create(*argv: str, **options: Any) -> asyncio.subprocess.Process:
@@ -78,6 +92,7 @@ async def _create(*argv: str, **options: Any) -> asyncio.subprocess.Process:
         if starting.cancel():
             asyncio.get_running_loop().call_later(0.2, starting.cancel)
         elif not starting.cancelled() and starting.exception() is None:
-            _kill_group(starting.result())
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(starting.result().pid, signal.SIGKILL)
         raise
     return starting.result()

@@ -157,10 +157,10 @@ class RealCollectors(Collectors):
                 if kind in ("Collector", "DaemonMaster"):
                     daemons.append(DaemonAd.of(row))
                     continue
-                if not uuid or type(uuid) is not str:
+                if by_host := not uuid or type(uuid) is not str:
                     uuid = str(machine).split(".")[0]
                 state, activity = intern(str(state)), intern(str(activity))
-                slot = Slot(str(name), state, activity, tuple(row[13:]))
+                slot = Slot(str(name), state, activity, tuple(row[13:]), by_host)
                 slots[uuid] = livelier(slots[uuid], slot) if uuid in slots else slot
         return slots, daemons
 

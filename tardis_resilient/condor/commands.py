@@ -93,8 +93,10 @@ class Runner:
         child = await Child.start(*argv, stdin=source, stdout=pipe, stderr=pipe)
         try:
             streams = await child.process.communicate(stdin.encode() if stdin else None)
-        finally:
-            child.end()
+        except BaseException:
+            child.kill()
+            raise
+        child.release()
         stdout, stderr = (data.decode(errors="replace") for data in streams)
         return Result(argv[0], child.process.returncode, stdout, stderr)
 

@@ -1,6 +1,7 @@
 """What the adapters can ask of HTCondor, and what they get back.
 
-Every call returns within the configured timeout, or raises a ``Failure``.
+Every call returns or raises a ``Failure``. The configured timeout is for each of
+its requests to a daemon, from the moment that the request gets its turn.
 Timestamps are in the clock of the daemon that made them, never in ours.
 """
 
@@ -50,7 +51,8 @@ def cluster_of(job_id: str) -> int:
 class Job(NamedTuple):
     id: str
     status: int
-    #: the tags ``TardisDroneUuid`` and ``TardisSite``; the stock adapter sets none
+    #: the tags ``TardisDroneUuid`` and ``TardisSite``; the stock adapter sets none,
+    #: and a job with only one counts as one without
     uuid: str | None = None
     site: str | None = None
     #: ``QDate``, ``EnteredCurrentStatus`` and the time of the answer
@@ -187,6 +189,8 @@ class Slot(NamedTuple):
     activity: str
     #: one per configured ratio, in order, and of any type
     ratios: Sequence[object] = ()
+    #: whether its host's name stands in for a uuid, as with any worker that is no drone
+    by_host: bool = False
 
 
 def livelier(one: Slot, other: Slot) -> Slot:

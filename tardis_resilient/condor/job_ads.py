@@ -22,6 +22,7 @@ _END = (
     *("LastHoldReason", "JobCurrentStartDate", "Iwd", "Out", "Err", "SUBMIT_Iwd"),
 )
 STORY = JOB + TEXTS + _END
+TAGGED = "(isString(TardisSite)&&isString(TardisDroneUuid))"
 #: The JobRouter and the grid universe copy a job with our tags and its environment.
 #: The copy belongs to its original: it follows when we act on that.
 ORIGINAL = "RoutedFromJobId=?=undefined&&SubmitterGlobalJobId=?=undefined"
@@ -52,17 +53,22 @@ def read_job(row: Row) -> Job:
     # No user can change these two, so the fault is not that of one job.
     if type(cluster) is not int or type(proc) is not int:
         raise Failure(f"the answer holds a job without an id: {row[:3]}")
-    tagged = type(uuid) is str
+    named = None
+    # With only one of our tags, it is a job of the stock adapter or of a stranger.
+    if type(uuid) is not str or type(site) is not str:
+        if len(row) > 9:
+            named = _named(row[9:13]) or (uuid if type(uuid) is str else None)
+        uuid = site = None
     fields = (
         f"{cluster}.{proc}",
         status if type(status) is int else 0,
-        uuid if tagged else None,
-        sys.intern(site) if type(site) is str else None,
+        uuid,
+        site and sys.intern(site),
         queued if type(queued) is int else 0,
         changed if type(changed) is int else 0,
         clock if type(clock) is int else 0,
         hold_code if type(hold_code) is int else None,
-        None if tagged or len(row) == 9 else _named(row[9:13]),
+        named,
     )
     return tuple.__new__(Job, fields)
 

@@ -24,15 +24,22 @@ from .interface import (
     Tail,
     parse_job_id,
 )
-from .job_ads import JOB, ORIGINAL, STORY, TEXTS, names_drone, read_job, read_story
+from .job_ads import (
+    JOB,
+    ORIGINAL,
+    STORY,
+    TAGGED,
+    TEXTS,
+    names_drone,
+    read_job,
+    read_story,
+)
 from .transport import Submitted, Transport
 
 logger = logging.getLogger("cobald.runtime.tardis.resilient.site")
 
 _ID = 'strcat(ClusterId,".",ProcId)'
-_BY_TAG = (
-    'strcat(ClusterId,".",ProcId,"/",isString(TardisDroneUuid)?TardisDroneUuid:QDate)'
-)
+_BY_TAG = f'strcat(ClusterId,".",ProcId,"/",{TAGGED}?TardisDroneUuid:QDate)'
 _BY_DATE = 'strcat(ClusterId,".",ProcId,"/",QDate)'
 #: bytes of identities per command; the kernel takes 128 kiB in one argument
 _LONGEST_LIST = 60_000
@@ -53,7 +60,7 @@ def _near(job_ids: Collection[str]) -> str:
     return in_stretches(around(job_ids))
 
 
-def _tagged(sites: Sequence[str]) -> str:
+def _of_sites(sites: Sequence[str]) -> str:
     if len(sites) > 8:
         return member("TardisSite", sites) + "=?=true"
     return "||".join(f"TardisSite=?={quote(site)}" for site in sites)
@@ -78,12 +85,12 @@ class RealSchedd(Schedd):
 
     async def queue(self, scope: Scope) -> list[Job]:
         doubted = {s: dict(self._hidden[s]) for s in scope.sites if self._hidden.get(s)}
-        constraint = _tagged(scope.sites)
-        untagged = f"TardisSite=?=undefined&&{in_stretches(scope.untagged)}"
+        constraint = _of_sites(scope.sites)
+        untagged = f"!{TAGGED}&&{in_stretches(scope.untagged)}"
         jobs = await self._jobs(
             f"{constraint}||{untagged}" if scope.untagged else constraint
         )
-        if scope.names and any(job.site is None for job in jobs):
+        if scope.names and any(job.uuid is None for job in jobs):
             # Other people's jobs are among them: their text stays with the schedd.
             naming = await self._jobs(f"{untagged}&&{names_drone()}", JOB + TEXTS)
             jobs = list({job.id: job for job in jobs + naming}.values())
@@ -116,7 +123,7 @@ class RealSchedd(Schedd):
 
     async def _look_for(self, site: str, drones: dict[str, str]) -> dict[str, str]:
         """Ask for these jobs alone, in the way in which each refresh will"""
-        answer = await self._jobs(f"{_near(drones)}&&{_tagged([site])}")
+        answer = await self._jobs(f"{_near(drones)}&&{_of_sites([site])}")
         return await self._unseen(site, drones, answer)
 
     async def submit(

@@ -99,8 +99,8 @@ def site_settings(
     grace.only("absence", "held", "removal")
     _no_stray_window(section, ("absence", "held", "removal"))
     access = _access(section)
-    entries = [Section(f"Sites[{name}]", s, problems) for s in config.get("Sites", ())]
-    entry = next((e for e in entries if e.content.get("name") == name), section)
+    entries = (s for s in config.get("Sites", ()) if s.get("name") == name)
+    entry = Section(f"Sites[{name}]", next(entries, None), problems)
     heartbeat = entry.get("drone_heartbeat_interval", values.number, default.heartbeat)
     max_age = section.get("max_age", values.number, math.inf) * 60
     bulk_delay = section.get("bulk_delay", values.positive, default.bulk_delay)

@@ -1,6 +1,7 @@
 """Turn a JDL template into the submit description of a bulk of drones"""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from string import Template
@@ -127,9 +128,9 @@ def _keeping_its_meaning(
             )
         )
     ]
-    values: dict[str, str] = {}
+    values = defaultdict(list)
     for _, name, match in assignments:
-        values[name] = f"{values.get(name, '')}\n{match[3]}"
+        values[name].append(match[3])
     overridden = tuple(tag for tag in TAGS if setting_name(f"+{tag}") in values)
     matching, hiding = used_in_matching(values), {*TAGS}.difference(overridden)
     for statement, name, match in assignments:
@@ -148,7 +149,7 @@ def _bad_appends(machine_type: MachineType) -> Iterator[str]:
                 yield f"{where}: {line!r} does not submit one job per drone; remove it"
             elif match := _ASSIGNMENT.match(line):
                 mended = match[1] + point_at_slot(match[3], TAGS)
-                if mended != line and used_in_matching({setting_name(match[2]): ""}):
+                if mended != line and used_in_matching({setting_name(match[2]): []}):
                     yield f"{where}: our tag would hide the slot's; write {mended!r}"
 
 

@@ -28,13 +28,16 @@ def setting_name(key: str) -> str:
     return re.sub(r"^\+", "my.", key.lower())
 
 
-def used_in_matching(values: Mapping[str, str]) -> set[str]:
-    """Of these settings, those that a match evaluates, also by way of others"""
+def used_in_matching(values: Mapping[str, list[str]]) -> set[str]:
+    """Of these settings, those that a match evaluates, also by way of others.
+
+    :param values: all that the JDL assigns to each, by its ``setting_name``
+    """
     found: set[str] = set()
     pending = set(filter(_MATCHING.fullmatch, values))
     while pending:
         found.add(name := pending.pop())
-        for token in _TOKEN.finditer(values[name]):
+        for token in _TOKEN.finditer("\n".join(values[name])):
             used = token["macro"] or token["scoped"] or f"my.{token['bare']}"
             if (used := used.lower()) in values and used not in found:
                 pending.add(used)

@@ -1,4 +1,1 @@
-"""Throw-away HTCondor pools on loopback, for the tests, the demo and the benchmarks.
-
-Nothing in here is a stable interface.
-"""
+"""Throw-away HTCondor pools on loopback, for the tests, the demo and the benchmarks"""

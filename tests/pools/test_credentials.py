@@ -2,6 +2,7 @@
 
 import pytest
 
+from tardis_resilient.testing import installation
 from tardis_resilient.testing.processes import wait_until
 from tests.support.jobs import WAIT, tags
 from tests.support.production import USER
@@ -9,6 +10,9 @@ from tests.support.production import USER
 from . import on_both_backends
 
 pytestmark = on_both_backends
+
+#: the name that HTCondor gives the daemons of an ordinary user
+CREDD = f"{USER}@localhost"
 
 
 @pytest.fixture
@@ -25,6 +29,7 @@ def credd(new_pool, tmp_path):
             "SEC_DEFAULT_ENCRYPTION": "REQUIRED",
             "SEC_CREDENTIAL_REFRESH_INTERVAL": 0,
         }
+        settings["CREDD_HOST"] = CREDD
         settings["DAEMON_LIST"] = "MASTER COLLECTOR SCHEDD CREDD"
         pool = new_pool("collector", settings)
 
@@ -50,13 +55,15 @@ def test_credential_producer(
         "SEC_CREDENTIAL_PRODUCER": producer,
         "SEC_DEFAULT_ENCRYPTION": "REQUIRED",
     }
-    names = {"SCHEDD_NAME": "far@localhost"}
+    # The tools of HTCondor 23 find a schedd's credd only by the schedd's name.
+    name = CREDD if installation.find().version < "25" else "far@localhost"
+    names = {"SCHEDD_NAME": name}
     pool, folders = credd(**producing, **(names if where == "named" else {}))
     use(new_pool("collector", producing) if where == "named" else pool)
     puppets.write(WAIT)
     tardis = new_tardis()
     if where == "named":
-        tardis.submit_options(name="far@localhost", pool=pool.address)
+        tardis.submit_options(name=name, pool=pool.address)
     (drone,) = tardis.start().order(1)
     tardis.until((stored := folders["KRB"] / f"{USER}.cred").exists, "the credential")
     assert stored.read_text() == "ticket\n"

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from tardis_resilient import condor
-from tardis_resilient.condor.interface import EVERYWHERE, Action, Scope
+from tardis_resilient.condor.interface import EVERYWHERE, Action, Scope, Slot
 from tardis_resilient.failures import Failure
 from tardis_resilient.settings import Access, OverlaySettings, ScheddAddress
 from tardis_resilient.testing.daemon import RATIOS, attributes
@@ -125,7 +125,7 @@ def test_odd_slots(site, survey):
     wait_until(lambda: len(site.slots("Name")) == len(ODD) + 1, "the ads")
     slots = survey(site).slots
     assert slots.keys() == {"plain", *map(str, range(len(ODD)))}
-    assert slots["plain"] == ("slot1@plain", "Unclaimed", "Idle", (0.75, None))
+    assert slots["plain"] == Slot("slot1@plain", "Unclaimed", "Idle", (0.75, None))
 
 
 def test_no_slot_ad_ages_the_collector(new_pool, use, survey):

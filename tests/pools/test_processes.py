@@ -58,6 +58,7 @@ def test_worker_that_ends_is_replaced(pool, thread, monkeypatch, tmp_path):
         os.kill(worker, signal.SIGKILL)
 
 
+@pytest.mark.once
 @on_both_backends
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
 def test_no_child_outlives_the_daemon(pool, puppets, wrappers, tmp_path, backend, how):

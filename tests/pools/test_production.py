@@ -155,7 +155,7 @@ def test_token_without_the_permissions(production, tardis, backend, caplog):
 def test_drones_that_do_not_know_us(production, tardis, caplog):
     """As is usual with tokens, only the collector lets us administer them"""
     (drone,) = tardis.start().launch(1)
-    (remedy,) = (r for m, r in remedies(tardis, 0).items() if "Could not drain" in m)
+    (remedy,) = (r for m, r in remedies(tardis, 0).items() if "A drain of" in m)
     assert "ALLOW_ADMINISTRATOR" in remedy and "install condor_drain" in remedy
     tardis.cancel(drone)
     assert remedy.rstrip(".") in tardis.logged(caplog, f"Cannot drain drone {drone}")

@@ -64,6 +64,22 @@ def test_tags_do_not_hide_the_slots_attributes(pool, tardis, puppets, lines):
     ]
 
 
+@on_both_backends
+@pytest.mark.parametrize("line", ['+TardisSite = "Hall 2"', '+TardisDroneUuid = "x"'])
+def test_stock_job_with_one_of_our_names_is_taken_over(
+    pool, tardis, puppets, with_tools, line
+):
+    puppets.write(WAIT, line)
+    tardis.site["grace"] = {"absence": 1}
+    with with_tools(pool):
+        (drone,) = tardis.use_adapters(STOCK).launch(1, "Booting")
+        tardis.kill()
+    tardis.use_adapters(OURS).stay("Booting", drone, steps=5)
+    tardis.cancel(drone)
+    tardis.reach("Down", drone)
+    assert not pool.jobs()
+
+
 def stands_still(tardis, pool, caplog):
     """The first drone stays, with its job, and no other gets one"""
     (first,) = tardis.launch(1, "Booting")
@@ -106,6 +122,13 @@ def test_transform_hides_the_jobs_of_one_site(
     tardis.reach("Down", first)
     assert not pool.jobs()
     assert "Can see the jobs of Site" in caplog.text
+    if rule.startswith("DELETE"):  # a restart finds it as it finds those of stock
+        (second,) = tardis.launch(1, "Booting")
+        tardis.restart()
+        tardis.stay("Booting", second, steps=5)
+        tardis.cancel(second)
+        tardis.reach("Down", second)
+        assert not pool.jobs()
 
 
 @pytest.mark.parametrize("backend", ["tools", "ssh"])

@@ -163,6 +163,7 @@ def aliases(levels, form="[{}]"):
         ("a: " + "[" * 10**5, ":1: is nested more than 50 levels deep"),
         (f"a: &a {'[' * 30}{']' * 30}\nb: {'[' * 30}*a{']' * 30}", ":2: is nested"),
         ("#" * 2**20 + "\n", ": is larger than 1 MiB"),
+        ("a: [" + "1," * 110_000 + "]", ":1: has more than 100,000 values"),
         ("a: " + "1:" * 10**5 + "1", ":1: the number is too long"),
         ("a: 1\nb: !!bool x", ":2: not valid YAML: 'x' is no bool"),
         ("a: !!timestamp x", ":1: not valid YAML: 'x' is no timestamp"),

@@ -64,6 +64,17 @@ def test_command_that_times_out_ends_with_its_children(tmp_path):
     asyncio.run(time_out())
 
 
+def test_what_a_finished_command_leaves_in_the_background_goes_on(tmp_path):
+    os.mkfifo(gate := tmp_path / "gate")
+    script = f"(timeout --foreground 60 cat {gate} >{tmp_path}/seen) >/dev/null 2>&1 &"
+    asyncio.run(Runner(None, 60).run(["sh", "-c", script]))
+    with open(gate, "r+b", buffering=0) as pipe:
+        pipe.write(b"x")
+        wait_until(
+            lambda: (f := tmp_path / "seen").exists() and f.read_text(), "it", 30
+        )
+
+
 @pytest.mark.timeout(60)
 @pytest.mark.parametrize("turns", range(1, 14))
 def test_daemon_can_end_at_any_moment_of_a_commands_start(turns):

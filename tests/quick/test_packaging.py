@@ -26,5 +26,6 @@ def test_every_package_that_we_import_is_declared():
     assert not {
         package
         for package in foreign
-        if not declared & {name.lower().replace("_", "-") for name in owners[package]}
+        if not declared
+        & {name.lower().replace("_", "-") for name in owners.get(package, [package])}
     }
