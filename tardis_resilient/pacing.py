@@ -171,16 +171,12 @@ class Refresher:
         """
         return self._join(0) if now() >= self._due else None
 
-    def check(self) -> None:
-        """Raise the failure of the last fetch, if it had one"""
-        if self.outage.failure is not None:
-            raise self.outage.failure.again()
-
     async def current(self) -> None:
         """Return once the last answer is a good and recent one"""
         if (fetch := self.due()) is not None:
             await fetch
-        self.check()
+        if self.outage.failure is not None:
+            raise self.outage.failure.again()
 
     async def renew(self, pause: float) -> None:
         """Return after a fetch that begins later, and ``pause`` after the last"""

@@ -54,10 +54,10 @@ def read_job(row: Row) -> Job:
     if type(cluster) is not int or type(proc) is not int:
         raise Failure(f"the answer holds a job without an id: {row[:3]}")
     named = None
+    if len(row) > 9:
+        named = _named(row[9:13]) or (uuid if type(uuid) is str else None)
     # With only one of our tags, it is a job of the stock adapter or of a stranger.
     if type(uuid) is not str or type(site) is not str:
-        if len(row) > 9:
-            named = _named(row[9:13]) or (uuid if type(uuid) is str else None)
         uuid = site = None
     fields = (
         f"{cluster}.{proc}",

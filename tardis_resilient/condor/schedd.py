@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -12,6 +12,7 @@ from ..settings import Options, ScheddAddress
 from ..wording import some
 from .classads import around, in_stretches, member, quote
 from .commands import Runner
+from .hidden import HiddenJobWatch
 from .interface import (
     DRONE,
     WAITING,
@@ -70,9 +71,7 @@ class RealSchedd(Schedd):
     def __init__(self, transport: Transport, address: ScheddAddress, runner: Runner):
         self._transport, self._address, self._runner = transport, address, runner
         self.label = address.name or runner.host
-        #: Jobs that a query right after their submit did not show, though they had
-        #: not ended. For each site, their drones by job id.
-        self._hidden: dict[str, dict[str, str]] = {}
+        self._hidden = HiddenJobWatch(self)
         self._warnings: dict[str, str] = {}
 
     async def _jobs(self, constraint: str, columns: Sequence[str] = JOB) -> list[Job]:
@@ -84,7 +83,7 @@ class RealSchedd(Schedd):
         return jobs
 
     async def queue(self, scope: Scope) -> list[Job]:
-        doubted = {s: dict(self._hidden[s]) for s in scope.sites if self._hidden.get(s)}
+        doubted = {site: ids for site in scope.sites if (ids := self._hidden.of(site))}
         constraint = _of_sites(scope.sites)
         untagged = f"!{TAGGED}&&{in_stretches(scope.untagged)}"
         jobs = await self._jobs(
@@ -96,7 +95,7 @@ class RealSchedd(Schedd):
             jobs = list({job.id: job for job in jobs + naming}.values())
         hidden = {}
         for site, drones in doubted.items():
-            if unseen := await self._unseen(site, drones, jobs):
+            if unseen := await self._hidden.update(site, drones, jobs):
                 hidden[site] = unseen
         if hidden:
             failure = HiddenJobs(f"the answer lacks jobs of {some(hidden)}")
@@ -104,27 +103,10 @@ class RealSchedd(Schedd):
             raise failure
         return jobs
 
-    async def _unseen(
-        self, site: str, drones: dict[str, str], answer: Iterable[Job]
-    ) -> dict[str, str]:
-        """Update ``_hidden`` for these jobs, and give those that are still hidden"""
-        unseen = dict(drones)
-        for job in answer:
-            if job.site == site and job.id in unseen and job.uuid == unseen[job.id]:
-                del unseen[job.id]
-        with suppress(Failure):
-            for story in await self.stories(unseen, history=True) if unseen else ():
-                job = story.job
-                if (job.uuid or job.named) in (drones.get(job.id), None):
-                    unseen.pop(job.id, None)
-        others = self._hidden.get(site, {}).items()
-        self._hidden[site] = {i: d for i, d in others if i not in drones} | unseen
-        return unseen
-
-    async def _look_for(self, site: str, drones: dict[str, str]) -> dict[str, str]:
+    async def _look_for(self, site: str, drones: dict[str, str]) -> Collection[str]:
         """Ask for these jobs alone, in the way in which each refresh will"""
         answer = await self._jobs(f"{_near(drones)}&&{_of_sites([site])}")
-        return await self._unseen(site, drones, answer)
+        return await self._hidden.update(site, drones, answer)
 
     async def submit(
         self, description: str, site: str, drones: Sequence[str], options: Options
@@ -132,9 +114,11 @@ class RealSchedd(Schedd):
         for name in (site, *drones):
             if _UNFIT_UUID.search(name):
                 raise Refused(f"{name!r} cannot be part of a submit description")
-        if hidden := self._hidden.get(site):
-            with suppress(Failure):
-                hidden = await self._look_for(site, hidden)
+        if doubted := self._hidden.of(site):
+            try:
+                hidden = await self._look_for(site, doubted)
+            except Failure:
+                hidden = doubted
             if hidden:
                 raise Refused(f"our queries do not show the jobs {some(hidden)}")
         lines = [

@@ -91,6 +91,7 @@ def parse(text: str, machine_type: MachineType) -> Jdl:
     lines = text.split("\n")
     names = {*machine_type.meta_data, "Environment", "Arguments"}
     problems = dict(_bad_placeholders(lines, names))
+    problems |= {i: "holds a NUL character" for i, t in enumerate(lines) if "\0" in t}
     statements = list(_statements(lines))
     end = len(lines)
     for index, _, statement in statements:

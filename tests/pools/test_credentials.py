@@ -2,17 +2,14 @@
 
 import pytest
 
-from tardis_resilient.testing import installation
 from tardis_resilient.testing.processes import wait_until
 from tests.support.jobs import WAIT, tags
 from tests.support.production import USER
 
 from . import on_both_backends
 
-pytestmark = on_both_backends
-
-#: the name that HTCondor gives the daemons of an ordinary user
-CREDD = f"{USER}@localhost"
+# The credd of HTCondor 23 advertises no address in these pools.
+pytestmark = [on_both_backends, pytest.mark.once]
 
 
 @pytest.fixture
@@ -29,7 +26,6 @@ def credd(new_pool, tmp_path):
             "SEC_DEFAULT_ENCRYPTION": "REQUIRED",
             "SEC_CREDENTIAL_REFRESH_INTERVAL": 0,
         }
-        settings["CREDD_HOST"] = CREDD
         settings["DAEMON_LIST"] = "MASTER COLLECTOR SCHEDD CREDD"
         pool = new_pool("collector", settings)
 
@@ -55,8 +51,7 @@ def test_credential_producer(
         "SEC_CREDENTIAL_PRODUCER": producer,
         "SEC_DEFAULT_ENCRYPTION": "REQUIRED",
     }
-    # The tools of HTCondor 23 find a schedd's credd only by the schedd's name.
-    name = CREDD if installation.find().version < "25" else "far@localhost"
+    name = "far@localhost"
     names = {"SCHEDD_NAME": name}
     pool, folders = credd(**producing, **(names if where == "named" else {}))
     use(new_pool("collector", producing) if where == "named" else pool)

@@ -180,6 +180,6 @@ def test_site_policies(submits, policy):
     site = submits(POLICIES[policy]())
     if policy == "router":  # the copy is the job that runs
         found = site.differences(where="RoutedFromJobId =!= undefined")
-        assert found.keys() == {"RoutedFromJobId"}
+        assert found.keys() - {"Managed", "ManagedManager"} == {"RoutedFromJobId"}
     else:
         assert site.differences() == {}

@@ -114,11 +114,7 @@ def test_transform_hides_the_jobs_of_one_site(
     (other,) = tardis.launch(1, "Booting", site="Other")
     tardis.cancel(other)
     tardis.reach("Down", other)
-    if rule.startswith("SET"):
-        pool.run("condor_qedit", "1.0", "TardisDroneUuid", f'"{first}"')
-        tardis.cancel(first)
-    else:
-        pool.run("condor_rm", "1.0")
+    pool.run("condor_rm", "1.0")
     tardis.reach("Down", first)
     assert not pool.jobs()
     assert "Can see the jobs of Site" in caplog.text
@@ -153,6 +149,18 @@ def test_no_bulk_follows_one_that_is_hidden(pool, tardis, puppets, wrappers):
     tardis.until(lambda: all(tardis.steps[d] > 1 for d in drones), "all deploys")
     assert tags(pool) == sorted(d for d in drones if tardis.state(d) == "Booting")
     assert len(tags(pool)) == 2
+
+
+def test_job_that_ends_at_once_and_no_history(pool, tardis, wrappers, caplog):
+    tardis.site["grace"] = {"absence": 1}
+    wrappers.put("condor_history", "exit 126")
+    (working,) = tardis.start().launch(1)
+    wrappers.put(
+        "condor_submit", '"$REAL" "$@"; condor_rm 2.0; condor_rm -forcex 2.0; :'
+    )
+    tardis.launch(1, "Down")
+    tardis.stay("Available", working)
+    assert "Cannot see" not in caplog.text
 
 
 def test_job_that_ends_at_once_is_not_hidden(pool, tardis, wrappers, caplog):

@@ -43,6 +43,7 @@ def test_what_only_looks_like_queue_stays(read, text):
         ("a = 1\nb = ${cores}", ":2: unknown placeholder ${cores}; there are ${Arg"),
         ("a = $(Cluster)", ":1: unknown placeholder $(Cluster)"),
         ("max_materialize = 1", ":1: max_materialize would hide drones"),
+        ("a = 1\nb = x\0", ":2: holds a NUL character"),
         ("# nothing\n", ":1: the JDL is empty"),
         ("a = 1\nb = ü".encode("latin-1"), ":2: not UTF-8"),
         ("a = 1".encode("utf-16"), ":1: not UTF-8"),
