@@ -22,7 +22,8 @@ class _Link(asyncssh.SSHServer):
         self._server.connections.append(connection)
 
     def session_requested(self):
-        self.sessions = {s for s in self.sessions if not (s.channel and s.is_closing())}
+        # One that was requested in the same packet has no channel yet.
+        self.sessions = {s for s in self.sessions if not (s._chan and s.is_closing())}
         if len(self.sessions) >= _MAX_SESSIONS:
             return False
         session = asyncssh.SSHServerProcess(self._server.serve, None, 3, False)
