@@ -56,6 +56,7 @@ tardis:
       after: 5
       initial: 1m
       maximum: 30m
+      lifetime: 10m
     MachineTypes:
       - octo
     MachineTypeConfiguration:

@@ -4,14 +4,15 @@ import asyncio
 import logging
 import math
 import random
+import re
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
-from .failures import Failure, Timeout
-from .wording import span
+from .failures import Failure, Refused, Timeout
+from .wording import format_duration
 
 logger = logging.getLogger("cobald.runtime.tardis.resilient")
 
@@ -20,6 +21,8 @@ R = TypeVar("R")
 
 #: drones woken per turn of the event loop, so that 10,000 of them do not stall it
 _WAKE_AT_ONCE = 500
+#: but not a line number, as in ``drone.jdl:9:``
+_NUMBER = re.compile(r"(?<![:\w])[0-9a-f]*\d[0-9a-f]*\b")
 #: the event loop keeps only weak references to its tasks
 _tasks: set["asyncio.Task[Any]"] = set()
 
@@ -75,14 +78,24 @@ async def within(seconds: float, work: Coroutine[Any, Any, T], what: str) -> T:
     try:
         await asyncio.wait([task], timeout=seconds)
         if not task.done():
-            raise Timeout(f"{what} gave no answer within {span(seconds)}")
+            raise Timeout(f"{what} gave no answer within {format_duration(seconds)}")
         return task.result()
     finally:
         task.cancel()
 
 
+def _cause(failure: Failure) -> tuple[object, ...]:
+    """Equal for failures that need no second line in the log.
+
+    A daemon that is down fails in many words. A refusal's words name a mistake, but
+    for its counts and ids.
+    """
+    words = _NUMBER.sub("", str(failure)) if isinstance(failure, Refused) else ""
+    return type(failure), failure.remedy, words
+
+
 class Outage:
-    """A run of failures of one thing: logged once, and retried ever less often.
+    """A run of failures of one thing: logged once a cause, retried ever less often.
 
     :param what: the thing, as in "Cannot ..."
     :param meanwhile: what we do about it
@@ -111,11 +124,11 @@ class Outage:
         if self.failure is None:
             self._since = now()
         last = self.failure
-        known = last and (type(last), last.remedy) == (type(failure), failure.remedy)
+        known = last is not None and _cause(last) == _cause(failure)
         logger.log(
             logging.DEBUG if known else self._level,
             "Cannot %s: %s. %s; next try in %s at the earliest.",
-            *(self.what, failure.explained, self.meanwhile, span(pause)),
+            *(self.what, failure.explained, self.meanwhile, format_duration(pause)),
         )
         self.failure, self.retry_at = failure, now() + pause
         self._count += 1
@@ -123,7 +136,7 @@ class Outage:
 
     def over(self) -> None:
         if self.failure is not None:
-            lasted = span(now() - self._since)
+            lasted = format_duration(now() - self._since)
             level = min(self._level, logging.WARNING)
             logger.log(level, "Can %s again, after %s.", self.what, lasted)
         self.failure, self._count = None, 0
@@ -164,17 +177,14 @@ class Refresher:
                 await self.current()
             await asyncio.sleep(self._due - now())
 
-    def due(self) -> "asyncio.Future[None] | None":
-        """The end of the next fetch, good or bad, if it is time for one.
-
-        Thousands of drones can wait here, so it is a bare future and no coroutine.
-        """
-        return self._join(0) if now() >= self._due else None
+    async def refresh_if_due(self) -> None:
+        """If it is time for a fetch, wait for its end, good or bad"""
+        if now() >= self._due:
+            await self._join(0)
 
     async def current(self) -> None:
         """Return once the last answer is a good and recent one"""
-        if (fetch := self.due()) is not None:
-            await fetch
+        await self.refresh_if_due()
         if self.outage.failure is not None:
             raise self.outage.failure.again()
 

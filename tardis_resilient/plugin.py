@@ -14,6 +14,9 @@ from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
+#: the values of ``adapter:`` for our adapters and for TARDIS's own
+OURS, STOCK = "ResilientHTCondor", "HTCondor"
+
 _ALIASES = {
     "tardis.adapters.sites.resilienthtcondor": "tardis_resilient.site.adapter",
     "tardis.adapters.batchsystems.resilienthtcondor": (

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from itertools import islice
 
 
-def span(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     """A duration in the spelling of the configuration, such as ``1h30m``"""
     if seconds < 10:
         return f"{round(seconds, 1):g}s"
@@ -15,18 +15,18 @@ def span(seconds: float) -> str:
     return "".join([f"{number}{unit}" for number, unit in parts if number][:2])
 
 
-def some(names: Collection[str], shown: int = 5) -> str:
+def abbreviate(names: Collection[str], shown: int = 5) -> str:
     """The first few of what may be thousands of names"""
     more = f" and {len(names) - shown} more" if len(names) > shown else ""
-    return harmless(", ".join(islice(names, shown))) + more
+    return escape_control(", ".join(islice(names, shown))) + more
 
 
-def harmless(text: str) -> str:
+def escape_control(text: str) -> str:
     """``text`` on one line, with nothing in it that a terminal would obey"""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
-def gist(text: str, limit: int = 400) -> str:
+def excerpt(text: str, limit: int = 400) -> str:
     """Foreign output, cut down to one harmless line"""
     line = " ".join(text[: 4 * limit].split())
-    return harmless(line if len(line) <= limit else line[:limit] + "...")
+    return escape_control(line if len(line) <= limit else line[:limit] + "...")

@@ -20,6 +20,8 @@ jobs:
     container: python:${{ matrix.python }}-bookworm
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0  # a test takes over from the last release
       # HTCondor refuses jobs from root, and a container may not make a user namespace.
       - run: useradd --create-home tester && chown -R tester .
       - run: runuser -u tester -- env HOME=/home/tester scripts/test

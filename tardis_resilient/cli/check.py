@@ -1,41 +1,59 @@
 """``check``: would the daemon start, and can it reach what it needs?"""
 
-from dataclasses import asdict
-from typing import Any
+from collections import Counter, defaultdict
+from dataclasses import dataclass
 
-from ..condor.commands import ssh_parameters
-from ..condor.interface import RUNNING
+from ..core.ads import JobStatus
+from ..core.mismatches import lacks_slot
 from ..failures import Denied, Failure
+from ..host.executors import ssh_parameters
+from ..plugin import OURS, STOCK
 from ..settings import Access, OverlaySettings
-from ..wording import some, span
-from .setup import OURS, STOCK, Setup
-from .view import View, look
+from ..wording import abbreviate, format_duration
+from .findings import Finding
+from .setup import Setup
+from .view import CollectorReport, ScheddReport, View
 
 #: seconds between a startd's updates, unless a pool sets another
 _DEFAULT_UPDATE_INTERVAL = 300
 
 
-async def check(setup: Setup, *, offline: bool) -> dict[str, Any]:
+@dataclass
+class CheckReport:
+    ok: bool
+    #: in seconds, by section and key
+    windows: dict[str, dict[str, float | None]]
+    collectors: list[CollectorReport]
+    schedds: list[ScheddReport]
+    findings: list[Finding]
+
+
+async def check(setup: Setup, *, offline: bool) -> CheckReport:
     _check_adapters(setup)
     _check_sites(setup)
-    view = View() if offline else await look(setup)
+    view = View(setup)
+    await view.read_registry()
+    if offline:
+        view.registry_error = None  # it may be checked where the daemon does not run
+    else:
+        await view.ask_pools()
+    if not setup.findings.errors:  # or they may be why a machine type is lacking
+        _check_unmanaged(setup, view)
     _check_view(setup, view)
     if setup.overlay is not None:
         _check_keepalive("BatchSystem", setup.overlay.access, setup)
         await _check_windows(setup, setup.overlay, view)
         await _check_drain(setup, view)
-    findings = sorted(setup.findings, key=lambda finding: finding.level)
-    return {
-        "ok": not setup.findings.errors,
-        "windows": _windows(setup),
-        "collectors": [asdict(collector) for collector in view.collectors],
-        "schedds": [asdict(schedd) for schedd in view.schedds],
-        "findings": [asdict(finding) for finding in findings],
-    }
+    return CheckReport(
+        ok=not setup.findings.errors,
+        windows=_windows(setup),
+        collectors=view.collector_reports,
+        schedds=view.schedd_reports,
+        findings=sorted(setup.findings, key=lambda finding: finding.level),
+    )
 
 
 def _windows(setup: Setup) -> dict[str, dict[str, float | None]]:
-    """In seconds, by section and key"""
     windows = {}
     if (overlay := setup.overlay) is not None:
         windows["BatchSystem"] = {
@@ -52,6 +70,7 @@ def _windows(setup: Setup) -> dict[str, dict[str, float | None]]:
             "grace.removal": site.removal,
             "backoff.initial": site.backoff.initial if site.backoff else None,
             "backoff.maximum": site.backoff.maximum if site.backoff else None,
+            "backoff.lifetime": site.lifetime,
         }
     return windows
 
@@ -90,7 +109,28 @@ def _check_adapters(setup: Setup) -> None:
         )
 
 
+def _check_unmanaged(setup: Setup, view: View) -> None:
+    unmanaged = defaultdict(list)
+    for uuid in sorted(view.fleet.unmanaged):
+        if entry := view.drones[uuid].entry:
+            unmanaged[entry.drone.site, entry.drone.machine_type].append(uuid)
+    for (site, machine_type), drones in unmanaged.items():
+        named = abbreviate(drones, len(drones))
+        setup.findings.warning(
+            "Nothing manages these drones of the registry, as the configuration has no"
+            f" machine type {machine_type} at {site}: {named}",
+            "Their jobs are left alone. Put the machine type back until they end.",
+        )
+
+
 def _check_sites(setup: Setup) -> None:
+    for (name, machine_type), times in Counter(setup.machine_types).items():
+        if times > 1:
+            setup.findings.warning(
+                f"{name}.MachineTypes: {machine_type} is listed {times} times, so"
+                " TARDIS restores each of its drones as often",
+                "List each site, and each of its machine types, once.",
+            )
     for site in setup.sites:
         _check_keepalive(site.name, site.access, setup)
     for template in setup.jdls.values():
@@ -115,30 +155,33 @@ def _check_keepalive(section: str, access: Access, setup: Setup) -> None:
 
 async def _check_windows(setup: Setup, overlay: OverlaySettings, view: View) -> None:
     interval, whose = float(_DEFAULT_UPDATE_INTERVAL), "HTCondor's default"
-    if view.slots is not None and setup.collectors is not None:
+    if view.overlay_known and setup.collectors is not None:
         if told := await setup.collectors.update_interval():
             interval, whose = told, "the pool's"
     for key, window in _overlay_windows(overlay).items():
         if window is not None and window < 2 * interval:
+            given, one, two = map(format_duration, (window, interval, 2 * interval))
             setup.findings.warning(
-                f"BatchSystem.{key} is {span(window)}, shorter than two of {whose}"
-                f" update intervals of {span(interval)}",
-                f"Raise it above {span(2 * interval)}: a healthy startd can take that"
-                " long to show up in a collector.",
+                f"BatchSystem.{key} is {given}, shorter than two of {whose} update"
+                f" intervals of {one}",
+                f"Raise it above {two}: a healthy startd can take that long to show up"
+                " in a collector.",
             )
 
 
 async def _check_drain(setup: Setup, view: View) -> None:
     """Ask one drone's startd whether it would let us drain it"""
-    slots = view.slots or {}
+    if not view.overlay_known or setup.collectors is None:
+        return
+    slots, listing = view.fleet.overlay.slots, view.fleet.overlay.collectors.listing
     drones = [u for u in slots if u in view.drones] or [
         uuid for uuid, slot in slots.items() if not slot.by_host
     ]
-    if not drones or setup.collectors is None:
+    if not drones or (collector := listing(drones[0])) is None:
         return
-    slot = slots[uuid := drones[0]].name
+    slot = slots[drones[0]].name
     try:
-        await setup.collectors.check_drain(view.listed_by[uuid], slot)
+        await setup.collectors.check_drain(collector, slot)
     except Denied as denial:
         setup.findings.warning(f"A drain of {slot} would fail: {denial}", denial.remedy)
     except Failure:
@@ -152,14 +195,14 @@ def _check_view(setup: Setup, view: View) -> None:
             f"Cannot read the registry {view.registry_error}",
             "Run this as the daemon's user, and check SqliteRegistry.db_file.",
         )
-    for collector in view.collectors:
+    for collector in view.collector_reports:
         if collector.error:
             findings.error(
                 f"Cannot query the collector {collector.address}: {collector.error}",
                 view.remedies[collector.error]
                 or "Check that it runs, and 'options.pool' or COLLECTOR_HOST.",
             )
-    for schedd in view.schedds:
+    for schedd in view.schedd_reports:
         if schedd.error:
             findings.error(
                 f"Cannot query the schedd {schedd.name} of {', '.join(schedd.sites)}:"
@@ -168,15 +211,16 @@ def _check_view(setup: Setup, view: View) -> None:
                 or "Check that it runs, the executor, and 'name', 'remote' and 'pool'"
                 " of SubmitOptions.",
             )
-    if view.slots is not None:
-        if unmatched := [
-            drone.uuid
-            for drone in view.drones.values()
-            if drone.uuid not in view.slots
-            and any(job.status == RUNNING for job in drone.jobs)
-        ]:
-            findings.warning(
-                f"Running drones have no matching slot ad: {some(unmatched)}",
-                "Unless they or the collector have just started, check that the startd"
-                " has a partitionable slot and TardisDroneUuid in STARTD_ATTRS.",
-            )
+    if unmatched := [
+        drone.uuid
+        for drone in view.drones.values()
+        if drone.jobs
+        and drone.jobs[0].status is JobStatus.RUNNING
+        and lacks_slot(view.fleet, drone.uuid)
+    ]:
+        findings.warning(
+            f"Running drones have no matching slot ad: {abbreviate(unmatched)}",
+            "Unless they or the collector have just started, check that the startd has"
+            " a partitionable slot and TardisDroneUuid in STARTD_ATTRS, and that the"
+            " slot is not in state Owner.",
+        )

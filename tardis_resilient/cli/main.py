@@ -5,16 +5,17 @@ import io
 import json
 import sys
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated, NoReturn, TypeVar
 
 import typer
 
 from .. import __version__
 from . import check, logs, render, setup, status
+from .find_job import NotFound
 from .findings import Finding
-from .render import Report, Screen
+from .render import Screen
 
 app = typer.Typer(
     help="See what the ResilientHTCondor adapters see. Safe beside a running daemon:"
@@ -42,21 +43,34 @@ Version = Annotated[
 ]
 
 
+@dataclass
+class _Refusal:
+    """In place of any report"""
+
+    ok: bool
+    findings: list[Finding]
+
+
+Report = TypeVar(
+    "Report", check.CheckReport, status.StatusReport, logs.LogsReport, _Refusal
+)
+
+
 def _finish(
     report: Report, as_json: bool, show: Callable[[Screen, Report], None]
 ) -> NoReturn:
     if as_json:
-        print(json.dumps(report, indent=2))
+        print(json.dumps(asdict(report), indent=2))
     else:
         show(Screen(), report)
-    raise typer.Exit(0 if report["ok"] else 1)
+    raise typer.Exit(0 if report.ok else 1)
 
 
 def _fail(errors: list[Finding], as_json: bool) -> NoReturn:
     _finish(
-        {"ok": False, "findings": [asdict(error) for error in errors]},
+        _Refusal(False, errors),
         as_json,
-        lambda _, report: Screen(errors=True).findings(report["findings"]),
+        lambda _, refusal: Screen(errors=True).findings(refusal.findings),
     )
 
 
@@ -124,7 +138,7 @@ def _logs(
     loaded = _usable(config, as_json)
     try:
         report = asyncio.run(logs.logs(loaded, drone, lines=lines, scan=scan))
-    except logs.NotFound as error:
+    except NotFound as error:
         _fail([Finding("error", str(error), "")], as_json)
     _finish(report, as_json, render.logs)
 

@@ -10,21 +10,22 @@ from pydantic import ValidationError
 from tardis.interfaces.siteadapter import SiteConfigurationModel
 
 from .. import condor
+from ..condor import jdl
 from ..condor.interface import Collectors
+from ..plugin import OURS, STOCK
 from ..settings import (
     MachineType,
     OverlaySettings,
     SiteSettings,
+    listed_machine_types,
     overlay_settings,
     registry_path,
     site_settings,
 )
 from ..settings.values import Section, nearest, text
-from ..site import jdl
 from . import document
 from .findings import Findings
 
-OURS, STOCK = "ResilientHTCondor", "HTCondor"
 _ANY_SIZE = {"Cores": 1, "Memory": 1, "Disk": 1}
 
 
@@ -40,6 +41,8 @@ class Setup:
     jdls: dict[tuple[str, str], jdl.Jdl] = field(default_factory=dict)
     #: the adapter of each part, by the key that names it
     adapters: dict[str, str] = field(default_factory=dict)
+    #: site and machine type of each adapter that TARDIS makes, also of other kinds
+    machine_types: list[tuple[str, str]] = field(default_factory=list)
     registry: Path | None = None
 
 
@@ -48,6 +51,7 @@ def load(path: Path, *, with_jdls: bool = True) -> Setup:
     with setup.findings.collecting("Correct this file, or name the daemon's own."):
         config = document.load(path, setup.findings)
         setup.registry = registry_path(config)
+        setup.machine_types = listed_machine_types(config)
         _load_overlay(config, setup)
         _load_sites(config, setup, with_jdls)
     return setup

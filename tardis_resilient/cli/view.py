@@ -1,33 +1,30 @@
-"""One look at registry, queues and collectors, which changes none of them"""
+"""One look at registry, queues and collectors, through a core of our own.
+
+Its instructions are not followed, so nothing is changed.
+"""
 
 import asyncio
-from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from .. import condor, registry
-from ..condor.classads import around
-from ..condor.interface import (
-    EVERYWHERE,
-    Collectors,
-    Job,
-    Schedd,
-    Scope,
-    Slot,
-    livelier,
-    parse_job_id,
-)
+from ..condor.interface import Collectors, Schedd
+from ..control.routes import Routes
+from ..core import events
+from ..core.ads import Job
+from ..core.fleet import Fleet
+from ..core.identity import QueueAnswer, job_to_keep
+from ..core.mismatches import Mismatch, mismatch_of
+from ..core.trust import UNBROKEN_RUN
 from ..failures import Failure
-from ..overlay.trust import UNBROKEN_RUN, Trust
+from ..host import registry
 from ..pacing import now
-from ..settings import SiteSettings
-from ..site.plant import schedd_key
-from ..site.snapshot import Snapshot
-from ..site.verdicts import Record
 from .setup import Setup
+
+#: the first query finds tagged jobs, and the second those of the stock adapter
+_MOST_QUERIES = 2
 
 
 @dataclass
-class CollectorView:
+class CollectorReport:
     address: str
     error: str | None = None
     #: a lower bound; none if the collector gives no signal
@@ -39,7 +36,7 @@ class CollectorView:
 
 
 @dataclass
-class ScheddView:
+class ScheddReport:
     name: str
     sites: list[str]
     error: str | None = None
@@ -51,135 +48,122 @@ class DroneView:
     uuid: str
     site: str
     entry: registry.Entry | None = None
+    #: first the one that the daemon keeps
     jobs: list[Job] = field(default_factory=list)
     #: whether its schedd has answered
     queue_known: bool = False
 
 
-@dataclass
 class View:
-    collectors: list[CollectorView] = field(default_factory=list)
-    schedds: list[ScheddView] = field(default_factory=list)
-    drones: dict[str, DroneView] = field(default_factory=dict)
-    #: none if no collector has answered
-    slots: dict[str, Slot] | None = None
-    registry_known: bool = False
-    registry_error: str | None = None
-    #: by the error of a collector or schedd, if its cause is known
-    remedies: dict[str, str] = field(default_factory=dict)
-    #: the collector that gave each drone's slot ad
-    listed_by: dict[str, str] = field(default_factory=dict)
+    def __init__(self, setup: Setup):
+        self._setup = setup
+        self.fleet = Fleet(set(setup.machine_types))
+        #: by label
+        self.schedds: dict[str, Schedd] = {}
+        self.drones: dict[str, DroneView] = {}
+        self.collector_reports: list[CollectorReport] = []
+        self.schedd_reports: list[ScheddReport] = []
+        self.registry_read = False
+        self.registry_error: str | None = None
+        #: by the error of a collector or schedd, if its cause is known
+        self.remedies: dict[str, str] = {}
+        routes = Routes()
+        for site in setup.sites:
+            for name, machine_type in site.machine_types.items():
+                schedd = routes.schedd_for(site, machine_type)
+                self.schedds[schedd.label] = schedd
+                tracker = self.fleet.add_machine_type(site, name, schedd.label, now())
+                if (jdl := setup.jdls.get((site.name, name))) and jdl.names_drone:
+                    tracker.site.naming_types.add(name)
+        if setup.overlay and setup.collectors:
+            self.fleet.add_overlay(setup.overlay)
 
-    def note(self, failure: Failure) -> str:
+    async def read_registry(self) -> None:
+        if (path := self._setup.registry) is None:
+            return
+        try:
+            entries = await registry.load(path, traceless=True)
+        except Failure as failure:
+            self.registry_error = str(failure)
+            return
+        self.registry_read = path.exists()
+        for entry in entries:
+            known = entry.drone
+            self.drones[known.uuid] = DroneView(known.uuid, known.site, entry)
+        self.fleet.handle(events.RegistryRead([e.drone for e in entries]), now())
+
+    async def ask_pools(self) -> None:
+        looks = [self._ask_schedd(schedd) for schedd in self.schedds.values()]
+        if self.fleet.has_overlay and self._setup.collectors:
+            looks.append(self._ask_collectors(self._setup.collectors))
+        await asyncio.gather(*looks)
+
+    @property
+    def overlay_known(self) -> bool:
+        return self.fleet.has_overlay and bool(self.fleet.overlay.sources)
+
+    def mismatch(self, drone: DroneView) -> Mismatch | None:
+        known = drone.entry.drone if drone.entry else None
+        return mismatch_of(
+            self.fleet, drone.uuid, known, drone.jobs, registry_read=self.registry_read
+        )
+
+    def _error(self, failure: Failure) -> str:
         self.remedies[str(failure)] = failure.remedy
         return str(failure)
 
-
-@dataclass
-class Route:
-    """A schedd, and the machine types of each site that use it"""
-
-    schedd: Schedd
-    machine_types: dict[str, set[str]] = field(default_factory=dict)
-
-
-def routes(sites: Iterable[SiteSettings]) -> list[Route]:
-    found: dict[Hashable, Route] = {}
-    for site in sites:
-        for machine_type in site.machine_types.values():
-            if (key := schedd_key(site, machine_type)) not in found:
-                schedd = condor.connect_schedd(site.access, machine_type.schedd)
-                found[key] = Route(schedd)
-            found[key].machine_types.setdefault(site.name, set()).add(machine_type.name)
-    return list(found.values())
-
-
-async def look(setup: Setup) -> View:
-    view = View()
-    if setup.registry is not None:
+    async def _ask_collectors(self, source: Collectors) -> None:
         try:
-            for entry in await registry.load(setup.registry, traceless=True):
-                view.drones[entry.uuid] = DroneView(entry.uuid, entry.site, entry)
-            view.registry_known = setup.registry.exists()
+            addresses = await source.addresses()
         except Failure as failure:
-            view.registry_error = str(failure)
-    looks = [_look_at_schedd(route, setup, view) for route in routes(setup.sites)]
-    if setup.overlay and setup.collectors:
-        warmup = setup.overlay.collector_warmup
-        looks.append(_look_at_overlay(setup.collectors, warmup, view))
-    await asyncio.gather(*looks)
-    return view
-
-
-async def _look_at_overlay(collectors: Collectors, warmup: float, view: View) -> None:
-    async def ask(collector: CollectorView) -> None:
-        try:
-            survey = await collectors.survey(collector.address)
-        except Failure as failure:
-            collector.error = view.note(failure)
+            report = CollectorReport("COLLECTOR_HOST", self._error(failure))
+            self.collector_reports = [report]
             return
-        trust = Trust(warmup)
-        trust.answer(survey.starts, 0)
-        collector.slots = len(survey.slots)
+        self.collector_reports = await asyncio.gather(
+            *(self._ask_collector(source, address) for address in addresses)
+        )
+        self.fleet.handle(events.CollectorsPolled(addresses), now())
+
+    async def _ask_collector(self, source: Collectors, address: str) -> CollectorReport:
+        try:
+            answer = await source.query(address)
+        except Failure as failure:
+            return CollectorReport(address, self._error(failure))
+        self.fleet.handle(events.CollectorAnswered(address, answer), at := now())
+        report = CollectorReport(address, slots=len(answer.slots))
+        trust = self.fleet.overlay.collectors[address].trust
         if trust.signal != UNBROKEN_RUN:
-            collector.age_seconds, collector.signal = round(trust.age(0)), trust.signal
-            collector.trusted = trust.trusted(0)
-            collector.trusted_in_seconds = round(max(warmup - trust.age(0), 0))
-        view.slots = slots = view.slots or {}
-        for uuid, slot in survey.slots.items():
-            slots[uuid] = livelier(slots.get(uuid, slot), slot)
-            view.listed_by[uuid] = collector.address
+            report.age_seconds, report.signal = round(trust.age(at)), trust.signal
+            report.trusted = trust.trusted(at)
+            report.trusted_in_seconds = round(max(trust.warmup - trust.age(at), 0))
+        return report
 
-    try:
-        view.collectors = [CollectorView(a) for a in await collectors.addresses()]
-    except Failure as failure:
-        view.collectors = [CollectorView("COLLECTOR_HOST", view.note(failure))]
-    else:
-        await asyncio.gather(*map(ask, view.collectors))
+    async def _ask_schedd(self, schedd: Schedd) -> None:
+        trackers = self.fleet.schedds[schedd.label]
+        self.schedd_reports.append(report := ScheddReport(schedd.label, list(trackers)))
+        tracked = [(t, job) for t in trackers.values() for job in t.jobs.values()]
+        for _ in range(_MOST_QUERIES):
+            scope, began = self.fleet.next_scope(schedd.label), now()
+            try:
+                answer = QueueAnswer(await schedd.queue(scope), scope, began)
+            except Failure as failure:
+                report.error = self._error(failure)
+                return
+            self.fleet.handle(events.QueueAnswered(schedd.label, answer), now())
+            if all(job.observed for _, job in tracked):
+                break
+        found = {uuid: answer.tagged_for(uuid) for uuid in answer.tagged}
+        for tracker, job in tracked:
+            found[job.drone.uuid] = answer.jobs_of(job, tracker.names(job)) or []
+        for uuid, ads in found.items():
+            if uuid not in self.drones:
+                self.drones[uuid] = DroneView(uuid, ads[0].site or "")
+            self._add_jobs(self.drones[uuid], ads)
+            report.jobs += len(ads)
 
-
-async def _look_at_schedd(route: Route, setup: Setup, view: View) -> None:
-    sites = tuple(route.machine_types)
-    view.schedds.append(seen := ScheddView(route.schedd.label, list(sites)))
-    entries = [
-        drone.entry
-        for drone in view.drones.values()
-        if drone.entry
-        and drone.entry.machine_type in route.machine_types.get(drone.site, ())
-    ]
-    try:
-        tagged = await _snapshot(route.schedd, Scope(sites))
-        jobs = {uuid: tagged.tagged_for(uuid) for uuid in tagged.tagged}
-        if rest := [entry for entry in entries if entry.uuid not in jobs]:
-            jobs |= await _untagged(route.schedd, sites, rest, setup)
-    except Failure as failure:
-        seen.error = view.note(failure)
-        return
-    seen.jobs = sum(map(len, jobs.values()))
-    for uuid, found in jobs.items():
-        drone = view.drones.setdefault(uuid, DroneView(uuid, found[0].site or ""))
-        drone.jobs += (j for j in found if j.id not in {k.id for k in drone.jobs})
+    def _add_jobs(self, drone: DroneView, ads: list[Job]) -> None:
         drone.queue_known = True
-    for entry in entries:
-        view.drones[entry.uuid].queue_known = True
-
-
-async def _snapshot(schedd: Schedd, scope: Scope) -> Snapshot:
-    began = now()
-    return Snapshot(await schedd.queue(scope), scope, began, now())
-
-
-async def _untagged(
-    schedd: Schedd, sites: tuple[str, ...], entries: list[registry.Entry], setup: Setup
-) -> Mapping[str, list[Job]]:
-    """The jobs that the stock adapter submitted for these drones"""
-    ids = [parse_job_id(entry.job_id) for entry in entries]
-    stretches = (EVERYWHERE,) if None in ids else around(filter(None, ids))
-    snapshot = await _snapshot(schedd, Scope(sites, stretches, names=True))
-    found = {}
-    for entry in entries:
-        record = Record.of(entry.uuid, entry.machine_type, *entry[4:], started=0)
-        template = setup.jdls.get((entry.site, entry.machine_type))
-        if job := snapshot.job_of(record, bool(template and template.names_drone)):
-            found[entry.uuid] = [job]
-    return found
+        if by_id := {ad.id: ad for ad in (*ads, *drone.jobs)}:
+            current = drone.entry.drone.job_id if drone.entry else None
+            kept = job_to_keep(by_id.values(), current)
+            drone.jobs = sorted(by_id.values(), key=lambda ad: ad is not kept)

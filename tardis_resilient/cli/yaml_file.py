@@ -11,7 +11,7 @@ import yaml
 from ..settings import SettingsError
 from ..settings.files import LARGEST_FILE, read_text
 from ..settings.values import nearest
-from ..wording import gist
+from ..wording import excerpt
 from .findings import Findings
 
 _DEEPEST, _MOST_VALUES = 50, 100_000
@@ -81,7 +81,7 @@ class _Loader(yaml.SafeLoader):
         except (SettingsError, yaml.YAMLError):
             raise
         except Exception:  # PyYAML trusts a tag such as !!bool to fit its value
-            value = gist(node.value, 40) if isinstance(node.value, str) else "..."
+            value = excerpt(node.value, 40) if isinstance(node.value, str) else "..."
             raise SettingsError(
                 f"{self._where(node)}: not valid YAML: {value!r} is no"
                 f" {node.tag.rpartition(':')[2]}"
@@ -159,7 +159,7 @@ def read(path: Path, findings: Findings, tags: set[str]) -> Mapping[Any, Any]:
     except SettingsError:
         raise
     except Exception as error:  # PyYAML lets some of Python's own through
-        raise SettingsError(f"{path}: not valid YAML: {gist(str(error))}") from None
+        raise SettingsError(f"{path}: not valid YAML: {excerpt(str(error))}") from None
     if loader.unknown_tags:  # what else seems wrong may only follow from these
         raise SettingsError(*loader.unknown_tags)
     if not isinstance(content, Mapping):

@@ -16,7 +16,7 @@ from typing import Any
 from ..failures import Denied, Failure, Refused
 from ..pacing import running, spawn, within
 from ..settings import Options, ScheddAddress
-from ..wording import gist
+from ..wording import excerpt
 from . import causes
 from .children import Child
 from .commands import Runner
@@ -99,11 +99,13 @@ class _Worker:
                 await asyncio.wait([self._watcher])
                 log = _TIMESTAMP.sub("", self._log.decode(errors="replace"))
                 said = f"{value} ({log.strip()})" if log.strip() else value
-                raise _failure(request[0], gist(said), said, refused=kind == "refused")
+                raise _failure(
+                    request[0], excerpt(said), said, refused=kind == "refused"
+                )
             parts.append(value)
             await asyncio.sleep(0)
         await asyncio.wait([self._watcher])
-        last_words = gist(self._log[-400:].decode(errors="replace"))
+        last_words = excerpt(self._log[-400:].decode(errors="replace"))
         raise Failure(
             f"the bindings ended with {self._process.returncode}: {last_words}"
         )
@@ -178,7 +180,7 @@ class Bindings:
         items = [{DRONE_MACRO: drone} for drone in drones]
         request = ("submit", schedd, description, items, spool)
         ids, error, warning = await self._call(schedd, *request)
-        return Submitted(ids, gist(error), gist(warning))
+        return Submitted(ids, excerpt(error), excerpt(warning))
 
     async def act(self, schedd: ScheddAddress, verb: str, constraint: str) -> int:
         return sum(await self._call(schedd, "act", schedd, verb, constraint))

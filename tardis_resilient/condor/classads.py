@@ -7,7 +7,7 @@ There, a backslash within a string is a backslash, except before a double quote.
 import re
 from collections.abc import Iterable
 
-from .interface import Stretch, cluster_of
+from ..core.scope import Stretch
 
 
 def quote(text: str) -> str:
@@ -20,26 +20,6 @@ def quote(text: str) -> str:
 def member(expression: str, texts: Iterable[str]) -> str:
     """A flat list: from 400 ``||`` on, HTCondor 25 silently matches nothing"""
     return f"member({expression},{{{','.join(map(quote, texts))}}})"
-
-
-def merged(parts: Iterable[Stretch], most: int = 8) -> tuple[Stretch, ...]:
-    """At most this many stretches that cover all ``parts``, split at the widest gaps"""
-    ordered = sorted(set(parts))
-    if not ordered:
-        return ()
-    gaps, reach = [], ordered[0][1]
-    for first, last in ordered:
-        if first > reach + 1:
-            gaps.append((reach, first))
-        reach = max(reach, last)
-    widest = sorted(sorted(gaps, key=lambda gap: gap[0] - gap[1])[: most - 1])
-    edges = [ordered[0][0], *(edge for gap in widest for edge in gap), reach]
-    return tuple(zip(edges[::2], edges[1::2], strict=True))
-
-
-def around(job_ids: Iterable[str]) -> tuple[Stretch, ...]:
-    """A few stretches that hold all these jobs"""
-    return merged((cluster, cluster) for cluster in set(map(cluster_of, job_ids)))
 
 
 def in_stretches(covered: Iterable[Stretch]) -> str:

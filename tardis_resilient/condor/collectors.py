@@ -6,11 +6,13 @@ from contextlib import suppress
 from sys import intern
 from typing import NamedTuple
 
-from .. import metrics
+from ..core.ads import CollectorAnswer, Slot, Start
+from ..core.verdicts import livelier
 from ..failures import Failure
+from ..report import metrics
 from ..settings import OverlaySettings, SettingsError
 from .classads import is_expression
-from .interface import Collectors, Slot, Start, Survey, livelier
+from .interface import Collectors
 from .transport import Row, Transport
 
 _SLOT = ("MyType", "LastHeardFrom", "Machine", "Name", "State", "Activity")
@@ -128,7 +130,7 @@ class RealCollectors(Collectors):
                     raise Failure("COLLECTOR_HOST is empty")
         return list(dict.fromkeys(names))
 
-    async def survey(self, address: str) -> Survey:
+    async def query(self, address: str) -> CollectorAnswer:
         answering = address in self._answering
         self._answering.discard(address)
         with metrics.command("status", address):
@@ -136,7 +138,7 @@ class RealCollectors(Collectors):
             clock = 0 if answering else await self._clock(address)
             slots, daemons = await self._ads(address)
         self._answering.add(address)
-        return Survey(slots, starts_of(address, daemons, clock))
+        return CollectorAnswer(slots, starts_of(address, daemons, clock))
 
     async def _clock(self, address: str) -> int:
         """The collector's time, on its own word. An ad that is sent to it can bring

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 from tardis.exceptions.executorexceptions import CommandExecutionFailure
 from tardis.interfaces.executor import Executor
-from tardis.utilities.executors.shellexecutor import ShellExecutor
 from tardis.utilities.executors.sshexecutor import DupingSSHExecutor, SSHExecutor
 
 from ..failures import Failure, Timeout
+from ..host.executors import place, ssh_parameters
 from ..pacing import running, spawn, within
-from ..wording import gist
+from ..wording import excerpt
 from .children import Child
 from .turns import turns_at
 
@@ -26,7 +26,7 @@ class Result(NamedTuple):
 
     @property
     def complaint(self) -> str:
-        output = gist(self.stderr or self.stdout) or "no output"
+        output = excerpt(self.stderr or self.stdout) or "no output"
         return f"{self.program} exited with {self.code}: {output}"
 
     def output(self) -> str:
@@ -34,24 +34,6 @@ class Result(NamedTuple):
         if self.code != 0:
             raise Failure(self.complaint)
         return self.stdout
-
-
-def ssh_parameters(executor: Executor | None) -> dict[str, Any] | None:
-    """What an SSH executor passes to asyncssh; none for any other"""
-    if isinstance(executor, SSHExecutor):
-        parameters: dict[str, Any] = getattr(executor, "_parameters", {})
-        return parameters
-    return None
-
-
-def place(executor: Executor | None) -> Hashable:
-    """A value that is equal for executors that run commands in the same place"""
-    if executor is None or type(executor) is ShellExecutor:
-        return None
-    if type(executor) is SSHExecutor:
-        parameters = (ssh_parameters(executor) or {}).items()
-        return repr(sorted(item for item in parameters if item[0] != "errors"))
-    return id(executor)
 
 
 class Runner:
@@ -110,9 +92,9 @@ class Runner:
         except CommandExecutionFailure as failure:
             reply = failure
         except Exception as error:
-            detail = getattr(error, "description", None) or error
+            detail = excerpt(str(getattr(error, "description", None) or error))
             raise Failure(
-                f"{argv[0]} on {self.host}: {type(error).__name__}: {gist(str(detail))}"
+                f"{argv[0]} on {self.host}: {type(error).__name__}: {detail}"
             ) from error
         return Result(argv[0], reply.exit_code, reply.stdout or "", reply.stderr or "")
 

@@ -12,9 +12,10 @@ It stops being hidden when
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
+from ..core.ads import Job
 from ..failures import Failure
 from ..pacing import now
-from .interface import Job, Schedd
+from .interface import Schedd
 
 _LONGEST_DOUBT = 3600
 
@@ -56,12 +57,12 @@ class HiddenJobWatch:
 
     async def _in_history(self, drones: Mapping[str, str]) -> set[str]:
         """Ids can come again, so a job whose text names another drone is not meant"""
-        jobs = (s.job for s in await self._schedd.stories(drones, history=True))
+        jobs = (s.job for s in await self._schedd.details(drones, history=True))
         return {j.id for j in jobs if (j.named or j.uuid) in (drones.get(j.id), None)}
 
     async def _maybe_queued(self, job_ids: Collection[str]) -> set[str]:
         if job_ids:
             with suppress(Failure):
-                stories = await self._schedd.stories(job_ids, history=False)
-                return {story.job.id for story in stories}
+                found = await self._schedd.details(job_ids, history=False)
+                return {details.job.id for details in found}
         return set(job_ids)

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ..failures import Failure
-from ..wording import gist
+from ..wording import excerpt
 from .transport import Row, Rows
 
 #: characters; so few rows at a time die before the garbage collector sees them
@@ -62,7 +62,7 @@ class RowFormat:
             row, closed, _ = text.partition(f"{self.mark}]")
             fields = row.split(f",{self.mark}")
             if not closed or len(fields) != len(self._columns):
-                raise Failure(f"the answer is garbled: {gist(' '.join(fields))}")
+                raise Failure(f"the answer is garbled: {excerpt(' '.join(fields))}")
             rows.append([_literal(field) for field in fields])
         return rows
 

@@ -6,34 +6,25 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import partial
 
-from .. import metrics
+from ..core.ads import WAITING, Action, Job, JobDetails, parse_job_id
+from ..core.scope import Scope, around
 from ..failures import Failure, Refused
+from ..report import metrics
 from ..settings import Options, ScheddAddress
-from ..wording import some
-from .classads import around, in_stretches, member, quote
+from ..wording import abbreviate
+from .classads import in_stretches, member, quote
 from .commands import Runner
 from .hidden import HiddenJobWatch
-from .interface import (
-    DRONE,
-    WAITING,
-    Action,
-    HiddenJobs,
-    Job,
-    Schedd,
-    Scope,
-    Story,
-    Tail,
-    parse_job_id,
-)
+from .interface import DRONE, HiddenJobs, Schedd, Tail
 from .job_ads import (
+    DETAILS,
     JOB,
     ORIGINAL,
-    STORY,
     TAGGED,
     TEXTS,
     names_drone,
+    read_details,
     read_job,
-    read_story,
 )
 from .transport import Submitted, Transport
 
@@ -98,7 +89,7 @@ class RealSchedd(Schedd):
             if unseen := await self._hidden.update(site, drones, jobs):
                 hidden[site] = unseen
         if hidden:
-            failure = HiddenJobs(f"the answer lacks jobs of {some(hidden)}")
+            failure = HiddenJobs(f"the answer lacks jobs of {abbreviate(hidden)}")
             failure.hidden, failure.answer = hidden, jobs
             raise failure
         return jobs
@@ -120,7 +111,7 @@ class RealSchedd(Schedd):
             except Failure:
                 hidden = doubted
             if hidden:
-                raise Refused(f"our queries do not show the jobs {some(hidden)}")
+                raise Refused(f"our queries do not show the jobs {abbreviate(hidden)}")
         lines = [
             description,
             "",  # ends a line that was left continued
@@ -145,7 +136,7 @@ class RealSchedd(Schedd):
             logger.warning(
                 "The jobs %s of %s were queued, but then the submit failed: %s. Their"
                 " drones end if the schedd removes them.",
-                *(some(submitted.ids), site, submitted.error.rstrip(".")),
+                *(abbreviate(submitted.ids), site, submitted.error.rstrip(".")),
             )
         elif submitted.warning not in ("", self._warnings.get(site)):
             self._warnings[site] = submitted.warning
@@ -171,8 +162,8 @@ class RealSchedd(Schedd):
         )
         these = f"{_near([job.id for job in jobs])}&&({'||'.join(lists)})"
         verb, constraint = action.value, these
-        if action is Action.CANCEL:
-            waiting = "||".join(f"JobStatus=={status}" for status in WAITING)
+        if action is Action.REMOVE_UNLESS_RUNNING:
+            waiting = "||".join(f"JobStatus=={status.value}" for status in WAITING)
             verb, constraint = "remove", f"({waiting})&&{these}"
         with metrics.command(verb, self.label):
             moved = await self._transport.act(self._address, verb, constraint)
@@ -181,9 +172,9 @@ class RealSchedd(Schedd):
         # Gone, done before, started meanwhile or forbidden: only the queue can tell.
         return [job for job in await self._jobs(these) if not action.done(job.status)]
 
-    async def stories(
-        self, keys: Collection[str], *, history: bool, scan: int = 10_000
-    ) -> list[Story]:
+    async def details(
+        self, keys: Collection[str], *, history: bool, scan: int = 10_000, each: int = 1
+    ) -> list[JobDetails]:
         ids = [job_id for key in keys if (job_id := parse_job_id(key))]
         terms = [f"{_near(ids)}&&{member(_ID, ids)}"] if ids else []
         terms += (
@@ -191,13 +182,13 @@ class RealSchedd(Schedd):
             for uuid in keys
             if not parse_job_id(uuid)
         )
-        request = (self._address, "||".join(terms), STORY)
+        request = (self._address, "||".join(terms), DETAILS)
         with metrics.command("history" if history else "details", self.label):
             if history:
-                chunks = self._transport.history(*request, len(keys), scan)
+                chunks = self._transport.history(*request, each * len(keys), scan)
             else:
                 chunks = self._transport.queue(*request)
-            return [read_story(row) async for rows in chunks for row in rows]
+            return [read_details(row) async for rows in chunks for row in rows]
 
     async def tail(self, path: str, size: int) -> Tail:
         # Plain commands with text for output: no executor passes pipes or bytes.

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 
 from ..failures import Failure, Refused
 from ..settings import Options, ScheddAddress
-from ..wording import gist
+from ..wording import excerpt
 from . import causes
 from .commands import Result, Runner
 from .interface import DRONE_MACRO
@@ -87,7 +87,7 @@ class Tools:
         if result.code == 0 and arrived and arrived[0] != sent:
             raise Failure(
                 f"quotes do not survive the way to {command[0]} on {self._runner.host}:"
-                f" the argument {sent} arrives as {gist(arrived[0])}",
+                f" the argument {sent} arrives as {excerpt(arrived[0])}",
                 _MEND_THE_WRAPPER,
             )
 
@@ -194,7 +194,7 @@ def _outcome(result: Result) -> Submitted:
     gave_up = bool(_GAVE_UP.search(said))
     if ids:  # printed only after the commit, whatever failed afterwards
         failed = result.code != 0 or gave_up
-        warning = gist(" ".join(warnings))
+        warning = excerpt(" ".join(warnings))
         return Submitted(ids, result.complaint if failed else "", warning)
     refused = result.code == 1 and gave_up and not _COMMIT_UNANSWERED.search(said)
     raise causes.submit_failure(

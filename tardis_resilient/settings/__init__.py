@@ -9,7 +9,7 @@ from .model import (
     ScheddAddress,
     SiteSettings,
 )
-from .parse import overlay_settings, registry_path, site_settings
+from .parse import listed_machine_types, overlay_settings, registry_path, site_settings
 from .values import SettingsError
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "ScheddAddress",
     "SettingsError",
     "SiteSettings",
+    "listed_machine_types",
     "overlay_settings",
     "registry_path",
     "site_settings",

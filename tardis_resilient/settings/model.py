@@ -76,4 +76,6 @@ class SiteSettings:
     held: float = 300
     removal: float | None = 3600
     backoff: BackoffSettings | None = BackoffSettings()
+    #: ``backoff.lifetime``, which also says what gets a post-mortem without a backoff
+    lifetime: float = 600
     registry: Path | None = None

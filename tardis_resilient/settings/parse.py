@@ -31,6 +31,18 @@ def registry_path(config: Mapping[str, Any]) -> Path | None:
     return Path(str(file)) if file else None
 
 
+def listed_machine_types(config: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """Site and machine type of each adapter that TARDIS makes, ours or not"""
+    top, sites = Section("", config, []), config.get("Sites")
+    entries = sites if isinstance(sites, list) else ()
+    names = (Section("", entry, []).get("name", values.text, "") for entry in entries)
+    return [
+        (name, machine_type)
+        for name in names
+        for machine_type in top.section(name).get("MachineTypes", _names, list[str]())
+    ]
+
+
 def overlay_settings(
     config: Mapping[str, Any], noted: list[str] | None = None
 ) -> OverlaySettings:
@@ -124,6 +136,7 @@ def site_settings(
         held=grace.get("held", duration, default.held),
         removal=grace.get("removal", or_off(duration), default.removal),
         backoff=_backoff(section),
+        lifetime=_lifetime(section, default.lifetime),
         registry=registry_path(config),
     )
     if problems and noted is None:
@@ -200,12 +213,18 @@ def _amount(value: object) -> float:
     return value
 
 
+def _lifetime(site: Section, default: float) -> float:
+    if not isinstance(site.content.get("backoff"), Mapping):
+        return default
+    return site.section("backoff").get("lifetime", duration, default)
+
+
 def _backoff(site: Section) -> BackoffSettings | None:
     if values.is_off(site.content.get("backoff")):
         return None
     default = BackoffSettings()
     section = site.section("backoff")
-    section.only("after", "initial", "maximum")
+    section.only("after", "initial", "maximum", "lifetime")
     initial = section.get("initial", positive_duration, default.initial)
     maximum = section.get("maximum", positive_duration, max(default.maximum, initial))
     if maximum < initial:

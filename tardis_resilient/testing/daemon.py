@@ -16,11 +16,12 @@ from tardis.agents.siteagent import SiteAgent
 from tardis.configuration.configuration import Configuration
 from tardis.utilities.attributedict import AttributeDict
 
-from .. import registry
+from .. import plugin
 from ..failures import Failure
+from ..host import configuration, registry
 from . import processes
 
-OURS, STOCK = "ResilientHTCondor", "HTCondor"
+OURS, STOCK = plugin.OURS, plugin.STOCK
 SITE, MACHINE_TYPE = "Site", "small"
 RATIOS = {"cpu_ratio": "Real(TotalSlotCpus-Cpus)/TotalSlotCpus"}
 
@@ -63,8 +64,7 @@ def _copy(node: Any) -> Any:
 
 def configure(config: Mapping[str, Any]) -> None:
     """Make ``config`` TARDIS's only configuration, in this process"""
-    Configuration._shared_state.clear()
-    Configuration(_copy(dict(config)))
+    configuration.replace(_copy(dict(config)))
 
 
 def _adapter(kind: str, name: str) -> Any:
@@ -166,7 +166,7 @@ class Daemon:
     def states(self) -> dict[str, str]:
         """The state of each drone in the registry"""
 
-        def read() -> list[list[registry.Entry]] | None:
+        def read() -> list[list[registry.Row]] | None:
             try:
                 return [registry.read(self._registry, traceless=True)]
             except Failure:  # TARDIS is just making its tables

@@ -13,7 +13,8 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
-from ..condor.interface import RUNNING
+from ..core.ads import JobStatus
+from ..host.states import AVAILABLE, short_name
 from . import processes
 from .daemon import OURS, SITE, STOCK, Daemon, tardis_config
 from .drones import PAYLOAD, write_drone
@@ -71,7 +72,7 @@ class Stage:
             self.daemon.start()
 
     def running_drones(self) -> dict[str, str]:
-        ads = self.site.jobs(where=f"JobStatus=={RUNNING}")
+        ads = self.site.jobs(where=f"JobStatus=={JobStatus.RUNNING:d}")
         return {
             _drone_in(
                 ad.get("Environment") or ad["Env"]
@@ -81,7 +82,7 @@ class Stage:
 
     def running_payloads(self) -> dict[str, dict[str, Any]]:
         names = ("ProcId", "RemoteHost", "JobCurrentStartDate")
-        ads = self.overlay.jobs(*names, where=f"JobStatus=={RUNNING}")
+        ads = self.overlay.jobs(*names, where=f"JobStatus=={JobStatus.RUNNING:d}")
         return {
             ad["RemoteHost"].split("@")[1]: ad for ad in ads if len(ad) == len(names)
         }
@@ -89,7 +90,7 @@ class Stage:
     def at_work(self) -> bool:
         self.jobs, self.payloads = self.running_drones(), self.running_payloads()
         states = list(self.daemon.states().values())
-        return len(self.payloads) == DRONES and states == ["AvailableState"] * DRONES
+        return len(self.payloads) == DRONES and states == [AVAILABLE] * DRONES
 
     def advertised(self) -> bool:
         slots = {
@@ -136,9 +137,7 @@ class Play:
         def step() -> bool:
             for stage in self.stages:
                 stage.supervise()
-                states = [
-                    s.removesuffix("State") for s in stage.daemon.states().values()
-                ]
+                states = [short_name(s) for s in stage.daemon.states().values()]
                 shown = ", ".join(f"{states.count(s)} {s}" for s in sorted(set(states)))
                 if shown != self._shown.get(stage.adapter, ""):
                     self._shown[stage.adapter] = shown
@@ -183,7 +182,7 @@ class Play:
         self.until(
             f"{DRONES} drones to be Available",
             lambda stage: (
-                list(stage.daemon.states().values()).count("AvailableState") >= DRONES
+                list(stage.daemon.states().values()).count(AVAILABLE) >= DRONES
             ),
         )
 

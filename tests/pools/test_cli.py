@@ -10,6 +10,7 @@ from tardis_resilient.testing.processes import free_port, wait_until
 from tests.support import cli
 from tests.support.cli import save
 from tests.support.jobs import WAIT, await_status, statuses
+from tests.support.tardis import metric
 
 from . import on_both_backends, on_every_path, over_ssh
 
@@ -172,3 +173,46 @@ def test_logs_of_queued_jobs_over_ssh(pool, tardis, puppets):
     assert "via condor_rm" in cli.run("logs", file, "held")
     assert "last 1 records" in cli.run("logs", file, "away", "--scan", 1, code=1)
     assert "SSH without keepalive" in cli.run("check", file)
+
+
+def test_status_counts_a_slot_in_owner_as_missing(pool, new_tardis):
+    tardis = new_tardis(pool.address)
+    (drone,) = tardis.start().order(1)
+    pool.advertise({drone: {}})
+    tardis.reach("Available", drone)
+    pool.advertise({drone: {"State": '"Owner"'}})
+    tardis.until(lambda: metric("drones_in_grace", side="overlay"), "the count-down")
+    (row,) = cli.report("status", file := save(tardis))["drones"]
+    assert (row["overlay"], row["problem"]) == ("Owner/Idle", "no slot")
+    assert f"no matching slot ad: {drone}" in cli.run("check", file)
+
+
+def test_logs_shows_no_strangers_job_with_the_drones_id(pool, tardis, puppets):
+    puppets.write(WAIT)
+    (drone,) = tardis.start().launch(1, "Booting")
+    tardis.kill()
+    file = save(tardis)
+    pool.lose_queue()
+    assert pool.submit(f"{PAYLOAD}{WAIT}\nqueue\n") == "1.0"
+    for key in (drone, "1.0"):
+        assert "neither in the queue nor" in cli.run("logs", file, key, code=1)
+    pool.run("condor_rm", "1.0")
+    wait_until(lambda: pool.history("ClusterId"), "the history")
+    assert "neither in the queue nor" in cli.run("logs", file, drone, code=1)
+
+
+@on_both_backends
+def test_logs_shows_the_drones_own_end_and_not_our_clean_up(
+    pool, tardis, puppets, caplog
+):
+    puppets.write("leave_in_queue = true")
+    tardis.site["grace"] = {"removal": 1}
+    (drone,) = tardis.start().launch(1)
+    puppets.end(drone, "exit 3")
+    tardis.reach("Down", drone)
+    tags = f'+TardisSite = "Site"\n+TardisDroneUuid = "{drone}"'
+    pool.submit(f"{PAYLOAD}{WAIT}\n{tags}\nqueue 3\n")
+    tardis.until(lambda: len(pool.history("ClusterId")) == 4, "the late jobs to go")
+    report = cli.report("logs", save(tardis), drone)
+    end = [report[key] for key in ("job_id", "status", "exit_code", "reason")]
+    assert end == ["1.0", "completed", 3, None]

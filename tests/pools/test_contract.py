@@ -7,26 +7,16 @@ from string import Template
 import pytest
 
 from tardis_resilient import condor
-from tardis_resilient.condor.interface import (
-    COMPLETED,
-    DRONE,
-    EVERYWHERE,
-    HELD,
-    IDLE,
-    REMOVED,
-    RUNNING,
-    SUSPENDED,
-    Action,
-    Scope,
-    Slot,
-    cluster_of,
-)
+from tardis_resilient.condor.interface import DRONE
+from tardis_resilient.core.ads import Action, Slot, cluster_of
+from tardis_resilient.core.scope import EVERYWHERE, Scope
 from tardis_resilient.failures import Failure, OverQuota, Refused, Timeout
 from tardis_resilient.settings import Access, OverlaySettings, ScheddAddress
 from tardis_resilient.testing.daemon import RATIOS
 from tardis_resilient.testing.processes import wait_until
 from tests.support import jobs
 from tests.support.model import ModelCollector, ModelCollectors, ModelSchedd
+from tests.support.statuses import COMPLETED, HELD, IDLE, REMOVED, RUNNING, SUSPENDED
 
 pytestmark = pytest.mark.parametrize("backend", ["model", "tools", "bindings"])
 
@@ -50,9 +40,9 @@ class Rig:
         unmoved = self.call(self.schedd.act(action, targets))
         return {job.id: job.status for job in unmoved}
 
-    def survey(self):
+    def query(self):
         (address,) = self.call(self.collectors.addresses())
-        return self.call(self.collectors.survey(address))
+        return self.call(self.collectors.query(address))
 
 
 class ModelRig(Rig):
@@ -72,13 +62,13 @@ class ModelRig(Rig):
         return self.schedd.add([{"named": drone}])[0]
 
     def run(self, job_id):
-        self.schedd.move(self.schedd.jobs[job_id], RUNNING)
+        self.schedd.jobs[job_id].move(RUNNING)
 
     def hold(self, job_id):
-        self.schedd.move(self.schedd.jobs[job_id], HELD)
+        self.schedd.jobs[job_id].move(HELD)
 
     def finish(self, job_id, drone, code, status):
-        self.schedd.move(self.schedd.jobs[job_id], COMPLETED, exit_code=code)
+        self.schedd.jobs[job_id].move(COMPLETED, exit_code=code)
 
     @contextmanager
     def _until(self, daemon, key):
@@ -186,7 +176,9 @@ def test_actions_can_be_repeated(rig):
     assert seen[held].held_for_cause
     assert rig.act(Action.FORCE, seen[idle]) == {idle: IDLE}
     for _ in range(2):
-        assert rig.act(Action.CANCEL, *seen.values()) == {running: RUNNING}
+        assert rig.act(Action.REMOVE_UNLESS_RUNNING, *seen.values()) == {
+            running: RUNNING
+        }
     # A real schedd passes this on, and one for a job that is just starting is lost.
     wait_until(lambda: not rig.act(Action.SUSPEND, *seen.values()), "the suspension")
     assert rig.act(Action.SUSPEND, *seen.values()) == {}
@@ -201,16 +193,50 @@ def test_jobs_that_linger(rig):
     removed, completed = rig.submit("removed", "completed")
     rig.run(completed)
     rig.finish(completed, "completed", 3, COMPLETED)
-    (story,) = rig.call(rig.schedd.stories([completed], history=False))
-    assert (story.job.status, story.exit_code, story.failed) == (COMPLETED, 3, True)
+    (details,) = rig.call(rig.schedd.details([completed], history=False))
+    assert (details.job.status, details.exit_code, details.failed) == (
+        COMPLETED,
+        3,
+        True,
+    )
     seen = rig.queue()
     assert rig.act(Action.SUSPEND, seen[removed]) == {removed: IDLE}
     for _ in range(2):
-        assert rig.act(Action.CANCEL, *seen.values()) == {}
+        assert rig.act(Action.REMOVE_UNLESS_RUNNING, *seen.values()) == {}
         assert rig.statuses() == {"removed": REMOVED, "completed": REMOVED}
     for _ in range(2):
         assert rig.act(Action.FORCE, *seen.values()) == {}
     wait_until(lambda: not rig.queue(), "an empty queue")
+
+
+def test_completed_job_that_we_cleared_has_its_own_end(rig):
+    rig.linger()
+    cleared, removed = ids = rig.submit("cleared", "removed")
+    for job_id in ids:
+        rig.run(job_id)
+    rig.finish(cleared, "cleared", 3, COMPLETED)
+    seen = rig.queue()
+    for action in (Action.REMOVE, Action.FORCE):
+        rig.act(action, *seen.values())
+
+    def both():
+        found = rig.call(rig.schedd.details(ids, history=True))
+        return len(found) == 2 and {details.job.id: details for details in found}
+
+    found = wait_until(both, "the history")
+    assert (found[cleared].failed, found[cleared].reason) == (True, None)
+    assert found[cleared].job.changed <= seen[cleared].changed
+    assert found[removed].job.status is REMOVED
+
+
+def test_holds_and_exits_are_interruptions(rig):
+    rig.linger()
+    ids = rig.submit("held", "exited", "running")
+    rig.hold(ids[0])
+    for job_id in ids[1:]:
+        rig.run(job_id)
+    rig.finish(ids[1], "exited", 0, COMPLETED)
+    assert [rig.queue()[job_id].interruptions for job_id in ids] == [1, 1, 0]
 
 
 def test_history(rig):
@@ -221,12 +247,12 @@ def test_history(rig):
 
     def both():
         keys = [failed, "removed", waiting]
-        stories = rig.call(rig.schedd.stories(keys, history=True))
-        return stories if len(stories) >= 2 else None
+        found = rig.call(rig.schedd.details(keys, history=True))
+        return found if len(found) >= 2 else None
 
     assert [
-        (story.job.id, story.job.uuid, story.job.status, story.exit_code or 0)
-        for story in wait_until(both, "the history")
+        (details.job.id, details.job.uuid, details.job.status, details.exit_code or 0)
+        for details in wait_until(both, "the history")
     ] == [(removed, "removed", REMOVED, 0), (failed, "failed", COMPLETED, 7)]
 
 
@@ -257,24 +283,24 @@ def test_no_answer_is_a_failure(rig):
                 rig.submit("b")
         assert rig.statuses()["a"] == IDLE
         with outage("collector"), pytest.raises(kind):
-            rig.survey()
+            rig.query()
 
 
-def test_survey(rig):
+def test_collector_query(rig):
     born = time.monotonic()
     rig.advertise("a")
     rig.advertise("b", "Drained", "Retiring")
-    wait_until(lambda: "b" in rig.survey().slots, "the ads")
-    slots = rig.survey().slots
+    wait_until(lambda: "b" in rig.query().slots, "the ads")
+    slots = rig.query().slots
     assert slots["a"] == Slot("slot1@a", "Unclaimed", "Idle", (0.75,))
     assert slots["b"][1:3] == ("Drained", "Retiring")
     with pytest.raises(Failure):
         rig.call(rig.collectors.drain(*rig.call(rig.collectors.addresses()), "slot1@c"))
-    first = max(start.stamp for start in wait_until(lambda: rig.survey().starts, "age"))
+    first = max(start.stamp for start in wait_until(lambda: rig.query().starts, "age"))
     wait_until(lambda: time.monotonic() > born + 3, "a start that can be told apart")
     restarted = time.monotonic()
     rig.restart_collector()
-    starts = wait_until(lambda: rig.survey().starts, "a signal")
-    assert not rig.survey().slots.keys() & {"a", "b"}
+    starts = wait_until(lambda: rig.query().starts, "a signal")
+    assert not rig.query().slots.keys() & {"a", "b"}
     assert max(start.stamp for start in starts) > first
     assert min(start.age for start in starts) <= time.monotonic() - restarted

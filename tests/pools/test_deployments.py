@@ -2,9 +2,9 @@
 
 import pytest
 
-from tardis_resilient.condor.interface import COMPLETED
 from tardis_resilient.testing.processes import wait_until
 from tests.support.jobs import statuses, tags
+from tests.support.statuses import COMPLETED
 
 from . import on_both_backends
 

@@ -6,10 +6,10 @@ from tardis.exceptions.tardisexceptions import (
     TardisResourceStatusUpdateFailed,
 )
 
-from tardis_resilient.condor.interface import COMPLETED, HELD, IDLE, REMOVED, RUNNING
 from tardis_resilient.testing.daemon import attributes
 from tardis_resilient.testing.drones import PAYLOAD
 from tests.support.jobs import WAIT, await_status, let_run, statuses, tags
+from tests.support.statuses import COMPLETED, HELD, IDLE, REMOVED, RUNNING
 from tests.support.tardis import metric
 
 from . import on_both_backends

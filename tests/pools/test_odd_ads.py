@@ -6,7 +6,8 @@ import time
 import pytest
 
 from tardis_resilient import condor
-from tardis_resilient.condor.interface import EVERYWHERE, Action, Scope, Slot
+from tardis_resilient.core.ads import Action, Slot
+from tardis_resilient.core.scope import EVERYWHERE, Scope
 from tardis_resilient.failures import Failure
 from tardis_resilient.settings import Access, OverlaySettings, ScheddAddress
 from tardis_resilient.testing.daemon import RATIOS, attributes
@@ -89,22 +90,22 @@ def test_odd_tags_and_reasons(site, schedd, thread):
         *("plain", "a\tb c:\\dir", "gr\ufffdn", 'say "hi"', "end\\", "x\n1\t0\t2\n"),
         *(None, None),
     ]
-    (story,) = thread.call(schedd.stories(["plain"], history=False))
-    assert story.reason.startswith("no \ufffd\tdisk \\")
+    (details,) = thread.call(schedd.details(["plain"], history=False))
+    assert details.reason.startswith("no \ufffd\tdisk \\")
     assert thread.call(schedd.act(Action.REMOVE, jobs[1:])) == []
     wait_until(lambda: statuses(site).keys() == {"1.0"}, "the others to go")
 
 
 @pytest.fixture
-def survey(access, thread):
-    def survey(pool):
+def query(access, thread):
+    def query(pool):
         settings = OverlaySettings(Access(**access), ratios=RATIOS | {"odd": "Odd"})
-        return thread.call(condor.connect_collectors(settings).survey(pool.address))
+        return thread.call(condor.connect_collectors(settings).query(pool.address))
 
-    return survey
+    return query
 
 
-def test_odd_slots(site, survey):
+def test_odd_slots(site, query):
     site.advertise({"plain": {}})
     ads = b"\n".join(
         b'MyType = "Machine"\nMyAddress = "<127.0.0.1:1>"\nPartitionableSlot = true\n'
@@ -123,20 +124,20 @@ def test_odd_slots(site, survey):
         stdin=ads,
     )
     wait_until(lambda: len(site.slots("Name")) == len(ODD) + 1, "the ads")
-    slots = survey(site).slots
+    slots = query(site).slots
     assert slots.keys() == {"plain", *map(str, range(len(ODD)))}
     assert slots["plain"] == Slot("slot1@plain", "Unclaimed", "Idle", (0.75, None))
 
 
-def test_no_slot_ad_ages_the_collector(new_pool, use, survey):
+def test_no_slot_ad_ages_the_collector(new_pool, use, query):
     born = time.monotonic()
     overlay = use(new_pool("collector"))
-    wait_until(lambda: survey(overlay).starts, "the collector's own ad")
+    wait_until(lambda: query(overlay).starts, "the collector's own ad")
     ahead = {"LastHeardFrom": int(time.time()) + 7200, "COLLECTOR_StartTime": 1}
 
     def age():
         overlay.advertise({"ahead": ahead})
-        found = survey(overlay)
+        found = query(overlay)
         age = max(start.age for start in found.starts)
         assert age <= time.monotonic() - born
         return found.slots and min(start.age for start in found.starts)

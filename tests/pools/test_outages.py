@@ -113,8 +113,9 @@ def test_queue_that_looks_empty_for_a_while(pool, tardis, wrappers):
 
 def test_submit_whose_reply_is_lost_is_adopted(pool, tardis, wrappers):
     wrappers.put("condor_submit", '"$REAL" "$@" >/dev/null; exit 1')
+    tardis.start()
     adopted = metric("adoptions_total", site="Site")
-    drones = tardis.start().launch(2)
+    drones = tardis.launch(2)
     assert tags(pool) == sorted(drones)
     assert {*map(tardis.job_id, drones)} == statuses(pool).keys()
     assert metric("adoptions_total", site="Site") == adopted + 2

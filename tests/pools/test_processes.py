@@ -14,8 +14,8 @@ import pytest
 from tardis.agents.siteagent import SiteAgent
 
 from tardis_resilient import condor
-from tardis_resilient.condor.interface import Scope
 from tardis_resilient.condor.turns import MOST_CALLS
+from tardis_resilient.core.scope import Scope
 from tardis_resilient.failures import Failure
 from tardis_resilient.settings import Access, OverlaySettings, ScheddAddress
 from tardis_resilient.testing import processes
@@ -38,8 +38,8 @@ def test_hang_on_one_daemon_does_not_hold_up_another(pool, new_pool, thread):
     other.advertise({"d": {}})
     collectors = condor.connect_collectors(OverlaySettings(BINDINGS))
     with pool.frozen("collector"):
-        hanging = thread.begin(collectors.survey(pool.address))
-        assert "d" in thread.call(collectors.survey(other.address)).slots
+        hanging = thread.begin(collectors.query(pool.address))
+        assert "d" in thread.call(collectors.query(other.address)).slots
         assert not hanging.done()
     assert "d" not in hanging.result().slots
 

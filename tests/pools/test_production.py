@@ -4,12 +4,12 @@ import os
 
 import pytest
 
-from tardis_resilient.condor.interface import RUNNING
 from tardis_resilient.testing.daemon import OURS, STOCK
 from tardis_resilient.testing.processes import wait_until
 from tests.support import cli
 from tests.support.jobs import Puppets, statuses, tags
 from tests.support.production import USER, Issuer, Production
+from tests.support.statuses import RUNNING
 
 from . import on_both_backends, with_bindings
 

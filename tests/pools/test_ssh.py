@@ -26,7 +26,7 @@ def remote(sshd, pool, new_tardis, kind):
 
 
 def launch(pool, tardis, count):
-    drones = tardis.start().order(count)
+    drones = (tardis if tardis.thread else tardis.start()).order(count)
     pool.advertise({drone: {} for drone in drones})
     tardis.reach("Available", *drones)
     return drones
@@ -35,7 +35,7 @@ def launch(pool, tardis, count):
 @with_both_executors
 def test_life_cycle(pool, remote, puppets, caplog):
     leaving, failing = launch(pool, remote, 2)
-    assert remote.drones[leaving].utilisation in (0, 0.75)
+    remote.until(lambda: remote.drones[leaving].utilisation == 0.75, "its ratio")
     pool.withdraw(leaving)
     puppets.end(failing, "exit 3")
     remote.reach("Down", leaving, failing)
@@ -47,6 +47,7 @@ def test_life_cycle(pool, remote, puppets, caplog):
 @with_both_executors
 def test_submit_that_is_sent_again_leaves_one_job_a_drone(pool, remote, sshd, caplog):
     sshd.cut_after = "condor_submit"
+    remote.start()
     removed = metric("strays_removed_total", kind="duplicate")
     drones = launch(pool, remote, 3)
     remote.until(lambda: tags(pool) == sorted(drones), "the second jobs to go")

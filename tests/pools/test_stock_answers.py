@@ -2,11 +2,11 @@
 
 import pytest
 
-from tardis_resilient.condor.interface import COMPLETED, SUSPENDED
 from tardis_resilient.testing.daemon import OURS, STOCK
 from tardis_resilient.testing.processes import wait_until
 from tests.support.jobs import WAIT, await_status, let_run
 from tests.support.migration import documented
+from tests.support.statuses import COMPLETED, SUSPENDED
 
 from . import on_both_backends
 

@@ -5,10 +5,10 @@ from contextlib import closing
 
 import pytest
 
-from tardis_resilient.condor.interface import IDLE
 from tardis_resilient.testing.daemon import OURS, STOCK
 from tardis_resilient.testing.drones import PAYLOAD, SLEEPER
 from tests.support.jobs import WAIT, statuses, tags
+from tests.support.statuses import IDLE
 
 from . import on_both_backends
 

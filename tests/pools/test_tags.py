@@ -4,11 +4,11 @@ from copy import deepcopy
 
 import pytest
 
-from tardis_resilient.condor.interface import RUNNING
 from tardis_resilient.testing import installation
 from tardis_resilient.testing.daemon import OURS, STOCK
 from tests.support import cli
 from tests.support.jobs import WAIT, await_status, router, statuses, tags, transform
+from tests.support.statuses import RUNNING
 from tests.support.tardis import metric
 
 from . import on_both_backends, on_every_path

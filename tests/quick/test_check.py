@@ -45,7 +45,7 @@ def test_examples_are_clean_and_show_the_defaults(file):
     assert report["findings"] == []
     overlay, site = report["windows"].values()
     assert [*overlay.values()] == [60, 120, 900, 3600, None]
-    assert [*site.values()] == [60, 120, 120, 300, 3600, 60, 1800]
+    assert [*site.values()] == [60, 120, 120, 300, 3600, 60, 1800, 600]
     assert not os.path.exists("drones.db")
 
 
@@ -229,7 +229,7 @@ SSH = "tardis.utilities.executors.sshexecutor.SSHExecutor"
     [
         "{__type__: os.mkdir, path: made}",
         "{__type__: logging.FileHandler, filename: made}",
-        "{__type__: tardis_resilient.registry.sqlite3.Connection, __args__: [made]}",
+        "{__type__: asyncssh.process.io.FileIO, __args__: [made, w]}",
         f"{{__type__: {SSH}, host: [{{__type__: os.mkdir, path: made}}]}}",
         "!TardisRestApi {host: 127.0.0.1}",
         "{__type__: this.s}",

@@ -11,13 +11,14 @@ import pytest
 from tardis.utilities.executors.shellexecutor import ShellExecutor
 
 from tardis_resilient.condor.commands import Result, Runner
-from tardis_resilient.condor.interface import IDLE, Action, Job
 from tardis_resilient.condor.schedd import RealSchedd
 from tardis_resilient.condor.tools import Tools
+from tardis_resilient.core.ads import Action, Job
 from tardis_resilient.failures import Failure, Refused, Timeout
 from tardis_resilient.pacing import spawn
 from tardis_resilient.settings import ScheddAddress
 from tardis_resilient.testing.processes import alive, children, wait_until
+from tests.support.statuses import IDLE
 
 
 class OtherExecutor(ShellExecutor):

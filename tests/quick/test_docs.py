@@ -5,7 +5,7 @@ import re
 import pytest
 from aioprometheus import REGISTRY
 
-from tardis_resilient import metrics
+from tardis_resilient.report import metrics
 from tests.support.cli import ROOT
 
 

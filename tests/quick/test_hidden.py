@@ -5,8 +5,9 @@ import asyncio
 import pytest
 
 from tardis_resilient.condor.hidden import HiddenJobWatch
-from tardis_resilient.condor.interface import IDLE, REMOVED, Job
+from tardis_resilient.core.ads import Job
 from tests.support.model import ModelSchedd
+from tests.support.statuses import IDLE, REMOVED
 
 OTHER = Job("9.0", IDLE, "other", "A")
 
@@ -25,14 +26,14 @@ async def test_job_without_its_tags_is_hidden_for_as_long_as_it_is_there(history
     for _ in range(3):
         assert await hidden(watch, OTHER)
         await asyncio.sleep(86400)
-    schedd.move(schedd.jobs["1.0"], REMOVED)
+    schedd.jobs["1.0"].move(REMOVED)
     assert not await hidden(watch, OTHER)
 
 
 async def test_earlier_job_with_its_id_shows_no_end():
     watch = HiddenJobWatch(schedd := ModelSchedd())
     schedd.add([{"uuid": "earlier", "site": "A"}])
-    schedd.move(schedd.jobs["1.0"], REMOVED)
+    schedd.jobs["1.0"].move(REMOVED)
     assert await hidden(watch, OTHER)
     assert await hidden(watch, Job("1.0", IDLE, "d", "B"))
     assert not await hidden(watch, Job("1.0", IDLE, "d", "A"))

@@ -2,8 +2,8 @@ import os
 
 import pytest
 
+from tardis_resilient.condor import jdl
 from tardis_resilient.settings import MachineType, SettingsError
-from tardis_resilient.site import jdl
 
 
 @pytest.fixture

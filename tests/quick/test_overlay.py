@@ -129,6 +129,6 @@ async def test_bug_of_ours_does_not_reach_tardis(config, collectors, collector, 
     agent = await start(config, collector, "d")
     collectors.drain = None
     await agent.drain_machine("d")
-    collectors.survey = None
+    collectors.query = None
     assert await minutes_as("Available", agent, "d", limit=30) == 30
     assert "Unexpected error" in caplog.text

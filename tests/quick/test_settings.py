@@ -78,6 +78,7 @@ def test_site_refresh(config, text, refresh):
         (site, "grace: {absence: off}", "got false (off, no)"),
         (site, "orphans: remve", "(nearest: remove)"),
         (site, "timeout: 0", "Site.timeout: expected a duration above 0"),
+        (site, "backoff: {lifetime: soon}", "backoff.lifetime"),
         (site, "backoff: {initial: 2h, maximum: 1h}", "is shorter than"),
         (site, options("{addr: x}"), "SubmitOptions.addr: condor_q cannot follow it"),
         (site, options("{spool: yes}"), "SubmitOptions.spool: expected one line"),

@@ -2,26 +2,29 @@
 
 import asyncio
 import errno
-from unittest.mock import Mock
+import logging
+import re
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 from tardis.exceptions.tardisexceptions import TardisResourceStatusUpdateFailed
 
 from benchmarks.churn import churn
-from tardis_resilient.condor.interface import (
+from tardis_resilient.condor import jdl
+from tardis_resilient.core.ads import SPOOLING
+from tardis_resilient.failures import Refused
+from tardis_resilient.pacing import now
+from tardis_resilient.settings import SettingsError
+from tardis_resilient.testing import daemon
+from tests.support.statuses import (
     COMPLETED,
     HELD,
     IDLE,
     REMOVED,
     RUNNING,
-    SPOOLING,
     SUSPENDED,
     TRANSFERRING,
 )
-from tardis_resilient.pacing import now
-from tardis_resilient.settings import SettingsError
-from tardis_resilient.site import jdl
-from tardis_resilient.testing import daemon
 from tests.support.tardis import metric
 
 
@@ -40,9 +43,7 @@ class Site:
         return drones
 
     def move(self, drone, status, **details):
-        self.schedd.move(
-            self.schedd.jobs[drone.remote_resource_uuid], status, **details
-        )
+        self.schedd.jobs[drone.remote_resource_uuid].move(status, **details)
 
     async def status(self, drone, after=0):
         await asyncio.sleep(after)
@@ -91,8 +92,9 @@ async def test_completed_job_that_cannot_be_cleared_is_not_forgotten(site, sched
     assert await site.status(drone, after=61) == "Stopped"
 
 
-async def test_stop_holds_where_suspend_cannot_work(site, schedd):
-    schedd.can_suspend = False
+@pytest.mark.parametrize("suspend", ["does nothing", "fails"])
+async def test_stop_holds_where_suspend_cannot_work(site, schedd, suspend):
+    schedd.suspend = suspend
     (drone,) = await site.deploy("d")
     site.move(drone, RUNNING)
     await site.agent.stop_resource(drone)
@@ -110,7 +112,7 @@ async def test_missing_job(site, schedd, history):
     assert verdicts == ["Deleted" if history else "Running"] * 2 + ["Deleted"]
 
 
-async def test_outage_is_shared_and_restarts_the_absence(site, schedd, caplog):
+async def test_outage_is_shared_and_hardly_counts_as_absence(site, schedd, caplog):
     drones = await site.deploy(*"abc")
     schedd.jobs.clear()
     assert await site.status(drones[0], after=61) == "Booting"
@@ -223,7 +225,7 @@ async def test_what_does_not_count_for_the_backoff(site, end):
     drones = await site.deploy(*"abcdef")
     for drone in drones:
         site.move(drone, RUNNING)
-    await asyncio.sleep(700 if end == "late" else 61)
+    await asyncio.sleep(700 if end == "late" else 130)  # it may have joined by then
     for drone in drones:
         if end == "ours":
             await site.agent.terminate_resource(drone)
@@ -232,6 +234,56 @@ async def test_what_does_not_count_for_the_backoff(site, end):
             site.move(drone, status, exit_code=int(end != "clean"))
     await asyncio.sleep(200)
     assert pause() == 0
+
+
+@pytest.mark.parametrize(("lifetime", "expected"), [("2m", 0), ("4m", 60)])
+async def test_drone_that_lasts_for_the_lifetime_is_not_broken(
+    site, config, lifetime, expected
+):
+    config["Site"]["backoff"] = {"lifetime": lifetime}
+    drones = await site.deploy(*"abcde")
+    for drone in drones:
+        site.move(drone, RUNNING)
+    await asyncio.sleep(150)
+    for drone in drones:
+        site.move(drone, COMPLETED, exit_code=1)
+    await asyncio.sleep(62)
+    assert pause() == expected
+
+
+async def test_each_new_mistake_in_the_jdl_is_an_error(site, tmp_path, caplog):
+    await site.deploy()
+    for number, mistake in enumerate(("${One}", "${One}", "${Two}", "\n${Two}")):
+        (tmp_path / "drone.jdl").write_text(f"executable = x\n{mistake}")
+        with pytest.raises(TardisResourceStatusUpdateFailed):
+            await site.deploy(f"d{number}")
+    errors = [r.getMessage() for r in caplog.records if r.levelname == "ERROR"]
+    assert [re.search(r"jdl:(\d).*?(One|Two)", e).groups() for e in errors] == [
+        ("2", "One"),
+        ("2", "Two"),
+        ("3", "Two"),
+    ]
+
+
+async def test_each_new_refusal_of_the_schedd_is_a_warning(site, schedd, caplog):
+    for number, reason in enumerate(("job 1.0 is big", "job 2.0 is big", "no owner")):
+        schedd.submit = AsyncMock(side_effect=Refused(reason))
+        with pytest.raises(TardisResourceStatusUpdateFailed):
+            await site.deploy(f"d{number}")
+        await asyncio.sleep(300)
+    assert re.findall("Cannot submit small at Site: (.*?)\\. ", caplog.text) == [
+        "job 1.0 is big",
+        "no owner",
+    ]
+
+
+async def test_every_decision_can_be_read_at_debug(site, caplog):
+    caplog.set_level(logging.DEBUG, "cobald.runtime.tardis.resilient")
+    (drone,) = await site.deploy("d")
+    site.move(drone, HELD)
+    assert await site.status(drone, after=400) == "Error"
+    assert "from SUBMITTING to QUEUED: the schedd took the job" in caplog.text
+    assert "to ERROR: the job has been held for grace.held" in caplog.text
 
 
 async def test_post_mortems_are_bounded(site, schedd, caplog):
@@ -245,7 +297,7 @@ async def test_post_mortems_are_bounded(site, schedd, caplog):
     assert "and 90 more. The first exited with code 1" in caplog.text
 
 
-@pytest.mark.parametrize("hangs", ["tail", "stories"])
+@pytest.mark.parametrize("hangs", ["tail", "details"])
 async def test_post_mortem_that_hangs_delays_no_drone(site, schedd, hangs):
     schedd.lingers = (COMPLETED,)
     setattr(schedd, hangs, lambda *_, **__: asyncio.sleep(120, []))

@@ -3,17 +3,17 @@
 import sys
 from multiprocessing import Pool
 
-from .history import violation_in
+from .history import play
 
 if __name__ == "__main__":
     count, first = map(int, [*sys.argv[1:], "0"][:2])
     failed = 0
     with Pool() as pool:
-        results = pool.imap(violation_in, range(first, first + count), chunksize=10)
-        for done, result in enumerate(results, 1):
-            if result:
+        results = pool.imap(play, range(first, first + count), chunksize=10)
+        for done, (_, violation) in enumerate(results, 1):
+            if violation:
                 failed += 1
-                print(result[1], flush=True)
+                print(violation[1], flush=True)
             if done % 500 == 0 or done == count:
                 print(f"{done} histories, {failed} with a violation", flush=True)
     sys.exit(bool(failed))

@@ -1,7 +1,15 @@
-"""What can happen in a history"""
+"""What can happen in a history.
 
-from tardis_resilient.condor.interface import COMPLETED, HELD, IDLE, REMOVED, RUNNING
+Each ``do_`` method is a kind of fault. It gives what it struck, or nothing if it
+found nothing to strike.
+"""
+
+import inspect
+import math
+
+from tardis_resilient.core.ads import SPOOLING
 from tardis_resilient.pacing import now
+from tests.support.statuses import COMPLETED, HELD, IDLE, REMOVED, RUNNING
 
 from .world import drone_of
 
@@ -9,75 +17,85 @@ from .world import drone_of
 class Faults:
     def __init__(self, history):
         self.history, self.random, self.world = history, history.random, history.world
-        self.schedd = history.world.schedd
-        self.tardis_down_until = 0
+        self.referee, self.daemon = history.referee, history.daemon
+        self.over_at = 0
         #: The memory of a mass absence does not outlive TARDIS.
         self._spare_tardis_until = 0
-        self._undo = []
-        self._ends = 0
+        self._later = []
         #: Two gaps in a row would add up to one that is longer than the window.
         self._no_gap_before = {"queue": 0, "overlay": 0}
 
+    @classmethod
+    def kinds(cls):
+        return [name.removeprefix("do_") for name in dir(cls) if name.startswith("do_")]
+
+    async def strike(self):
+        kind = self.random.choice(self.kinds())
+        target = getattr(self, f"do_{kind}")()
+        if target := await target if inspect.isawaitable(target) else target:
+            self.history.reached[kind] += 1
+            self.history.trace.append(f"{now():.0f} s: {kind} {target}")
+
     def until(self, *choices, then=None):
         end = now() + self.random.choice(choices)
-        self._ends = max(self._ends, end)
+        self.over_at = max(self.over_at, end)
         if then:
-            self._undo.append((end, then))
+            self._later.append((end, then))
         return end
 
     def tick(self):
-        due = [undo for end, undo in self._undo if end <= now()]
-        self._undo = [(end, undo) for end, undo in self._undo if end > now()]
-        for undo in due:
-            undo()
-
-    def over_at(self):
-        return self._ends + 1
-
-    async def strike(self):
-        name = self.random.choice(
-            [name for name in dir(self) if name.startswith("do_")]
-        )
-        if name == "do_restart_tardis":
-            if not self.history.restarts or now() < self._spare_tardis_until:
-                return "nothing"
-            await self.history.kill_tardis()
-        return f"{name[3:]} {getattr(self, name)() or ''}"
-
-    def some_job(self, *statuses):
-        jobs = [j for j in self.schedd.jobs.values() if j.status in statuses]
-        jobs = [job for job in jobs if drone_of(job)]
-        return self.random.choice(jobs) if jobs and self.schedd.reachable else None
-
-    def available(self):
-        entries = self.history.registry.entries
-        return [
-            startd
-            for startd in self.world.startds.values()
-            if startd.drone in entries
-            and entries[startd.drone].state == "AvailableState"
-            and startd.drone not in self.history.excused | self.history.cancelled
-            and len(self.history.live_jobs(startd.drone)) == 1
-        ]
-
-    def end(self, job):
-        """The job is over. So is its drone, unless it has another."""
-        drone = drone_of(job)
-        self.history.excused.add(drone)
-        pending = any(
-            tag["uuid"] == drone for tags in self.schedd.pending for tag in tags
-        )
-        entry = self.history.registry.entries.get(drone)
-        if entry and entry.state != "RequestState":
-            if not pending and not self.history.live_jobs(drone):
-                self.history.doomed.add(drone)
-        return drone
+        due = [action for end, action in self._later if end <= now()]
+        self._later = [(end, action) for end, action in self._later if end > now()]
+        for action in due:
+            action()
 
     def gap(self, where, seconds):
         if now() < self._no_gap_before[where]:
             return False
         self._no_gap_before[where] = now() + seconds + 1200
         return True
+
+    def some_schedd(self):
+        return self.world.schedds[
+            self.random.choice([*self.history.layout.routes.values()])
+        ]
+
+    def order_at(self, schedd, count=2):
+        routes = self.history.layout.routes
+        kinds = [k for k, n in routes.items() if self.world.schedds[n] is schedd]
+        return self.history.order(count, self.random.choice(kinds))
+
+    def some_job(self, *statuses):
+        jobs = [
+            job
+            for job in self.world.jobs()
+            if job.status in statuses and job.schedd.reachable and drone_of(job)
+            if drone_of(job) not in self.referee.doomed
+        ]
+        return self.random.choice(jobs) if jobs else None
+
+    async def idle_job(self):
+        """Jobs soon start, so this may have to order one"""
+        if not self.some_job(IDLE) and self.history.order():
+            await self.history.advance(10)
+        return self.some_job(IDLE)
+
+    def working_startds(self):
+        spared = {*self.referee.excused, *self.referee.doomed, *self.daemon.cancelled}
+        return [
+            startd
+            for startd in self.world.startds.values()
+            if self.history.registry.state(startd.drone) == "Available"
+            and startd.drone not in spared
+            and len(self.world.live_jobs(startd.drone)) == 1
+            and not self.world.pending(startd.drone)
+        ]
+
+    def some_startd(self):
+        startds = self.working_startds()
+        return self.random.choice(startds) if startds else None
+
+    # Collectors
 
     def do_restart_collector(self):
         collector = self.random.choice(self.world.collectors)
@@ -87,6 +105,7 @@ class Faults:
         for startd in self.world.startds.values():
             if self.random.random() < 0.5:
                 startd.refused |= {collector}
+        return f"until {end:.0f}"
 
     def do_restart_collector_and_cut_it_off(self):
         """For longer than grace.absence, but not than the warm-up"""
@@ -97,164 +116,301 @@ class Faults:
                     collector.restart()
                 for startd in self.world.startds.values():
                     startd.silent_until = end
+                return f"until {end:.0f}"
 
     def do_freeze_collector(self):
-        self.random.choice(self.world.collectors).frozen_until = self.until(
-            60, 600, 4000
-        )
+        end = self.until(60, 600, 4000)
+        self.random.choice(self.world.collectors).frozen_until = end
+        return f"until {end:.0f}"
+
+    # Startds
+
+    def silence(self, startd, end):
+        self.world.drop_ads(startd.drone)
+        startd.silent_until = startd.next_update = end
 
     def do_lose_one_ad(self):
-        if (startds := self.available()) and self.gap("overlay", 480):
-            startd = self.random.choice(startds)
-            self.world.drop_ads(startd.drone)
-            startd.silent_until = startd.next_update = self.until(100, 480)
+        if (startd := self.some_startd()) and self.gap("overlay", 480):
+            self.silence(startd, self.until(100, 480))
             return startd.drone
 
-    def do_lose_all_ads(self):
-        startds, collectors = self.available(), self.world.collectors
-        settled = all(
-            c.reachable and now() - max(c.started, c.frozen_until) > 1000
-            for c in collectors
-        )
-        everyone = len(startds) == len(self.history.drones) >= 3
-        watched = now() - self.tardis_down_until > 600 and not self.history.excused
-        if settled and everyone and watched and self.gap("overlay", 3000):
+    def do_lose_one_ad_for_too_long(self):
+        if (startd := self.some_startd()) and self.gap("overlay", 1100):
+            self.silence(startd, self.until(950, 1000, 1100))
+            return self.referee.excuse(startd.drone)
+
+    async def do_lose_all_ads(self):
+        """Only a pool that was in order shows this as a mass absence"""
+        history = self.history
+        history.wanted = max(history.wanted, 3)
+        await history.settle()
+        await history.advance(max(1000, self._no_gap_before["overlay"] - now()))
+        startds = self.working_startds()
+        if len(startds) == len(self.daemon.drones) >= 3 and self.gap("overlay", 3000):
             self._spare_tardis_until = end = self.until(1500, 3000)
             for startd in startds:
-                self.world.drop_ads(startd.drone)
-                startd.silent_until = startd.next_update = end
-            return len(startds)
+                self.silence(startd, end)
+            await history.advance(70)
+            return f"of {len(startds)} until {end:.0f}"
+
+    def do_go_to_owner_briefly(self):
+        if (startd := self.some_startd()) and self.gap("overlay", 480):
+            startd.owner_until, startd.next_update = self.until(100, 480), now()
+            return startd.drone
+
+    def do_go_to_owner(self):
+        if startd := self.some_startd():
+            startd.owner_until, startd.next_update, startd.busy = math.inf, now(), False
+            return self.referee.doom(startd.drone)
+
+    def do_kill_startd(self):
+        if startd := self.some_startd():
+            startd.dead = True
+            return self.referee.doom(startd.drone)
+
+    # Schedds
 
     def do_restart_schedd(self):
-        self.schedd.down_until = self.until(5, 100, 900, 4000)
+        schedd = self.some_schedd()
+        schedd.down_until = self.until(5, 100, 900, 4000)
+        return f"{schedd.label} until {schedd.down_until:.0f}"
+
+    def do_restart_schedd_and_its_jobs(self):
+        """It was down for longer than their lease"""
+        if not (schedd := self.some_schedd()).reachable:
+            return None
+        schedd.down_until = self.until(2500, 4000)
+        for job in schedd.jobs.values():
+            if job.status == RUNNING and drone_of(job) not in {
+                *self.referee.doomed,
+                None,
+            }:
+                job.move(IDLE)
+                self.referee.excuse(drone_of(job))
+        return f"{schedd.label} until {schedd.down_until:.0f}"
 
     def do_freeze_schedd(self):
-        self.schedd.frozen_until = self.until(60, 200, 900)
+        schedd = self.some_schedd()
+        schedd.frozen_until = self.until(60, 200, 900)
+        return f"{schedd.label} until {schedd.frozen_until:.0f}"
+
+    def do_fail_every_other_query(self):
+        schedd = self.some_schedd()
+        schedd.flaky_until = self.until(600, 3000)
+        return f"{schedd.label} until {schedd.flaky_until:.0f}"
 
     def do_freeze_schedd_in_a_submit(self):
-        if self.history.agents:
-            self.history.spawn(self.history.new_uuid())
-            self.schedd.frozen_until = self.until(200, 900)
+        if drones := self.order_at(schedd := self.some_schedd(), 1):
+            schedd.frozen_until = self.until(200, 900)
+        return drones
 
     def do_commit_a_submit_very_late(self):
-        if self.history.agents:
-            uuid = self.history.new_uuid()
-            self.history.spawn(uuid)
-            self.history.excused.add(uuid)
-            self.schedd.frozen_until = self.until(130)
+        schedd, delay = self.some_schedd(), self.random.choice([200, 400, 4000])
 
-            def withhold():
-                late, self.schedd.pending = self.schedd.pending, []
-                self.until(400, 4000, then=lambda: self.schedd.pending.extend(late))
+        def withhold():
+            late, schedd.pending = schedd.pending, []
+            schedd.withheld += late
+            for tags in late:
+                for tag in tags:
+                    self.referee.excuse(tag["uuid"])
 
-            self._undo.append((self.schedd.frozen_until, withhold))
-            self._ends = max(self._ends, now() + 4200)
+            def commit():
+                schedd.withheld = [t for t in schedd.withheld if t not in late]
+                schedd.pending += late
+
+            self.until(delay, then=commit)
+
+        if drones := self.order_at(schedd, 1):
+            schedd.frozen_until = self.until(130, then=withhold)
+            self.until(delay + 200)
+        return drones
 
     def do_lose_replies(self):
-        self.schedd.lose += 2
-        self.do_order_drones()
+        (schedd := self.some_schedd()).lose += 2
+        return self.order_at(schedd)
 
     def do_repeat_commands(self):
-        self.schedd.repeat += 2
-        self.do_order_drones()
-
-    def do_order_drones(self):
-        for _ in range(2 if self.history.agents else 0):
-            self.history.spawn(self.history.new_uuid())
+        (schedd := self.some_schedd()).repeat += 2
+        return self.order_at(schedd)
 
     def do_answer_with_an_empty_queue(self):
         if self.gap("queue", 100):
-            self.schedd.blind_until = self.until(100)
+            (schedd := self.some_schedd()).blind_until = self.until(100)
+            return schedd.label
 
     def do_limit_jobs(self):
-        self.schedd.limit = len(self.schedd.jobs) + 1
-        self.until(600, then=lambda: setattr(self.schedd, "limit", None))
-        self.do_order_drones()
+        schedd = self.some_schedd()
+        schedd.limit = len(schedd.jobs) + 1
+        self.until(600, then=lambda: setattr(schedd, "limit", None))
+        return self.order_at(schedd)
 
     def do_forbid_removals(self):
-        self.schedd.forbidden = True
-        self.until(600, 2000, then=lambda: setattr(self.schedd, "forbidden", False))
+        (schedd := self.some_schedd()).forbidden = True
+        self.until(600, 2000, then=lambda: setattr(schedd, "forbidden", False))
+        return schedd.label
 
     def do_lose_queue(self):
-        if self.schedd.reachable and self.random.random() < 0.6:
-            jobs = [job for job in self.schedd.jobs.values() if drone_of(job)]
-            self.schedd.lose_queue()
-            for job in jobs:
-                self.end(job)
-            for _ in range(self.random.choice([0, 4])):
-                self.schedd.add([{}, {}])  # other people's
-            self.do_order_drones()
+        if not (schedd := self.some_schedd()).reachable:
+            return None
+        jobs = [job for job in schedd.jobs.values() if drone_of(job)]
+        # A stated limit: a stranger's job of the same id and minute passes for ours.
+        young = any(schedd.clock() - job.queued < 70 for job in jobs)
+        schedd.lose_queue()
+        for job in jobs:
+            self.referee.job_lost(job)
+        for _ in range(0 if young else self.random.choice([0, 4])):
+            schedd.add([{}, {}])  # other people's
+        self.order_at(schedd)
+        return schedd.label
+
+    # Jobs
 
     def do_remove_job(self):
         if job := self.some_job(IDLE, RUNNING):
-            self.schedd.move(job, REMOVED)
-            return self.end(job)
+            job.move(REMOVED)
+            return self.referee.job_lost(job)
 
     def do_end_job(self):
         if job := self.some_job(RUNNING):
-            self.schedd.move(job, COMPLETED, exit_code=self.random.choice([0, 1]))
-            return self.end(job)
+            job.move(COMPLETED, exit_code=self.random.choice([0, 1]))
+            return self.referee.job_lost(job)
 
     def do_evict_job(self):
-        job = self.some_job(RUNNING)
-        if job and drone_of(job) not in self.history.doomed:
-            self.schedd.move(job, IDLE)
-            self.history.excused.add(drone_of(job))
+        if job := self.some_job(RUNNING):
+            job.move(IDLE)
+            return self.referee.excuse(drone_of(job))
+
+    def do_restart_job(self):
+        """It exits and runs again between two queries"""
+        if (job := self.some_job(RUNNING)) and self.gap("overlay", 90):
+            job.requeue(exit_code=1)
+            self.world.drop_ads(drone_of(job))
+            self.world.start(job)
+            # It is a new startd, which knows nothing of a drain or of its last ad.
+            if drone_of(job) in self.daemon.cancelled:
+                self.referee.excuse(drone_of(job))
             return drone_of(job)
 
-    def do_hold_job_briefly(self):
-        if job := self.some_job(IDLE):
-            self.schedd.move(job, HELD)
-            job.notes["hold"] = hold = object()
-
-            def release():
-                if job.status == HELD and job.notes["hold"] is hold:
-                    self.schedd.move(job, IDLE)
-
-            self.until(240, then=release)
+    async def do_hold_job_briefly(self):
+        if job := await self.idle_job():
+            job.move(HELD)
+            job.notes["release"] = self.until(240)
+            if job.interruptions > 1:  # the holds of one job add up
+                self.referee.excuse(drone_of(job))
             return drone_of(job)
 
     def do_hold_job(self):
         if job := self.some_job(IDLE, RUNNING):
-            job.notes["hold"] = None
-            self.schedd.move(job, HELD)
-            self.history.excused.add(drone_of(job))
-            return drone_of(job)
+            job.move(HELD)
+            return self.referee.job_lost(job)
 
-    def do_kill_startd(self):
-        if not self.schedd.pending and (startds := self.available()):
-            startd = self.random.choice(startds)
-            if startd.drone not in self.history.excused:
-                startd.dead = True
-                self.history.excused.add(startd.drone)
-                self.history.doomed.add(startd.drone)
-                return startd.drone
+    async def do_never_spool(self):
+        """The client has died between the commit and the spooling"""
+        drones = (
+            self.order_at(schedd, 1) if (schedd := self.some_schedd()).spools else ()
+        )
+        await self.history.advance(10)
+        for job in schedd.jobs.values():
+            if job.uuid in drones and job.hold_code == SPOOLING:
+                job.notes["release"] = math.inf
+                self.until(3600)
+                return self.referee.job_lost(job)
+
+    def do_hold_at_each_start(self):
+        """And release it, as ``periodic_release`` would"""
+
+        def pilot(job):
+            job.move(HELD)
+            job.notes["release"] = now() + pause
+
+        pause = self.random.choice([0, 100])
+        return self.spoil(pilot, lasts=3000)
+
+    def do_exit_at_each_start(self):
+        """And stay queued, as with ``max_retries``"""
+        return self.spoil(lambda job: job.requeue(exit_code=1), lasts=3000)
+
+    def do_never_start_a_startd(self):
+        if self.history.layout.join != "off":
+            return self.spoil(lambda job: None, lasts=1800)
+
+    async def spoil(self, pilot, lasts):
+        if job := await self.idle_job():
+            job.notes["pilot"] = pilot
+            self.until(lasts)
+            return self.referee.job_lost(job)
+
+    def do_break_the_pilot(self):
+        """New jobs of one schedd end as soon as they start, until it is mended"""
+        schedd, code = self.some_schedd(), self.random.choice([0, 1, None])
+
+        def pilot(job):
+            job.move(REMOVED if code is None else COMPLETED, exit_code=code)
+            self.referee.job_lost(job)
+
+        schedd.new_notes = {"pilot": pilot}
+        self.until(1000, 2500, then=lambda: setattr(schedd, "new_notes", {}))
+        self.history.wanted = max(self.history.wanted, 3)
+        for _ in range(3):
+            self.until(0, 300, 600, 900, then=lambda: self.order_at(schedd, 3))
+        self.until(800, 1200, then=self.do_cancel_waiting_drones)
+        return schedd.label
+
+    def do_hold_again_after_removal(self):
+        """A grid job whose proxy is gone"""
+        if job := self.some_job(IDLE, RUNNING):
+            job.held_after_removal = True
+            job.move(HELD)
+            self.until(3600)
+            return self.referee.job_lost(job)
+
+    # TARDIS
+
+    def do_order_drones(self):
+        return self.history.order(2)
 
     def do_cancel_drone(self):
-        if self.history.drones:
-            uuid = self.random.choice(list(self.history.drones))
-            self.history.drones[uuid].demand = 0
-            self.history.cancelled.add(uuid)
+        if self.daemon.drones:
+            self.daemon.cancel(uuid := self.random.choice(list(self.daemon.drones)))
             return uuid
 
-    def do_cancel_drone_as_it_starts(self):
+    def do_cancel_waiting_drones(self):
+        state = self.history.registry.state
+        drones = [d for d in self.daemon.drones if state(d) in ("Request", "Booting")]
+        for drone in drones:
+            self.daemon.cancel(drone)
+        return drones
+
+    async def do_cancel_drone_as_it_starts(self):
         """Its payload begins between our last look at the queue and the removal"""
-        job = self.some_job(IDLE)
-        if job and (drone := self.history.drones.get(drone_of(job))):
-            drone.demand = 0
-            self.history.cancelled.add(drone_of(job))
-            act = self.schedd.act
+        job = await self.idle_job()
+        if job and drone_of(job) in self.daemon.drones and "pilot" not in job.notes:
+            self.daemon.cancel(drone_of(job))
+            act = job.schedd.act
 
             async def start_first(action, jobs):
                 if job.status == IDLE and any(other.id == job.id for other in jobs):
                     self.world.start(job)
-                    self.world.startds[job].busy = True
+                    if job in self.world.startds:
+                        self.world.startds[job].busy = True
                 return await act(action, jobs)
 
-            self.schedd.act = start_first
+            job.schedd.act = start_first
             return drone_of(job)
 
-    def do_restart_tardis(self):
-        self.tardis_down_until = self.until(0, 0, 100, 3000)
+    async def do_restart_tardis(self):
+        if now() < self._spare_tardis_until:
+            return None
+        end = self.until(0, 0, 100, 3000)
+        await self.history.restart(end - now())
         if self.random.random() < 0.3:
-            self.history.registry.unreadable_until = self.tardis_down_until + 100
+            self.history.registry.unreadable_until = end + 100
+        return f"until {end:.0f}"
+
+    async def do_restart_tardis_in_a_submit(self):
+        if now() >= self._spare_tardis_until and self.history.order(2):
+            schedd = self.some_schedd()
+            await self.history.advance(self.random.choice([0.5, 1.07, 6]))
+            if self.random.random() < 0.5:
+                schedd.down_until = self.until(300)
+            return await self.do_restart_tardis()

@@ -1,13 +1,10 @@
-"""One seeded history: TARDIS's own drones and both adapters, under random faults.
-
-All windows have their defaults. A drone is *excused* once something happens to it
-that may end it; all other faults stay within the windows.
-"""
+"""One history: TARDIS's own drones and both adapters, with faults and virtual time"""
 
 import asyncio
 import logging
 import random
 import tempfile
+from collections import Counter
 from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
@@ -15,243 +12,191 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 from tardis.resources import dronestates
-from tardis.resources.drone import Drone
 
-from tardis_resilient import condor, registry
-from tardis_resilient.condor.interface import (
-    COMPLETED,
-    REMOVED,
-    RUNNING,
-)
-from tardis_resilient.failures import Failure
+from tardis_resilient import condor
+from tardis_resilient.core import events, invariants
+from tardis_resilient.core.fleet import Fleet
+from tardis_resilient.host import registry
 from tardis_resilient.pacing import now
-from tardis_resilient.site import verdicts
-from tardis_resilient.testing import daemon
 from tardis_resilient.testing.drones import SLEEPER
 from tests.support.clock import run_virtually
 from tests.support.model import EPOCH
 
+from .daemon import Daemon, Registry
 from .faults import Faults
-from .world import World, drone_of
+from .layout import Layout
+from .referee import Referee, Violation
+from .world import World
 
 TICK = 20
 #: Seconds after the last fault by which all has to be in order: a dead startd's ad
-#: stays for 30m; then a warm-up or mass absence, grace.absence, grace.removal, and
-#: TARDIS's steps.
-BOUND = 1800 + 3600 + 900 + 3600 + 900
-
-
-class Violation(AssertionError):
-    def __init__(self, check, detail):
-        super().__init__(f"{check}: {detail}")
-        self.check = check
-
-
-class Registry:
-    """TARDIS's registry plugin in memory, with its constraint on job ids"""
-
-    def __init__(self, history):
-        self.entries, self._history = {}, history
-        self.unreadable_until = -1
-
-    async def notify(self, state, drone):
-        uuid, job_id = drone.drone_uuid, drone.remote_resource_uuid
-        if str(state) == "DownState":
-            self._history.check_down(self.entries.pop(uuid))
-            return
-        if job_id and any(
-            entry.job_id == job_id
-            for entry in self.entries.values()
-            if entry.uuid != uuid
-        ):
-            raise RuntimeError(f"UNIQUE constraint failed for {job_id}")
-        self.entries[uuid] = registry.Entry(
-            *(uuid, daemon.SITE, daemon.MACHINE_TYPE, str(state), job_id),
-            *(drone.created, drone.updated),
-        )
-
-    def read(self, path, traceless):
-        if now() < self.unreadable_until:
-            raise Failure("database is locked")
-        return list(self.entries.values())
+#: stays for 30m; then a warm-up or mass absence, grace.absence, grace.removal, the
+#: longest backoff with a trial's lifetime, and TARDIS's steps.
+BOUND = 1800 + 3600 + 900 + 3600 + 1800 + 600 + 1500
 
 
 class History(logging.Handler):
-    def __init__(self, seed, jdl):
-        super().__init__(logging.ERROR)
-        self.random = random.Random(seed)
-        random.seed(seed)  # the adapters' jitter
-        self.config = daemon.tardis_config(jdl, "model", heartbeat=60)
-        self.config["Plugins"] = {"SqliteRegistry": {"db_file": "model"}}
-        # A job that commits after TARDIS has given up and restarted is an orphan.
-        self.restarts = self.random.random() < 0.6
-        self.config[daemon.SITE]["orphans"] = "remove" if self.restarts else "report"
-        self.registry = Registry(self)
-        self.wanted = self.random.randint(1, 6)
-        self.drones, self.serial = {}, 0
-        self.excused, self.doomed, self.cancelled = set(), set(), set()
-        self.trace, self.violations = [], []
+    """Without a layout, the seed draws one"""
 
-    def violate(self, check, detail):
-        self.violations.append(Violation(check, f"{detail}, at {now():.0f} s"))
+    def __init__(self, seed=0, layout=None):
+        super().__init__()
+        self.seed, self.random = seed, random.Random(seed)
+        self.layout = layout or Layout.drawn(self.random)
+        self.referee = Referee(self)
+        self.registry = Registry(self.referee.check_down)
+        #: how many drones are kept; none to order them by hand
+        self.wanted = self.layout.wanted
+        #: the faults so far, and our lines in the log
+        self.trace, self.log = [], []
+        #: kinds of fault that struck; and decisions, by what was before and reason
+        self.reached = Counter()
 
     def emit(self, record):
         if record.exc_info:
-            self.violate("exception", repr(record.exc_info[1]))
+            self.referee.violate("exception", repr(record.exc_info[1]))
+        self.log.append(record.getMessage())
 
-    def live_jobs(self, drone):
-        jobs = self.world.schedd.jobs.values()
+    def _checked(self, handle):
+        def checked(fleet, event, at):
+            outcome = handle(fleet, event, at)
+            self.reached.update((d.before, d.reason) for d in outcome.decisions)
+            # Nearly all events are TARDIS's questions, which concern one drone.
+            concerned = None
+            if isinstance(event, events.MachineStatusAsked | events.RatiosAsked):
+                concerned = event.uuid
+            elif isinstance(event, events.StatusAsked) and not outcome.decisions:
+                concerned = event.job.drone.uuid
+            for broken in invariants.violations(fleet, concerned):
+                self.referee.violate("invariant", f"{broken}, after {event}")
+            return outcome
+
+        return checked
+
+    def order(self, count=1, kind=None):
+        kinds = list(self.daemon.agents)
         return [
-            j
-            for j in jobs
-            if drone_of(j) == drone and j.status not in (REMOVED, COMPLETED)
+            self.daemon.order(kind or self.random.choice(kinds))
+            for _ in range(count if kinds else 0)
         ]
 
-    def check_action(self, job, action):
-        drone = drone_of(job)
-        if drone is None:
-            self.violate("stranger", f"{action.value} of job {job.id}")
-        elif drone in self.registry.entries and self.live_jobs(drone) == [job]:
-            startd = self.world.startds.get(job)
-            at_work = job.status == RUNNING and startd and startd.busy
-            # A stated limit: one twin's ad can say Drained while the other works.
-            at_work = at_work and drone not in self.world.twins
-            if drone not in self.excused and (at_work or drone not in self.cancelled):
-                self.violate("healthy drone stopped", f"{action.value} of {drone}")
-
-    def check_down(self, entry):
-        healthy = entry.uuid not in self.excused and self.live_jobs(entry.uuid)
-        if healthy and entry.state != "RequestState":
-            self.violate("healthy drone stopped", f"{entry.uuid} went Down")
-
-    def disorder(self):
-        entries = self.registry.entries
-        if dead := (self.doomed | self.cancelled) & entries.keys():
-            return "dead drone stays", [entries[uuid] for uuid in dead]
-        jobs = sorted(filter(None, map(drone_of, self.world.schedd.jobs.values())))
-        if jobs != sorted(entries):
-            return "not one to one", f"jobs of {jobs} for the drones {sorted(entries)}"
-        if states := {entry.state for entry in entries.values()} - {"AvailableState"}:
-            return "drone never gets to work", states
-        return None
-
-    def spawn(self, uuid, **restored):
-        drone = Drone(*self.agents, [self.registry], drone_uuid=uuid, **restored)
-        if uuid in self.cancelled:
-            drone.demand = 0
-
-        async def run():
-            try:
-                await drone.run()
-            except Exception as error:
-                self.violate("exception", repr(error))
-            del self.drones[uuid]
-
-        self.drones[uuid] = drone
-        asyncio.create_task(run())  # noqa: RUF006
-
-    def start_tardis(self):
-        daemon.configure(self.config)
-        self.agents = daemon.site_agent(), daemon.batch_system_agent()
-        for entry in list(self.registry.entries.values()):
-            self.spawn(
-                entry.uuid,
-                remote_resource_uuid=entry.job_id,
-                state=getattr(dronestates, entry.state)(),
-                created=entry.created,
-                updated=entry.updated,
-            )
-
-    async def kill_tardis(self):
-        self.agents, self.drones = None, {}
-        while tasks := asyncio.all_tasks() - {asyncio.current_task()}:
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
-
-    def new_uuid(self):
-        self.serial += 1
-        return f"site-{self.serial}"
-
-    async def inherit_from_stock(self):
-        """Drones that run since yesterday, with jobs that have no tags"""
-        named = self.random.random() < 0.5
-        for _ in range(self.random.choice([0, self.wanted])):
-            uuid, schedd = self.new_uuid(), self.world.schedd
-            (job_id,) = schedd.add([{"named": uuid if named else None}])
-            job = schedd.jobs[job_id]
-            job.notes["drone"] = uuid
-            job.queued -= 86400
-            self.world.start(job)
-            self.world.startds[job].busy = True
-            for collector in self.world.collectors:
-                collector.hear(uuid)
-            self.registry.entries[uuid] = registry.Entry(
-                *(uuid, daemon.SITE, daemon.MACHINE_TYPE, "AvailableState", job_id),
-                *(datetime.fromtimestamp(EPOCH - age) for age in (86402, 86000)),
-            )
+    async def restart(self, downtime=0):
+        await self.daemon.kill()
+        self.referee.unwatched |= self.referee.gone
+        self._down_until = now() + downtime
 
     async def advance(self, seconds):
         end = now() + seconds
         while now() < end:
             self.faults.tick()
             self.world.tick()
-            if self.agents is None and now() >= self.faults.tardis_down_until:
-                self.start_tardis()
-            if self.agents is not None and self.random.random() < 0.5:
-                for _ in range(self.wanted - len(self.drones.keys() - self.cancelled)):
-                    self.spawn(self.new_uuid())
+            daemon = self.daemon
+            if not daemon.agents and now() >= self._down_until:
+                daemon.start()
+            if self.wanted and self.random.random() < 0.5:
+                self.order(self.wanted - len(daemon.drones.keys() - daemon.cancelled))
             await asyncio.sleep(min(TICK, end - now()) + 1e-3)
-            if self.violations:
-                raise self.violations[0]
+            self.referee.tick()
 
-    async def play(self):
-        self.world = World(self.random)
-        self.world.schedd.on_action = self.check_action
-        self.faults = Faults(self)
-        await self.inherit_from_stock()
-        self.start_tardis()
-        for _ in range(self.random.randint(3, 14)):
-            await self.advance(self.random.choice([0.5, 2, 30, 100, 300, 600, 1200]))
-            self.trace.append(f"{now():.0f} s: {await self.faults.strike()}")
-        await self.advance(self.faults.over_at() - now())
+    async def until(self, condition, limit=BOUND):
+        """Gives the seconds that it took"""
+        began = now()
+        while not condition():
+            assert now() - began < limit, "\n".join(["in vain", *self.log])
+            await self.advance(TICK)
+        return now() - began
+
+    async def settle(self):
+        """Let all faults end, and then all has to come into order"""
+        await self.advance(max(self.faults.over_at, self._down_until) + 1 - now())
         deadline = now() + BOUND
         await self.advance(300)
-        while disorder := self.disorder():
+        while disorder := self.referee.disorder():
             if now() > deadline:
                 raise Violation(*disorder)
             await self.advance(120)
 
-    def run(self):
+    def _inherit_from_stock(self):
+        """Drones that run since yesterday, with jobs that have no tags"""
+        for _ in range(self.layout.inherited):
+            kind, uuid = (
+                self.random.choice([*self.layout.routes]),
+                self.daemon.new_uuid(),
+            )
+            schedd = self.world.schedds[self.layout.routes[kind]]
+            # Stock would have crashed on an id that its site already has.
+            schedd.next_cluster = max(s.next_cluster for s in self.world.schedds)
+            named = uuid if self.layout.stock_names_drone else None
+            job = schedd.jobs[schedd.add([{"named": named}])[0]]
+            job.notes["drone"] = uuid
+            job.queued -= 86400
+            self.world.start(job)
+            self.world.startds[job].busy = True
+            for collector in self.world.collectors:
+                collector.hear(uuid)
+            self.registry.rows[uuid] = registry.Row(
+                *(uuid, *kind, "AvailableState", job.id),
+                *(datetime.fromtimestamp(EPOCH - age) for age in (86402, 86000)),
+            )
+
+    async def _play(self, script, jdl):
+        self.world = World(self.layout, self.random)
+        for schedd in self.world.schedds:
+            schedd.on_action = self.referee.check_action
+        self.daemon = Daemon(
+            self.layout.config(jdl),
+            self.registry,
+            lambda error: self.referee.violate("exception", repr(error)),
+        )
+        self.faults, self._down_until = Faults(self), 0
+        self._inherit_from_stock()
+        self.daemon.start()
+        await script(self)
+
+    def run(self, script):
+        """``script`` is a coroutine function that takes this history"""
+        random.seed(self.seed)  # the adapters' jitter
         wall_clock = SimpleNamespace(
             time=lambda: EPOCH + now(),
             now=lambda: datetime.fromtimestamp(EPOCH + now()),
         )
-        log = logging.getLogger("cobald.runtime.tardis")
+        ours = logging.getLogger("cobald.runtime.tardis.resilient")
         with ExitStack() as stack:
+            jdl = Path(stack.enter_context(tempfile.TemporaryDirectory()), "drone.jdl")
+            jdl.write_text(SLEEPER)
+            stack.callback(ours.setLevel, ours.level)
+            ours.setLevel(logging.INFO)
             for patcher in (
-                patch.object(condor, "connect_schedd", lambda *_: self.world.schedd),
+                patch.object(
+                    condor, "connect_schedd", lambda *a: self.world.connect(*a)
+                ),
                 patch.object(
                     condor, "connect_collectors", lambda _: self.world.overlay
                 ),
                 patch.object(registry, "read", self.registry.read),
-                patch.object(verdicts, "time", wall_clock),
+                patch.object(registry, "time", wall_clock),
+                patch.object(Fleet, "handle", self._checked(Fleet.handle)),
                 patch("tardis.resources.drone.datetime", wall_clock),
-                patch.multiple(log, handlers=[self], propagate=False),
+                patch.multiple(ours, handlers=[self], propagate=False),
+                patch.object(dronestates.logger, "disabled", True),
             ):
                 stack.enter_context(patcher)
-            run_virtually(self.play())
+            run_virtually(self._play(script, jdl))
+        return self
 
 
-def violation_in(seed):
-    """The violation in the history of this seed, with the faults before it"""
-    with tempfile.TemporaryDirectory() as folder:
-        (jdl := Path(folder, "drone.jdl")).write_text(SLEEPER)
-        history = History(seed, jdl)
-        try:
-            history.run()
-        except Violation as violation:
-            return violation.check, "\n  ".join(
-                [f"Seed {seed}: {violation}", *history.trace]
-            )
-    return None
+async def _random_faults(history):
+    for _ in range(history.random.randint(3, 14)):
+        await history.advance(history.random.choice([0.5, 2, 30, 100, 300, 600, 1200]))
+        await history.faults.strike()
+    await history.settle()
+
+
+def play(seed):
+    """What the history of this seed has reached, and its violation if it has one"""
+    history = History(seed)
+    try:
+        history.run(_random_faults)
+    except Violation as violation:
+        story = [f"Seed {seed}: {violation}", str(history.layout), *history.trace]
+        return history.reached, (violation.check, "\n  ".join(story))
+    return history.reached, None

@@ -1,108 +1,155 @@
-"""The histories hold, and each safeguard is needed for that"""
+"""The histories hold, they reach all that matters, and each safeguard is needed"""
 
+from collections import Counter
 from dataclasses import replace
 from unittest.mock import patch
 
 import pytest
 
-from tardis_resilient.condor.interface import Action
+from tardis_resilient.control.schedd_poller import ScheddPoller
+from tardis_resilient.core import (
+    health,
+    identity,
+    job_actions,
+    job_phases,
+    startd_phases,
+    verdicts,
+)
+from tardis_resilient.core.ads import Action
+from tardis_resilient.core.drone import Intent
+from tardis_resilient.core.reasons import Reason
+from tardis_resilient.core.site import JobIdClaims
+from tardis_resilient.core.startd_tracker import StartdTracker
+from tardis_resilient.core.strays import Strays
+from tardis_resilient.core.trust import Trust
 from tardis_resilient.failures import Failure
-from tardis_resilient.overlay import adapter as overlay
-from tardis_resilient.overlay.presence import Presence
-from tardis_resilient.overlay.trust import Trust
-from tardis_resilient.site import adapter as site
-from tardis_resilient.site import snapshot, verdicts
-from tardis_resilient.site.census import Census
-from tardis_resilient.site.desk import Desk
-from tardis_resilient.site.strays import Strays
-from tests.support.model import ModelSchedd
+from tardis_resilient.host import overlay_adapter, site_adapter
 
-from .history import violation_in
+from .faults import Faults
+from .history import play
+from .scenarios import SCENARIOS
 
 pytestmark = pytest.mark.slow
 
+HISTORIES = 600
+#: how often each kind of fault has to strike in them
+FEWEST = 10
 
-@pytest.mark.parametrize("first", range(0, 600, 100))
-def test_histories(first):
-    for seed in range(first, first + 100):
-        violation = violation_in(seed)
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_scenario(name):
+    assert SCENARIOS[name]().referee.disorder() is None
+
+
+@pytest.mark.timeout(900)
+def test_histories_hold_and_reach_every_fault_and_transition():
+    reached = Counter()
+    for seed in range(HISTORIES):
+        found, violation = play(seed)
         assert violation is None, violation[1]
+        reached += found
+    assert {k: reached[k] for k in Faults.kinds() if reached[k] < FEWEST} == {}
+    for scenario in SCENARIOS.values():
+        reached += scenario().reached
+    transitions = {*job_phases.TRANSITIONS, *startd_phases.TRANSITIONS}
+    assert transitions - reached.keys() == set()
+    reasons = {key[1] for key in reached if isinstance(key, tuple)}
+    assert set(Reason) - reasons == set()
 
 
-@pytest.mark.parametrize("seed", [6357, 9025, 9960])
-def test_histories_in_which_an_untagged_job_is_easily_mistaken(seed):
-    assert violation_in(seed) is None
+def setting(adapter, parse, **values):
+    original = getattr(adapter, parse)
+    return patch.object(adapter, parse, lambda *a: replace(original(*a), **values))
 
 
-def setting(side, **values):
-    name = f"{side.__name__.split('.')[1]}_settings"
-    parse = getattr(side, name)
-    return patch.object(side, name, lambda *args: replace(parse(*args), **values))
+def site(**values):
+    return setting(site_adapter, "site_settings", **values)
 
 
-def spare(spared):
-    action = Strays._action
+def overlay(**values):
+    return setting(overlay_adapter, "overlay_settings", **values)
+
+
+def spare(spared, action=Strays._action):
     return patch.object(
         Strays,
         "_action",
-        lambda self, job, kind: None if kind == spared else action(self, job, kind),
+        lambda self, ad, kind, at: (
+            None if kind is spared else action(self, ad, kind, at)
+        ),
     )
 
 
-async def failure_as_empty_queue(self, scope, queue=ModelSchedd.queue):
+async def failure_as_empty_queue(self, scope, query=ScheddPoller._query):
     try:
-        return await queue(self, scope)
+        return await query(self, scope)
     except Failure:
-        return []
+        return [], {}
 
 
-async def stop_by_suspend_alone(self, record):
-    await self.inform(record)
-    await self._act(record, Action.SUSPEND)
+def stop_by_suspend_alone(job, out, stop=job_actions.stop):
+    stop(job, out)
+    job.drone.intent = Intent.DRAIN
 
 
-def forget_the_states(self, states, now):
-    self.restoring = False
+def never_missing(job, window, out):
+    job.absence.add(out.now)
 
 
 STOPPED, STAYS = "healthy drone stopped", "dead drone stays"
 LEAK, EXCEPTION, STRANGER = "not one to one", "exception", "stranger"
 #: how to turn each off, and the check that then fails
 SAFEGUARDS = {
-    "overlay absence debounce": (setting(overlay, absence=0), STOPPED),
-    "overlay absence ends": (setting(overlay, absence=10**9), STAYS),
+    "overlay absence debounce": (overlay(absence=0), STOPPED),
+    "overlay absence ends": (overlay(absence=10**9), STAYS),
     "collector warm-up": (patch.object(Trust, "trusted", lambda *_: True), STOPPED),
-    "mass absence": (setting(overlay, mass_absence=None), STOPPED),
+    "mass absence": (overlay(mass_absence=None), STOPPED),
     "status from the registry": (
-        patch.object(Presence, "restore", forget_the_states),
+        patch.object(StartdTracker, "restore", lambda *_: None),
         STOPPED,
     ),
-    "job absence debounce": (setting(site, absence=0), STOPPED),
+    "Owner counts as missing": (
+        patch.object(startd_phases, "slot_verdict", lambda _: verdicts.AVAILABLE),
+        STAYS,
+    ),
+    "job absence debounce": (site(absence=0), STOPPED),
     "failure is no empty queue": (
-        patch.object(ModelSchedd, "queue", failure_as_empty_queue),
+        patch.object(ScheddPoller, "_query", failure_as_empty_queue),
         STOPPED,
     ),
-    "grace for held jobs": (setting(site, held=0), STOPPED),
-    "cancel only while idle": (
-        patch.object(verdicts, "removal", lambda _: Action.REMOVE),
+    "grace for held jobs": (site(held=0), STOPPED),
+    "patience with spooling": (
+        patch.object(verdicts, "_SPOOLING_LIMIT", 0),
         STOPPED,
     ),
-    "forced removal": (setting(site, removal=None), STAYS),
-    "stop without suspend": (patch.object(Desk, "stop", stop_by_suspend_alone), STAYS),
-    "removal of duplicates": (spare("duplicate"), LEAK),
-    "removal of late jobs": (spare("late"), LEAK),
-    "removal of orphans": (spare("orphan"), LEAK),
+    "failures add up": (patch.object(health, "_MOST_FAILURES", 10**9), STAYS),
+    "remove only while idle": (
+        patch.object(job_actions, "removal_for", lambda _: Action.REMOVE),
+        STOPPED,
+    ),
+    "forced removal": (site(removal=None), STAYS),
+    "stop without suspend": (
+        patch.object(job_actions, "stop", stop_by_suspend_alone),
+        STAYS,
+    ),
+    "removal of duplicates": (spare(Reason.DUPLICATE), LEAK),
+    "removal of late jobs": (spare(Reason.LATE), LEAK),
+    "removal of orphans": (spare(Reason.ORPHAN), LEAK),
     "identity beyond the id": (
-        patch.object(snapshot, "owns", lambda *_: True),
+        patch.object(identity, "owns", lambda *_: True),
         STRANGER,
     ),
     "one holder per job id": (
-        patch.object(Census, "claim", lambda *_: True),
+        patch.object(JobIdClaims, "claim", lambda *_: True),
         EXCEPTION,
     ),
     "translation of failures": (
-        patch.object(site._Survivable, "__exit__", lambda *_: None),
+        patch.object(site_adapter._Survivable, "__exit__", lambda *_: None),
         EXCEPTION,
+    ),
+    "phase follows the answer": (
+        patch.object(job_phases, "lacking", never_missing),
+        "invariant",
     ),
 }
 
@@ -111,5 +158,5 @@ SAFEGUARDS = {
 def test_history_fails_without(safeguard):
     turned_off, check = SAFEGUARDS[safeguard]
     with turned_off:
-        violations = filter(None, map(violation_in, range(3000)))
+        violations = filter(None, (play(seed)[1] for seed in range(HISTORIES)))
         assert check in (found for found, _ in violations)

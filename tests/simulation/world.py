@@ -1,11 +1,12 @@
 """Startds on top of the model: what a drone's job does once it runs"""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
-from tardis_resilient.condor.interface import IDLE, RUNNING
+from tardis_resilient.core.ads import SPOOLING
 from tardis_resilient.failures import Failure
 from tardis_resilient.pacing import now
 from tests.support.model import ModelCollector, ModelCollectors, ModelSchedd
+from tests.support.statuses import COMPLETED, HELD, IDLE, REMOVED, RUNNING
 
 UPDATE_INTERVAL, AD_LIFETIME = 300, 900
 
@@ -19,6 +20,7 @@ class Startd:
     drained_at: float | None = None
     dead: bool = False
     silent_until: float = -1
+    owner_until: float = -1
     #: collectors that refuse its next update, as after their restart
     refused: frozenset = frozenset()
 
@@ -28,35 +30,44 @@ def drone_of(job):
 
 
 class World:
-    def __init__(self, random):
+    """A job with the note ``pilot`` runs that function in place of a startd"""
+
+    def __init__(self, layout, random):
         self.random = random
-
-        def skew():
-            return random.choice([0, 0, 7200, -7200, 86400 * 400])
-
-        self.schedd = ModelSchedd(skew=skew())
-        self.schedd.can_suspend = random.random() < 0.7
-        self.schedd.history_works = random.random() < 0.7
-        self.schedd.lingers = random.choice([(), (), (4,), (3, 4)])
-        self.schedd.latency = random.choice([0.05, 0.05, 4])
-        self.collectors = [
-            ModelCollector(
-                age=random.choice([0, 1800, 86400, 86400]),
-                signals=random.random() < 0.85,
-                skew=skew(),
-            )
-            for _ in range(random.choice([1, 1, 2]))
-        ]
+        self.schedds = []
+        for number, given in enumerate(layout.schedds):
+            self.schedds.append(schedd := ModelSchedd())
+            vars(schedd).update(asdict(given), label=f"s{number}")
+        self.collectors = [ModelCollector(**asdict(c)) for c in layout.collectors]
         self.overlay = ModelCollectors(*self.collectors)
         self.overlay.on_drain = self._drain
         self.startds = {}
         #: drones that have had two startds at once, which share one slot ad
         self.twins = set()
+        #: the chance of an idle job to start in one tick
+        self.free_slots = 0.15
         self._swept = 0
 
+    def connect(self, access, address):
+        return self.schedds[int(address.name[1:])]
+
+    def jobs(self):
+        return [job for schedd in self.schedds for job in schedd.jobs.values()]
+
+    def live_jobs(self, drone):
+        jobs = (job for job in self.jobs() if drone_of(job) == drone)
+        return [job for job in jobs if job.status not in (REMOVED, COMPLETED)]
+
+    def pending(self, drone):
+        """Whether a submit for it may still commit"""
+        submits = (tags for s in self.schedds for tags in (*s.pending, *s.withheld))
+        return any(tag["uuid"] == drone for tags in submits for tag in tags)
+
     def start(self, job):
-        self.schedd.move(job, RUNNING)
-        if drone := drone_of(job):
+        job.move(RUNNING)
+        if pilot := job.notes.get("pilot"):
+            pilot(job)
+        elif drone := drone_of(job):
             if any(s.drone == drone for j, s in self.startds.items() if j is not job):
                 self.twins.add(drone)
             self.startds[job] = Startd(drone, now() + self.random.uniform(0, 90))
@@ -71,13 +82,12 @@ class World:
                 startd.next_update = now()
 
     def tick(self):
-        schedd = self.schedd
-        schedd.commit_pending()
-        for job in list(schedd.jobs.values()):
-            if job.status == IDLE and schedd.reachable and self.random.random() < 0.15:
-                self.start(job)
+        for schedd in self.schedds:
+            schedd.commit_pending()
+            for job in list(schedd.jobs.values()):
+                self._schedule(job)
         for job, startd in list(self.startds.items()):
-            if job.status != RUNNING or schedd.jobs.get(job.id) is not job:
+            if job.status != RUNNING or job.schedd.jobs.get(job.id) is not job:
                 del self.startds[job]
                 self.drop_ads(startd.drone)
             elif not startd.dead:
@@ -89,6 +99,16 @@ class World:
                     if now() - heard > AD_LIFETIME:
                         del collector.ads[drone]
 
+    def _schedule(self, job):
+        if job.status == IDLE:
+            if job.schedd.reachable and self.random.random() < self.free_slots:
+                self.start(job)
+        elif job.status == HELD and now() >= job.notes.get("release", float("inf")):
+            del job.notes["release"]
+            job.move(IDLE)
+        elif job.hold_code == SPOOLING and "release" not in job.notes:
+            job.notes["release"] = now() + self.random.uniform(0, 400)
+
     def _run(self, startd):
         draining = startd.drained_at is not None
         if draining and startd.busy and now() >= startd.drained_at:
@@ -96,10 +116,14 @@ class World:
         if now() < max(startd.next_update, startd.silent_until):
             return
         startd.next_update = now() + UPDATE_INTERVAL - 20
-        startd.busy = startd.busy or not draining
         state = ("Unclaimed", "Idle")
         if draining:
             state = ("Drained", "Retiring" if startd.busy else "Idle")
+        elif now() < startd.owner_until:
+            state = ("Owner", "Idle")
+            startd.next_update = min(startd.next_update, startd.owner_until)
+        else:
+            startd.busy = True
         for collector in self.collectors:
             if collector not in startd.refused:
                 collector.hear(startd.drone, *state)

@@ -3,8 +3,8 @@
 import os
 import shlex
 
-from tardis_resilient.condor.interface import RUNNING
 from tardis_resilient.testing.processes import wait_until
+from tests.support.statuses import RUNNING
 
 
 class Puppets:

@@ -7,26 +7,21 @@ import asyncio
 import re
 from dataclasses import dataclass, field
 
-from tardis_resilient.condor.interface import (
-    COMPLETED,
-    DRONE,
-    HELD,
-    IDLE,
-    REMOVED,
-    RUNNING,
-    SUSPENDED,
+from tardis_resilient.condor.interface import DRONE, Tail
+from tardis_resilient.core.ads import (
+    SPOOLING,
     WAITING,
     Action,
+    CollectorAnswer,
     Job,
+    JobDetails,
     Slot,
     Start,
-    Story,
-    Survey,
-    Tail,
     cluster_of,
 )
 from tardis_resilient.failures import Failure, OverQuota, Refused, Timeout
 from tardis_resilient.pacing import now
+from tests.support.statuses import COMPLETED, HELD, IDLE, REMOVED, RUNNING, SUSPENDED
 
 EPOCH = 1_800_000_000
 
@@ -60,6 +55,7 @@ class Daemon:
 
 @dataclass(eq=False)
 class ModelJob:
+    schedd: "ModelSchedd" = field(repr=False)
     id: str
     queued: int
     changed: int
@@ -70,15 +66,54 @@ class ModelJob:
     hold_code: int | None = None
     exit_code: int | None = None
     started: int | None = None
+    completed: int | None = None
+    interruptions: int = 0
+    #: as a grid job is whose proxy is gone
+    held_after_removal: bool = False
+    was_removed: bool = False
     #: statuses in which it stays in the queue, as with leave_in_queue
     lingers: tuple = ()
     #: for those who watch the model
     notes: dict = field(default_factory=dict)
 
     def ad(self, clock, names):
+        named = self.named if names and not self.uuid else None
         return Job(
             *(self.id, self.status, self.uuid, self.site, self.queued, self.changed),
-            *(clock, self.hold_code, self.named if names and not self.uuid else None),
+            *(clock, self.hold_code, self.interruptions, named),
+        )
+
+    def move(self, status, hold_code=None, exit_code=None):
+        if status == REMOVED and self.held_after_removal:
+            status, self.was_removed = HELD, True
+        self.status, self.changed = status, self.schedd.clock()
+        self.hold_code = hold_code or (1 if status == HELD else None)
+        self.interruptions += status == COMPLETED or self.hold_code not in (
+            None,
+            SPOOLING,
+        )
+        if status == RUNNING:
+            self.started = self.changed
+        if status == COMPLETED:
+            self.exit_code, self.completed = exit_code or 0, self.changed
+        if status in (REMOVED, COMPLETED) and status not in self.lingers:
+            self.schedd.drop(self)
+
+    def requeue(self, exit_code):
+        """It exits, and its policy keeps it for another try"""
+        self.move(IDLE)
+        self.exit_code, self.interruptions = exit_code, self.interruptions + 1
+
+    def details(self, clock):
+        ad = self.ad(clock, True)
+        if self.completed:
+            ad = ad._replace(status=COMPLETED, changed=self.completed)
+        return JobDetails(
+            ad,
+            exit_code=self.exit_code,
+            reason="via condor_hold" if self.status == HELD else None,
+            started=self.started,
+            stderr="drone.err",
         )
 
 
@@ -90,7 +125,11 @@ class ModelSchedd(Daemon):
         self.jobs, self.history, self.next_cluster = {}, [], 1
         self.limit = None
         self.forbidden = False
-        self.can_suspend = True
+        #: ``works``, ``does nothing`` or ``fails``
+        self.suspend = "works"
+        self.spools = False
+        self.flaky_until, self._queries = -1, 0
+        self.new_notes = {}
         self.history_works = True
         self.blind_until = -1
         self.lingers = ()
@@ -98,31 +137,31 @@ class ModelSchedd(Daemon):
         #: how many of the next actions lose their reply, or arrive twice
         self.lose, self.repeat = 0, 0
         #: submits whose client has given up, and which commit after the freeze
-        self.pending = []
+        self.pending, self.withheld = [], []
         self.on_action = lambda job, action: None
+
+    @property
+    def dependable(self):
+        return self.reachable and now() >= max(self.flaky_until, self.blind_until)
 
     def add(self, tags):
         """One cluster, with a job for each set of attributes"""
         cluster, self.next_cluster = self.next_cluster, self.next_cluster + 1
         clock = self.clock()
         jobs = [
-            ModelJob(f"{cluster}.{proc}", clock, clock, lingers=self.lingers, **tag)
+            ModelJob(
+                self, f"{cluster}.{proc}", clock, clock, lingers=self.lingers, **tag
+            )
             for proc, tag in enumerate(tags)
         ]
         self.jobs.update({job.id: job for job in jobs})
+        for job in (job for job in jobs if job.site):
+            job.notes |= self.new_notes
+            if self.spools:
+                job.move(HELD, SPOOLING)
         return [job.id for job in jobs]
 
-    def move(self, job, status, hold_code=None, exit_code=None):
-        job.status, job.changed = status, self.clock()
-        job.hold_code = hold_code or (1 if status == HELD else None)
-        if status == RUNNING:
-            job.started = job.changed
-        if status == COMPLETED:
-            job.exit_code = exit_code or 0
-        if status in (REMOVED, COMPLETED) and status not in job.lingers:
-            self._drop(job)
-
-    def _drop(self, job):
+    def drop(self, job):
         self.history.append(self.jobs.pop(job.id))
         del self.history[:-1000]
 
@@ -146,6 +185,9 @@ class ModelSchedd(Daemon):
 
     async def queue(self, scope):
         await self.reach("queue")
+        self._queries += 1
+        if now() < self.flaky_until and self._queries % 2:
+            raise Failure("failed to fetch ads")
         clock = self.clock()
         jobs = [
             job.ad(clock, scope.names)
@@ -198,39 +240,35 @@ class ModelSchedd(Daemon):
             ]
 
         await self.reach(action.value)
+        if action is Action.SUSPEND and self.suspend == "fails":
+            raise Failure("condor_suspend: restricted")
         return await self._deliver(effect)
 
     def _act(self, action, job):
         if action is Action.FORCE:
-            if job.status == REMOVED:
-                self._drop(job)
+            if job.status == REMOVED or job.was_removed:
+                self.drop(job)
         elif action is Action.SUSPEND:
-            if job.status == RUNNING and self.can_suspend:
+            if job.status == RUNNING and self.suspend == "works":
                 self.on_action(job, action)
-                self.move(job, SUSPENDED)
+                job.move(SUSPENDED)
         elif job.status != REMOVED and (
             action is Action.REMOVE or job.status in WAITING
         ):
             self.on_action(job, action)
-            self.move(job, REMOVED)
+            job.move(REMOVED)
 
-    async def stories(self, keys, *, history, scan=10_000):
+    async def details(self, keys, *, history, scan=10_000, each=1):
         await self.reach("history" if history else "details")
         if history and not self.history_works:
             raise Failure("no history file")
         jobs = self.history[::-1][:scan] if history else self.jobs.values()
         found = [
-            Story(
-                job.ad(0 if history else self.clock(), True),
-                exit_code=job.exit_code,
-                reason="via condor_hold" if job.status == HELD else None,
-                started=job.started,
-                stderr="drone.err",
-            )
+            job.details(0 if history else self.clock())
             for job in jobs
             if job.id in keys or job.uuid in keys or job.named in keys
         ]
-        return found[: len(keys)] if history else found
+        return found[: each * len(keys)] if history else found
 
     async def tail(self, path, size):
         await self.reach("tail")
@@ -252,8 +290,8 @@ class ModelCollector(Daemon):
         if self.reachable:
             self.ads[drone] = Slot(f"slot1@{drone}", state, activity, ratios), now()
 
-    async def survey(self):
-        await self.reach("survey")
+    async def query(self):
+        await self.reach("query")
         start = Start(
             "collector's StatsLifetime",
             int(EPOCH + self.skew + self.started),
@@ -261,7 +299,7 @@ class ModelCollector(Daemon):
             - self.started,
         )
         slots = {drone: slot for drone, (slot, _) in self.ads.items()}
-        return Survey(slots, [start] if self.signals else [])
+        return CollectorAnswer(slots, [start] if self.signals else [])
 
 
 class ModelCollectors:
@@ -272,8 +310,8 @@ class ModelCollectors:
     async def addresses(self):
         return list(self.members)
 
-    async def survey(self, address):
-        return await self.members[address].survey()
+    async def query(self, address):
+        return await self.members[address].query()
 
     async def drain(self, address, slot):
         collector, drone = self.members[address], slot.partition("@")[2]

@@ -1,0 +1,9 @@
+"""One small loop per concern: each tells the core what happens, and follows it"""
+
+from collections.abc import Callable
+
+from ..core.events import Event
+from ..core.outcome import Instruction
+
+#: hands an event to the core, and gives its instructions
+Tell = Callable[[Event], list[Instruction]]

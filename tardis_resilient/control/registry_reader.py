@@ -1,0 +1,37 @@
+"""Read TARDIS's registry once for all adapters, before their first queries"""
+
+import asyncio
+from pathlib import Path
+
+from ..core.events import RegistryRead
+from ..core.fleet import Fleet
+from ..failures import Failure
+from ..host import registry
+from ..pacing import Outage, running, spawn
+from . import Tell
+
+
+class RegistryReader:
+    def __init__(self, path: Path | None, fleet: Fleet, tell: Tell):
+        self._path, self._fleet, self._tell = path, fleet, tell
+        self._task: asyncio.Task[None] | None = None
+        self._outage = Outage(
+            "read TARDIS's registry",
+            "Restored drones count as Available, and no job counts as an orphan",
+            0,
+        )
+
+    async def read_if_awaited(self) -> None:
+        if self._path is not None and self._fleet.awaits_registry:
+            if self._task is None or not running(self._task):
+                self._task = spawn(self._read(self._path))
+            await asyncio.wait([self._task])
+
+    async def _read(self, path: Path) -> None:
+        try:
+            entries = await registry.load(path)
+        except Failure as failure:
+            self._outage.failed(failure)
+        else:
+            self._outage.over()
+            self._tell(RegistryRead([entry.drone for entry in entries]))

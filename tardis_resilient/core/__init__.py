@@ -1,0 +1,23 @@
+"""The decisions, with no I/O, clock, log or metric.
+
+``Fleet.handle`` takes one event and the time. It gives instructions for ``control/``,
+and a decision for each thing that has changed, with its reason and evidence.
+
+**When is a drone ended?** TARDIS ends it by the statuses that ``verdicts`` gives:
+
+=============  ==============================================================
+Status         Only when
+=============  ==============================================================
+Deleted        its job is in the phase *ended* (``job_phases``)
+Stopped        its job is suspended, removed or completed, or TARDIS stops it
+Error          its job is held for too long, or keeps failing (``health``)
+NotAvailable   its startd is *released* (``startd_phases``), or still joining
+Drained        its slot ad says so, or it is released before TARDIS has seen it
+=============  ==============================================================
+
+An answer that fails or is in doubt moves no drone towards any of these.
+
+Read ``drone``, the two tables of phases and ``verdicts`` first. ``job_tracker`` and
+``startd_tracker`` match the drones against the answers of schedds and collectors,
+and ``job_actions`` and ``strays`` decide what is done to jobs.
+"""

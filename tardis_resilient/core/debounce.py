@@ -1,0 +1,34 @@
+"""Bad news counts only once it has lasted"""
+
+from dataclasses import dataclass
+
+
+@dataclass(slots=True)
+class Debounce:
+    """A run of answers that all bring the same bad news, such as a missing job"""
+
+    count: int = 0
+    first: float = 0.0
+    last: float = 0.0
+
+    def add(self, at: float) -> None:
+        """One more answer, given ``at`` this time, brings it"""
+        if not self.count:
+            self.first = at
+        self.count += 1
+        self.last = at
+
+    def skip_to(self, at: float) -> None:
+        """The time since the last answer, up to this one, does not count"""
+        gap = max(at - self.last, 0)
+        self.first, self.last = self.first + gap, self.last + gap
+
+    def reset(self) -> None:
+        self.count = 0
+
+    def lasted(self, window: float) -> bool:
+        """Whether two of the answers lie at least ``window`` seconds apart.
+
+        Time that has passed since the last answer is no evidence.
+        """
+        return self.count >= 2 and self.last - self.first >= window

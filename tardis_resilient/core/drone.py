@@ -1,0 +1,161 @@
+"""One drone: what TARDIS wants of it, and what we know of its job and its startd.
+
+Either half is unknown where another adapter than ours looks after it.
+Times are in our monotonic clock.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import Enum, IntEnum
+from typing import NamedTuple
+
+from .ads import Job, Slot
+from .debounce import Debounce
+from .reasons import Reason
+
+
+class Intent(IntEnum):
+    KEEP = 0
+    #: it is to go, but only once it has no payload
+    DRAIN = 1
+    STOP = 2
+
+
+class JobPhase(Enum):
+    NEW = "new"
+    SUBMITTING = "submitting"
+    IN_DOUBT = "in doubt"
+    RESTORED = "restored"
+    QUEUED = "queued"
+    MISSING = "missing"
+    ENDED = "ended"
+
+
+class StartdPhase(Enum):
+    JOINING = "joining"
+    PRESENT = "present"
+    MISSING = "missing"
+    SUSPECT = "suspect"
+    RELEASED = "released"
+
+
+class SiteStatus(IntEnum):
+    """What the site adapter tells TARDIS"""
+
+    BOOTING = 1
+    RUNNING = 2
+    STOPPED = 3
+    ERROR = 4
+    DELETED = 5
+
+
+class OverlayStatus(IntEnum):
+    """What the batch-system adapter tells TARDIS"""
+
+    AVAILABLE = 1
+    DRAINING = 2
+    DRAINED = 3
+    NOT_AVAILABLE = 4
+
+
+class KnownDrone(NamedTuple):
+    """A drone as TARDIS describes it, in a call or in its registry"""
+
+    uuid: str
+    site: str
+    machine_type: str
+    job_id: str | None
+    #: when TARDIS made it, and last changed its state
+    created: float
+    updated: float
+    #: whether TARDIS is past its request for a job
+    deployed: bool
+    #: whether it should have a job by now, and still
+    needs_job: bool = True
+    intent: Intent = Intent.KEEP
+    #: the status that TARDIS last acted on, if it has the drone in the overlay
+    overlay: OverlayStatus | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Drone:
+    uuid: str
+    #: empty if neither our site adapter nor the registry has named it
+    site: str = ""
+    intent: Intent = Intent.KEEP
+    #: whether it has been in the overlay since its job last failed
+    joined: bool = False
+    job: "DroneJob | None" = None
+    startd: "DroneStartd | None" = None
+
+
+@dataclass(slots=True)
+class Health:
+    """How a job has fared since it last ran for ``backoff.lifetime``; see ``health``"""
+
+    #: whether its present try has counted for the backoff, as broken or as sound
+    counted_for_backoff: bool = False
+    #: ``Job.interruptions`` at its last change of status
+    interruptions: int = 0
+    #: seconds for which we saw it held, without the present hold
+    held_before: float = 0.0
+    failures: Debounce = field(default_factory=Debounce)
+
+
+@dataclass(slots=True, eq=False)
+class DroneJob:
+    """The half of a drone at the site. Only ``job_phases`` changes phase and ad."""
+
+    drone: Drone
+    machine_type: str
+    created: float
+    updated: float
+    #: whether it is older than this run of TARDIS, so that stock may have submitted it
+    inherited: bool
+    id: str | None
+    phase: JobPhase
+    #: what brought it into this phase
+    reason: Reason
+    #: the job as we last saw it, or as our last action has left it
+    ad: Job | None = None
+    #: since when the job has had its status, and until when as far as we know
+    entered: float = 0.0
+    seen: float = 0.0
+    absence: Debounce = field(default_factory=Debounce)
+    #: whether any answer of the schedd has covered it yet
+    observed: bool = False
+    #: whether we know how it came to its present status
+    details_fetched: bool = False
+    #: an answer that began before our last action says nothing
+    acted_at: float = -math.inf
+    #: when the outcome of a submit was last left open
+    doubted_at: float = -math.inf
+    #: when it was first removed; a grid job can be held again after that
+    removed_at: float = math.inf
+    health: Health = field(default_factory=Health)
+    reported: SiteStatus | None = None
+
+    @property
+    def status_age(self) -> float:
+        return self.seen - self.entered
+
+
+@dataclass(slots=True, eq=False)
+class DroneStartd:
+    """The half of a drone in the overlay. Only ``startd_phases`` changes its phase."""
+
+    drone: Drone
+    phase: StartdPhase
+    status: OverlayStatus
+    #: what gave it this status
+    reason: Reason
+    #: when TARDIS last asked about it
+    asked: float
+    #: whether TARDIS has been told that it is in the overlay
+    announced: bool = False
+    #: its last ad, when that came, and its usable ratios at TARDIS's last question
+    slot: Slot | None = None
+    seen: float = -math.inf
+    ratios: Sequence[float] = ()
+    absence: Debounce = field(default_factory=Debounce)

@@ -1,0 +1,178 @@
+"""All drones of one configuration: the one way into the core"""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+from ..settings import OverlaySettings, SiteSettings
+from . import events, job_actions, job_phases, startd_phases
+from .ads import Job
+from .backoff import Backoff
+from .drone import Drone, DroneJob, KnownDrone
+from .events import Event
+from .job_tracker import JobTracker
+from .outcome import Outcome
+from .reasons import Reason
+from .scope import Scope, union
+from .site import Site
+from .startd_tracker import StartdTracker
+
+
+class Fleet:
+    """Each adapter adds its part, and then all events go to ``handle``.
+
+    :param configured: every site and machine type that TARDIS has, with any adapter
+    """
+
+    def __init__(self, configured: Collection[tuple[str, str]]):
+        self._configured = configured
+        self.drones: dict[str, Drone] = {}
+        self.sites: dict[str, Site] = {}
+        #: by schedd and site
+        self.schedds: dict[str, dict[str, JobTracker]] = {}
+        #: the same trackers, by site and machine type
+        self.trackers: dict[tuple[str, str], JobTracker] = {}
+        self._overlay: StartdTracker | None = None
+        #: drones of the registry that no adapter looks after, and TARDIS neither
+        self.unmanaged: set[str] = set()
+
+    def add_overlay(self, settings: OverlaySettings) -> StartdTracker:
+        self._overlay = StartdTracker(settings, self.drones)
+        for site in self.sites.values():
+            site.sees_overlay = True
+        return self._overlay
+
+    def add_machine_type(
+        self, settings: SiteSettings, name: str, schedd: str, now: float
+    ) -> JobTracker:
+        site = self.sites.setdefault(settings.name, Site(settings))
+        site.sees_overlay = self.has_overlay
+        site.backoffs.setdefault(name, Backoff(name, settings))
+        at_schedd = self.schedds.setdefault(schedd, {})
+        if site.name not in at_schedd:
+            at_schedd[site.name] = JobTracker(site, schedd, self.drones, now)
+        tracker = self.trackers[site.name, name] = at_schedd[site.name]
+        tracker.awaits_registry = settings.registry is not None
+        return tracker
+
+    @property
+    def has_overlay(self) -> bool:
+        return self._overlay is not None
+
+    @property
+    def overlay(self) -> StartdTracker:
+        assert self._overlay is not None, "there is no batch-system adapter of ours"
+        return self._overlay
+
+    @property
+    def awaits_registry(self) -> bool:
+        parts = [*self.trackers.values(), self._overlay]
+        return any(part is not None and part.awaits_registry for part in parts)
+
+    def next_scope(self, schedd: str) -> Scope:
+        """What the next query of this schedd has to cover"""
+        return union([t.next_scope() for t in self.schedds[schedd].values()])
+
+    def tracker_of(self, job: DroneJob) -> JobTracker:
+        return self.trackers[job.drone.site, job.machine_type]
+
+    def handle(self, event: Event, now: float) -> Outcome:
+        """The first three cases come for each drone at each heartbeat"""
+        out = Outcome(now)
+        match event:
+            case events.StatusAsked():
+                tracker = self.tracker_of(event.job)
+                job_actions.status(tracker, event.job, event.followed_up, out)
+            case events.RatiosAsked():
+                self.overlay.ratios_asked(event.uuid, out)
+            case events.MachineStatusAsked():
+                self.overlay.status_asked(event.uuid, out)
+
+            case events.DroneIntroduced(known):
+                self.trackers[known.site, known.machine_type].track(known, out)
+            case events.DeployAsked(job, waiting_since):
+                job_actions.deploy(self.tracker_of(job), job, waiting_since, out)
+            case events.StopAsked(job):
+                job_actions.stop(job, out)
+            case events.TerminateAsked(job):
+                job_actions.terminate(job, out)
+            case events.IntegrateAsked(uuid):
+                self.overlay.integrate(uuid, out)
+            case events.DrainAsked(uuid):
+                self.overlay.drain_asked(uuid, out)
+
+            case events.RegistryRead(drones):
+                self._restore(drones, out)
+            case events.QueueAnswered():
+                self._queue_answered(event, out)
+            case events.QueueFailed(schedd):
+                for tracker in self.schedds[schedd].values():
+                    tracker.outage()
+            case events.DetailsFound(jobs, found):
+                for details in found:
+                    if (asked := jobs.get(details.job.id)) is not None:
+                        self.tracker_of(asked).learn(asked, details, out)
+            case events.CollectorAnswered(address, answer):
+                self.overlay.collectors.answered(address, answer, out)
+            case events.CollectorFailed(address):
+                self.overlay.collectors.failed(address)
+            case events.CollectorsPolled(addresses):
+                self.overlay.end_round(addresses, out)
+
+            case events.SubmitBegan(submitted):
+                for job in submitted:
+                    job_phases.submit_began(job, out)
+            case events.SubmitEnded(submitted, ids, refused):
+                for number, job in enumerate(submitted):
+                    job_id = ids[number] if ids else None
+                    job_phases.submit_ended(job, job_id, refused, out)
+            case events.DeployFailed(job, queue_known):
+                job_actions.deploy_failed(self.tracker_of(job), job, queue_known, out)
+            case events.ActionsEnded(site, schedd, acts, unmoved):
+                tracker = self.schedds[schedd][site]
+                for act in acts:
+                    job_actions.action_ended(tracker, act, unmoved.get(act.ad.id), out)
+            case events.DrainSent(uuid):
+                if (drone := self.drones.get(uuid)) and drone.startd:
+                    startd_phases.drain_sent(drone.startd, out)
+        return out
+
+    def _restore(self, drones: Sequence[KnownDrone], out: Outcome) -> None:
+        overlay = self._overlay
+        for known in drones:
+            kind = known.site, known.machine_type
+            if (tracker := self.trackers.get(kind)) is not None:
+                if tracker.awaits_registry:
+                    tracker.restore(known, out)
+            elif (site := self.sites.get(known.site)) is not None:
+                # Its job is no orphan, and its row in the registry keeps its id.
+                site.known.add(known.uuid)
+                if known.job_id is not None:
+                    site.job_ids.claim(known.job_id, known.uuid)
+            if kind in self._configured:
+                if overlay is not None and overlay.awaits_registry:
+                    overlay.restore(known, out)
+            elif known.uuid not in self.unmanaged:
+                self.unmanaged.add(known.uuid)
+                out.note(
+                    *(Reason.UNMANAGED, known.site, known.uuid),
+                    machine_type=known.machine_type,
+                )
+        for part in (*self.trackers.values(), overlay):
+            if part is not None:
+                part.awaits_registry = False
+
+    def _queue_answered(self, event: events.QueueAnswered, out: Outcome) -> None:
+        """The work is by the job, not by the job and site: sites can be many"""
+        answer, trackers = event.answer, self.schedds[event.schedd]
+        strangers = set(answer.tagged)
+        for tracker in trackers.values():
+            strangers.difference_update(tracker.jobs)
+        unclaimed: dict[str | None, dict[str, list[Job]]] = defaultdict(dict)
+        for uuid in sorted(strangers):
+            for ad in answer.tagged_for(uuid):
+                unclaimed[ad.site].setdefault(uuid, []).append(ad)
+        for name, tracker in trackers.items():
+            if name in event.blind_to:
+                tracker.outage()
+            elif name in answer.scope.sites:
+                tracker.observe(answer, unclaimed[name], out)

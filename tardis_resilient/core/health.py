@@ -1,0 +1,166 @@
+"""Which drones are broken, and which are sound.
+
+A job has one *try* after another: a hold, an exit or a failed start ends one, and
+HTCondor may then run the job again under the same id. Each try counts once:
+
+=========================================================  ==========
+The try                                                    Counts as
+=========================================================  ==========
+runs for ``backoff.lifetime``                              sound
+ends sooner, when TARDIS no longer wants the drone         nothing
+ends in a hold, or in an exit with an error                broken
+ends in any other way, and the drone never joined          broken
+joined, and exits cleanly                                  sound
+joined, and is removed or restarted; or is evicted         nothing
+=========================================================  ==========
+
+The failures of one job add up until a try is sound: see ``keeps_failing``, and the
+verdict for a held job.
+"""
+
+from ..settings import SiteSettings
+from .ads import FINISHED, Job, JobDetails, JobStatus
+from .drone import DroneJob, Health, Intent
+from .outcome import Outcome, WritePostMortem
+from .reasons import Reason
+from .site import Site
+
+#: failures of one job after which it gets no further try
+_MOST_FAILURES = 5
+
+
+def status_changed(
+    site: Site, job: DroneJob, last: Job | None, last_age: float, out: Outcome
+) -> None:
+    """The job has a new ad. The ``last`` one had had its status for ``last_age``."""
+    ad = job.ad
+    assert ad is not None
+    if last is None or last.id != ad.id:
+        job.health = Health(interruptions=ad.interruptions)
+    elif last.changed == ad.changed and last.status is ad.status:
+        return
+    health, drone = job.health, job.drone
+    interrupted = ad.interruptions > health.interruptions
+    health.interruptions = ad.interruptions
+    if ad.status in FINISHED:
+        return
+    if last is not None and last.id == ad.id and last.held_for_cause:
+        health.held_before += last_age
+        health.counted_for_backoff = False
+    restarted = interrupted and ad.status in (JobStatus.IDLE, JobStatus.RUNNING)
+    if ad.held_for_cause or (restarted and not drone.joined):
+        health.failures.add(out.now)
+        _count(site, job, out, broken=True)
+    if ad.held_for_cause or restarted:
+        health.counted_for_backoff, drone.joined = ad.held_for_cause, False
+
+
+def still_running(site: Site, job: DroneJob, out: Outcome) -> None:
+    """For a job that runs, and whose try has not counted yet"""
+    _infer_join(site, job, job.status_age)
+    if job.status_age >= site.settings.lifetime:
+        _count(site, job, out, broken=False)
+        job.health.failures.reset()
+        job.health.held_before = 0.0
+        # A drone that has lasted is not broken, however this try ends.
+        job.drone.joined = True
+
+
+def wants_details(job: DroneJob, ad: Job) -> bool:
+    """Whether a job in the queue may have something to tell for a post-mortem"""
+    if ad.status is JobStatus.REMOVED:
+        return job.drone.intent is Intent.KEEP
+    return ad.status is JobStatus.COMPLETED or ad.held_for_cause or _restarted(job)
+
+
+def _restarted(job: DroneJob) -> bool:
+    """Whether its last change of status came with a failure"""
+    failures = job.health.failures
+    return failures.count > 0 and failures.last >= job.entered
+
+
+def details_found(site: Site, job: DroneJob, details: JobDetails, out: Outcome) -> None:
+    """Count a job that has ended, and order a post-mortem if there is cause"""
+    ad, reason = details.job, None
+    if ad.status in FINISHED:
+        _infer_join(site, job, details.run_time)
+        lasted = details.run_time if details.started else ad.changed - ad.queued
+        if details.failed:
+            reason = Reason.FAILED
+            _count(site, job, out, broken=lasted < site.settings.lifetime)
+        elif _ended_unjoined(site, job, lasted):
+            reason = Reason.ENDED_UNJOINED
+            _count(site, job, out, broken=True)
+        elif ad.status is JobStatus.COMPLETED:
+            _count(site, job, out, broken=False)
+        job.health.counted_for_backoff = True
+    elif ad.held_for_cause:
+        reason = Reason.HELD if job.removed_at > out.now else None
+    elif _restarted(job):
+        reason = Reason.RESTARTED
+    if reason is not None:
+        _order_post_mortem(job, reason, details, out)
+
+
+def gone(site: Site, job: DroneJob, out: Outcome) -> None:
+    """The drone is Deleted. If the history has not told its end, its last ad must."""
+    if (ad := job.ad) is not None:
+        running = ad.status is JobStatus.RUNNING
+        lasted = job.status_age if running else ad.clock - ad.queued
+        if _ended_unjoined(site, job, lasted):
+            _count(site, job, out, broken=True)
+            _order_post_mortem(job, Reason.ENDED_UNJOINED, None, out)
+
+
+def keeps_failing(job: DroneJob, ad: Job, settings: SiteSettings) -> bool:
+    """For failures that are too short to be seen as holds. It must not be running."""
+    failures = job.health.failures
+    return (
+        ad.status in (JobStatus.IDLE, JobStatus.HELD)
+        and failures.count >= _MOST_FAILURES
+        and failures.lasted(settings.held)
+    )
+
+
+def _ended_unjoined(site: Site, job: DroneJob, lasted: float) -> bool:
+    drone = job.drone
+    excused = drone.joined or drone.intent is not Intent.KEEP
+    early = lasted < site.settings.lifetime
+    return early and not (excused or job.health.counted_for_backoff)
+
+
+def _infer_join(site: Site, job: DroneJob, ran: float) -> None:
+    """Beside another batch-system adapter, we cannot see a drone join.
+
+    It then gets the benefit of the doubt, unless it ends before TARDIS can have asked
+    that adapter about it, which takes two heartbeats.
+    """
+    if not site.sees_overlay and ran >= 2 * site.settings.heartbeat:
+        job.drone.joined = True
+
+
+def _count(site: Site, job: DroneJob, out: Outcome, *, broken: bool) -> None:
+    if not job.health.counted_for_backoff:
+        job.health.counted_for_backoff = True
+        backoff = site.backoffs[job.machine_type]
+        if not broken:
+            backoff.drone_lasted(job.drone, out)
+        elif job.drone.intent is Intent.KEEP:
+            backoff.drone_broke(job.drone, out)
+
+
+def _order_post_mortem(
+    job: DroneJob, reason: Reason, details: JobDetails | None, out: Outcome
+) -> None:
+    evidence: dict[str, object] = {}
+    if details is not None:
+        evidence = {
+            "status": details.job.status.name,
+            "hold_code": details.job.hold_code,
+            "message": details.reason,
+            "exit_code": details.exit_code,
+            "signal": details.signal,
+            "ran": details.run_time if details.started else None,
+        }
+    decision = out.decide(reason, job.drone, None, None, job=job.id, **evidence)
+    out.instructions.append(WritePostMortem(decision, details))

@@ -1,0 +1,210 @@
+"""The drones of one site at one schedd, matched against its queue"""
+
+from collections.abc import Iterable, Mapping
+
+from . import health, job_phases
+from .ads import FINISHED, Job, JobDetails, JobStatus
+from .drone import Drone, DroneJob, Intent, KnownDrone
+from .identity import QueueAnswer, job_to_keep, owns
+from .job_phases import ENDED, NEW, unchanged
+from .outcome import FetchDetails, Outcome
+from .reasons import Reason
+from .scope import EVERYWHERE, Scope, around
+from .site import Site
+from .strays import Strays
+
+#: the history is written a moment after the job has left the queue
+_HISTORY_TRIES = 3
+_IDLE, _RUNNING = JobStatus.IDLE, JobStatus.RUNNING
+
+
+class JobTracker:
+    def __init__(
+        self, site: Site, schedd: str, drones: dict[str, Drone], started: float
+    ):
+        self.site, self.schedd = site, schedd
+        self._drones, self._started = drones, started
+        #: by drone uuid
+        self.jobs: dict[str, DroneJob] = {}
+        self.strays = Strays(site)
+        #: whether there is a registry that we have not been able to read yet
+        self.awaits_registry = False
+        self._answer: QueueAnswer | None = None
+        self._outage = False
+        #: restored drones that the registry did not announce: more may follow
+        self._unannounced: set[str] = set()
+
+    def track(self, known: KnownDrone, out: Outcome) -> None:
+        uuid = known.uuid
+        drone = self._drones.get(uuid) or self._drones.setdefault(uuid, Drone(uuid))
+        drone.site = self.site.name
+        job = self.jobs[uuid] = job_phases.begin(drone, known, self._started, out)
+        self.site.known.add(uuid)
+        if job.id is not None:
+            self.site.job_ids.claim(job.id, uuid)
+        if self.strays.take_back(uuid):
+            job.acted_at = job.created
+        if self._answer is not None:
+            self._look_up([job], self._answer, out)
+        if job.id is not None and (job.ad is None or job.ad.uuid is None):
+            self._unannounced.add(uuid)
+
+    def restore(self, known: KnownDrone, out: Outcome) -> None:
+        """Take in a drone of the registry"""
+        uuid = known.uuid
+        if uuid in self.strays.given_up:
+            return
+        if uuid not in self.jobs:
+            self.track(known, out)
+        drone = self.jobs[uuid].drone
+        out.intend(drone, known.intent, Reason.RESTORED)
+        drone.joined |= known.overlay is not None
+        self._unannounced.discard(uuid)
+
+    def forget(self, job: DroneJob, out: Outcome, *, watch: bool) -> None:
+        """TARDIS will not ask again. If ``watch``, remove any job that turns up."""
+        drone = job.drone
+        if self.jobs.get(drone.uuid) is not job:
+            return
+        health.gone(self.site, job, out)
+        del self.jobs[drone.uuid]
+        drone.job = None
+        if drone.startd is None:  # TARDIS still asks once about a startd
+            del self._drones[drone.uuid]
+        self.site.job_ids.release(drone.uuid, out.now)
+        self.site.backoffs[job.machine_type].drone_left(drone, out.now)
+        if watch:
+            self.strays.give_up(job, out.now)
+        else:
+            self.site.known.discard(drone.uuid)
+
+    def id_for_tardis(self, job: DroneJob) -> str | None:
+        """None while the registry may hold it for another drone; the tag serves then"""
+        job_id, claims = job.id, self.site.job_ids
+        if job_id is None or self.site.settings.registry is None:
+            return job_id
+        if self.awaits_registry:
+            return job_id if claims.holder(job_id) == job.drone.uuid else None
+        return job_id if claims.claim(job_id, job.drone.uuid) else None
+
+    def next_scope(self) -> Scope:
+        """What the next query has to cover; untagged jobs only while we have some"""
+        everywhere = names = bool(self._unannounced)
+        self._unannounced = set()
+        ids = [ad.id for ad in self.strays.untagged.values()]
+        for job in self.jobs.values():
+            if (ad := job.ad) is not None:
+                if ad.uuid is None:
+                    ids.append(ad.id)
+            # Most restored drones are found by their tag in the first answer.
+            elif job.inherited and self._answer is not None:
+                if not job.absence.lasted(self.site.settings.absence):
+                    names = True
+                    if job.id is None:
+                        everywhere = True
+                    else:
+                        ids.append(job.id)
+        stretches = (EVERYWHERE,) if everywhere else around(ids)
+        return Scope((self.site.name,), stretches, names)
+
+    def outage(self) -> None:
+        self._outage = True
+
+    def observe(
+        self, answer: QueueAnswer, unclaimed: Mapping[str, list[Job]], out: Outcome
+    ) -> None:
+        """Take in an answer.
+
+        :param unclaimed: the site's tagged jobs whose drone we do not track, by uuid
+        """
+        if self._outage:
+            self._discount_outage(out.now)
+        self._answer, self._outage = answer, False
+        duplicates = self._look_up(self.jobs.values(), answer, out)
+        self.site.job_ids.expire(out.now)
+        self.strays.find(
+            answer, duplicates, unclaimed, out, registry_read=not self.awaits_registry
+        )
+
+    def _discount_outage(self, now: float) -> None:
+        """However long it was, it counts as half a refresh of absence.
+
+        It must not count in full, and a schedd that fails every other query must not
+        keep a drone for ever.
+        """
+        for job in self.jobs.values():
+            if job.absence.count:
+                job.absence.skip_to(now - self.site.settings.refresh / 2)
+
+    def _look_up(
+        self, jobs: Iterable[DroneJob], answer: QueueAnswer, out: Outcome
+    ) -> list[Job]:
+        """Bring these up to date, and give the jobs that their drones have too many"""
+        site, now = self.site, out.now
+        duplicates: list[Job] = []
+        to_fetch: list[DroneJob] = []
+        for job in jobs:
+            if answer.began < job.acted_at:
+                continue
+            ads = answer.jobs_of(job, job.machine_type in site.naming_types)
+            if ads is None:
+                continue
+            job.observed = True
+            if not ads:
+                job_phases.lacking(job, site.settings.absence, out)
+                if self._wants_history(job):
+                    to_fetch.append(job)
+                continue
+            ad = ads[0]
+            if len(ads) > 1:
+                ad = job_to_keep(ads, job.id, self.strays.condemned)
+                duplicates += (other for other in ads if other is not ad)
+            if not unchanged(job, ad, now):
+                self.take_ad(job, ad, out)
+            if ad.status is _RUNNING and not job.health.counted_for_backoff:
+                health.still_running(site, job, out)
+            if ad.status not in (_IDLE, _RUNNING) or job.health.failures.count:
+                if not job.details_fetched and health.wants_details(job, ad):
+                    to_fetch.append(job)
+        if to_fetch:
+            out.instructions.append(FetchDetails(site.name, to_fetch))
+        return duplicates
+
+    def names(self, job: DroneJob) -> bool:
+        """Whether its JDL passes the drone's uuid on to the job"""
+        return job.machine_type in self.site.naming_types
+
+    def take_ad(self, job: DroneJob, ad: Job, out: Outcome) -> None:
+        last, last_age = job.ad, job.status_age
+        job_phases.shown(job, ad, out)
+        health.status_changed(self.site, job, last, last_age, out)
+
+    @staticmethod
+    def _wants_history(job: DroneJob) -> bool:
+        if job.id is None or job.phase is NEW or job.absence.count > _HISTORY_TRIES:
+            return False
+        removed_by_us = job.drone.intent is not Intent.KEEP and (
+            job.ad is not None and job.ad.status is JobStatus.REMOVED
+        )
+        return job.phase is not ENDED or not (job.details_fetched or removed_by_us)
+
+    def learn(self, job: DroneJob, details: JobDetails, out: Outcome) -> None:
+        """Take in what became of a job that has the id of this one"""
+        ad = details.job
+        if job.id != ad.id or not owns(job, ad, out.now, self.names(job)):
+            return
+        if ad.status in FINISHED and job.absence.count:
+            job_phases.move(job, Reason.END_IN_HISTORY, out, status=ad.status.name)
+        if not job.details_fetched:
+            job.details_fetched = True
+            health.details_found(self.site, job, details, out)
+
+    @property
+    def in_grace(self) -> int:
+        """How many jobs are missing, and keep their status meanwhile"""
+        return sum(
+            job.absence.count > 0
+            and job.phase not in (NEW, ENDED)
+            and not (job.ad and job.ad.status in FINISHED)
+            for job in self.jobs.values()
+        )

@@ -1,0 +1,118 @@
+"""What the core gives for an event: instructions, and decisions"""
+
+from collections.abc import Mapping, Sequence
+from enum import Enum
+from typing import Any, NamedTuple
+
+from .ads import Action, Job, JobDetails, Slot
+from .drone import Drone, DroneJob, Intent
+from .reasons import Reason
+
+
+class Decision(NamedTuple):
+    """One thing that has changed"""
+
+    at: float
+    reason: Reason
+    #: a uuid; none if it is about a collector or a machine type
+    drone: str | None
+    site: str
+    #: a phase, a status or an intent; none where the change is not of one of these
+    before: Enum | None
+    after: Enum | None
+    #: text, numbers and none, by name
+    evidence: Mapping[str, Any]
+
+
+class Submit(NamedTuple):
+    job: DroneJob
+
+
+class WaitForBackoff(NamedTuple):
+    """Ask again later, and no sooner than this if it is still to come"""
+
+    until: float
+
+
+class Act(NamedTuple):
+    action: Action
+    ad: Job
+    reason: Reason
+    #: none for a job that no drone wants
+    job: DroneJob | None = None
+
+
+class RemoveStrays(NamedTuple):
+    site: str
+    acts: Sequence[Act]
+
+
+class FetchDetails(NamedTuple):
+    """Look these jobs up: in the queue, or in the history if the queue lacks them"""
+
+    site: str
+    jobs: Sequence[DroneJob]
+
+
+class WritePostMortem(NamedTuple):
+    decision: Decision
+    #: where to find the job's stderr, if anything is known of the job
+    details: JobDetails | None
+
+
+class Drain(NamedTuple):
+    collector: str
+    slot: Slot
+
+
+Instruction = (
+    Submit
+    | WaitForBackoff
+    | Act
+    | RemoveStrays
+    | FetchDetails
+    | WritePostMortem
+    | Drain
+)
+
+
+class Outcome:
+    """Collects all that follows from one event, which happened ``now``"""
+
+    __slots__ = ("decisions", "instructions", "now")
+
+    def __init__(self, now: float):
+        self.now = now
+        self.instructions: list[Instruction] = []
+        self.decisions: list[Decision] = []
+
+    def decide(
+        self,
+        reason: Reason,
+        drone: Drone,
+        before: Enum | None = None,
+        after: Enum | None = None,
+        **evidence: object,
+    ) -> Decision:
+        self.decisions.append(
+            Decision(self.now, reason, drone.uuid, drone.site, before, after, evidence)
+        )
+        return self.decisions[-1]
+
+    def note(
+        self,
+        reason: Reason,
+        site: str = "",
+        uuid: str | None = None,
+        **evidence: object,
+    ) -> None:
+        """A decision that is not about a drone which we track"""
+        self.decisions.append(
+            Decision(self.now, reason, uuid, site, None, None, evidence)
+        )
+
+    def intend(self, drone: Drone, intent: Intent, reason: Reason) -> None:
+        """TARDIS never takes back its wish to end a drone"""
+        if intent > drone.intent:
+            self.decide(reason, drone, drone.intent, intent)
+            drone.intent = intent

@@ -1,0 +1,83 @@
+"""Why something has changed, or has the status that it has"""
+
+from enum import Enum
+
+
+class Reason(Enum):
+    """The value completes the sentence "This is so because ..." """
+
+    # The phase of a drone's job
+    ORDERED = "TARDIS wants a job for the drone"
+    RESTORED = "the drone is older than this run of TARDIS"
+    NO_JOB_TO_ADOPT = "the queue shows no earlier job of the drone"
+    SUBMIT_BEGAN = "the job is being submitted"
+    SUBMITTED = "the schedd took the job"
+    SUBMIT_REFUSED = "the schedd refused the job"
+    SUBMIT_UNANSWERED = "the submit may or may not have made a job"
+    QUEUE_UNKNOWN = "an earlier submit may have made a job, and the schedd is silent"
+    NOT_SUBMITTED = "no job could be submitted"
+    CANCELLED = "TARDIS cancelled the drone before it had a job"
+    FOUND = "the queue shows the job that TARDIS knows"
+    ADOPTED = "the queue shows another job of the drone than TARDIS knows"
+    NOT_IN_QUEUE = "the queue lacks the job"
+    UNTAGGED_JOB_LEFT = "the queue lacks the finished job, which has no tag"
+    BACK_IN_QUEUE = "the queue shows the job again"
+    LEFT_QUEUE = "the job had finished, and has left the queue"
+    END_IN_HISTORY = "the history shows the job's end"
+    MISSING_TOO_LONG = "the queue has lacked the job for grace.absence"
+    CLEARED = "the job had completed, and we took it out of the queue"
+    FORCED_OUT = "the job was still queued grace.removal after its removal"
+
+    # The status of a drone's job
+    WAITS_FOR_SUBMIT = "the job is still to be submitted"
+    IDLE = "the job is idle"
+    SPOOLING = "the job's input is being spooled"
+    RUNNING = "the job is running"
+    HELD = "the job is held"
+    HELD_TOO_LONG = "the job has been held for grace.held"
+    SPOOLING_TOO_LONG = "the job waits for input that can no longer come"
+    KEEPS_FAILING = "the job has failed again and again for grace.held"
+    SUSPENDED = "the job is suspended"
+    REMOVED = "the job is removed"
+    COMPLETED = "the job has completed"
+
+    # TARDIS's wishes
+    DRAIN_ASKED = "TARDIS drains the drone"
+    STOP_ASKED = "TARDIS stops the drone"
+    TERMINATE_ASKED = "TARDIS terminates the drone"
+
+    # The phase of a drone's startd, and its status
+    INTEGRATED = "the drone's job has started, and no collector has its ad yet"
+    JOINED = "a collector has the drone's ad"
+    SLOT_STATE = "the slot ad says so"
+    DRAIN_SENT = "the startd took our request to drain"
+    DRAINED_UNSEEN = "TARDIS drains a drone that may have joined unseen"
+    AD_MISSING = "no collector has the drone's ad"
+    SLOT_IN_OWNER = "the slot is in state Owner"
+    BACK_IN_OVERLAY = "a collector has the drone's ad again"
+    BACK_AFTER_RELEASE = "a collector has the ad of the released drone"
+    ABSENT_TOO_LONG = "a trusted collector has lacked the ad for grace.absence"
+    RELEASED = "the drone is suspect, and TARDIS still runs it"
+    NEVER_JOINED = "a trusted collector has had no ad for grace.join"
+
+    # Broken drones
+    FAILED = "the job exited with an error"
+    RESTARTED = "the job failed, and is in the queue for another try"
+    ENDED_UNJOINED = "the job ended early, and the drone never joined the overlay"
+    BACKOFF_BEGAN = "too many drones in a row were broken"
+    BACKOFF_ENDED = "a drone has lasted"
+
+    # Jobs that no drone wants
+    DUPLICATE = "the drone has a better job"
+    LATE = "TARDIS has given up the job's drone"
+    ORPHAN = "TARDIS does not know the job's drone"
+    ORPHAN_FOUND = "a job has had the site's tag and no drone for a heartbeat"
+    REMOVAL_REFUSED = "the schedd did not remove the job"
+
+    # Collectors and the configuration
+    COLLECTOR_RESTARTED = "a signal of the collector's start has changed"
+    COLLECTOR_YOUNG = "the collector is younger than grace.collector_warmup"
+    COLLECTOR_TRUSTED = "the collector is older than grace.collector_warmup"
+    MASS_ABSENCE = "many drones have vanished together"
+    RATIO_UNUSABLE = "a ratio is not a number"
+    UNMANAGED = "the configuration lacks the drone's site or machine type"

@@ -1,0 +1,51 @@
+"""What holds for a whole site, whichever schedd its machine types use"""
+
+from collections import deque
+
+from ..settings import SiteSettings
+from .backoff import Backoff
+
+#: seconds from our last word on a drone until the registry has surely dropped it
+_REGISTRY_LAG = 60
+
+
+class JobIdClaims:
+    """Which drone may be told which job id.
+
+    The registry holds an id once per site, and a second holder ends TARDIS. That
+    happens when ids start again, or when two schedds serve one site.
+    """
+
+    def __init__(self) -> None:
+        self._holders: dict[str, str] = {}
+        self._leaving: deque[tuple[float, str]] = deque()
+
+    def claim(self, job_id: str, uuid: str) -> bool:
+        return self._holders.setdefault(job_id, uuid) == uuid
+
+    def holder(self, job_id: str) -> str | None:
+        return self._holders.get(job_id)
+
+    def release(self, uuid: str, now: float) -> None:
+        self._leaving.append((now + _REGISTRY_LAG, uuid))
+
+    def expire(self, now: float) -> None:
+        left = set()
+        while self._leaving and self._leaving[0][0] <= now:
+            left.add(self._leaving.popleft()[1])
+        if left:
+            self._holders = {i: u for i, u in self._holders.items() if u not in left}
+
+
+class Site:
+    def __init__(self, settings: SiteSettings):
+        self.settings, self.name = settings, settings.name
+        #: drones that TARDIS has or lately had; the jobs of any other are orphans
+        self.known: set[str] = set()
+        self.job_ids = JobIdClaims()
+        #: by machine type
+        self.backoffs: dict[str, Backoff] = {}
+        #: the machine types whose JDL passes the drone's uuid on to the job
+        self.naming_types: set[str] = set()
+        #: whether our batch-system adapter is in use, so that we see drones join
+        self.sees_overlay = False

@@ -1,0 +1,72 @@
+"""The status that TARDIS is told, with its reason. The first row that fits counts.
+
+A missing job or startd keeps the verdict of its last ad.
+"""
+
+from ..settings import SiteSettings
+from .ads import JobStatus, Slot
+from .drone import DroneJob, Intent, JobPhase, OverlayStatus, SiteStatus
+from .health import keeps_failing
+from .reasons import Reason
+
+BOOTING, RUNNING, STOPPED, ERROR, DELETED = SiteStatus
+AVAILABLE, DRAINING, DRAINED, _ = OverlayStatus
+# Each of thousands of drones comes by here, and a member of an enum is slow to look up.
+_ENDED, _STOP, _HELD = JobPhase.ENDED, Intent.STOP, JobStatus.HELD
+
+Verdict = tuple[SiteStatus, Reason]
+
+#: seconds; spooling is part of the submit, so by then its client is long dead
+_SPOOLING_LIMIT = 3600
+
+_BY_STATUS = {
+    JobStatus.IDLE: (BOOTING, Reason.IDLE),
+    JobStatus.RUNNING: (RUNNING, Reason.RUNNING),
+    JobStatus.TRANSFERRING: (RUNNING, Reason.RUNNING),
+    JobStatus.UNKNOWN: (RUNNING, Reason.RUNNING),
+    JobStatus.SUSPENDED: (STOPPED, Reason.SUSPENDED),
+    JobStatus.REMOVED: (STOPPED, Reason.REMOVED),
+    JobStatus.COMPLETED: (STOPPED, Reason.COMPLETED),
+}
+_WITHOUT_AD = {
+    JobPhase.NEW: (BOOTING, Reason.WAITS_FOR_SUBMIT),
+    JobPhase.SUBMITTING: (BOOTING, Reason.SUBMIT_BEGAN),
+    JobPhase.IN_DOUBT: (BOOTING, Reason.SUBMIT_UNANSWERED),
+}
+
+
+def job_verdict(job: DroneJob, settings: SiteSettings) -> Verdict | None:
+    """None for a restored drone whose job we have not seen: it has no last status"""
+    ad = job.ad
+    if job.phase is _ENDED:
+        return DELETED, job.reason
+    if job.drone.intent is _STOP:
+        return STOPPED, Reason.STOP_ASKED
+    if ad is None:
+        return _WITHOUT_AD.get(job.phase)
+    if job.health.failures.count and keeps_failing(job, ad, settings):
+        return ERROR, Reason.KEEPS_FAILING
+    if ad.status is not _HELD:
+        return _BY_STATUS[ad.status]
+    if ad.held_for_cause:
+        if job.health.held_before + job.status_age >= settings.held:
+            return ERROR, Reason.HELD_TOO_LONG
+        return BOOTING, Reason.HELD
+    if job.status_age >= max(settings.held, _SPOOLING_LIMIT + settings.access.timeout):
+        return ERROR, Reason.SPOOLING_TOO_LONG
+    return BOOTING, Reason.SPOOLING
+
+
+def slot_verdict(slot: Slot | None) -> OverlayStatus | None:
+    """What a slot ad proves by itself. In state Owner, it counts as missing."""
+    if slot is None or slot.state == "Owner":
+        return None
+    if slot.state == "Drained":
+        return DRAINED if slot.activity == "Idle" else DRAINING
+    return AVAILABLE
+
+
+def livelier(one: Slot, other: Slot) -> Slot:
+    """Of two ads of one drone, the one that is further from ending it"""
+    order = (AVAILABLE, DRAINING, None, DRAINED)
+    return min(one, other, key=lambda slot: order.index(slot_verdict(slot)))

@@ -1,0 +1,61 @@
+"""TARDIS's configuration, and the one runtime that its adapters share.
+
+TARDIS makes each adapter with no handle to the others, so they meet here.
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from tardis.configuration.configuration import Configuration
+
+from ..runtime import Runtime
+from ..settings import listed_machine_types, registry_path
+from .states import require_known_states
+
+#: a site and a machine type; none for the batch system
+Adapter = tuple[str, str] | None
+
+
+class _Run(NamedTuple):
+    """One start of TARDIS"""
+
+    #: the very object that the configuration had as ``Sites``
+    sites: object
+    runtime: Runtime
+    #: how many more of each adapter this start makes
+    to_come: Counter[Adapter]
+
+
+_run: _Run | None = None
+
+
+def sections(*more: str) -> dict[str, Any]:
+    """The parts of TARDIS's configuration that we read, and ``more``"""
+    config = Configuration()
+    sites = getattr(config, "Sites", ())
+    names = (site.get("name") for site in sites if isinstance(site, Mapping))
+    keys = ("BatchSystem", "Plugins", *filter(None, names), *more)
+    return {"Sites": sites} | {key: getattr(config, str(key), None) for key in keys}
+
+
+def runtime_for(adapter: Adapter, config: Mapping[str, Any]) -> Runtime:
+    """Another configuration, or an adapter more often than it is listed, means that a
+    program has started TARDIS anew. That gets a new runtime."""
+    global _run
+    if _run is None or _run.sites is not config["Sites"] or _run.to_come[adapter] < 0:
+        require_known_states()
+        if _run is not None:
+            _run.runtime.retire()
+        listed = listed_machine_types(config)
+        runtime = Runtime(set(listed), registry_path(config))
+        repeats = Counter[Adapter]({kind: n - 1 for kind, n in Counter(listed).items()})
+        _run = _Run(config["Sites"], runtime, repeats)
+    _run.to_come[adapter] -= 1
+    return _run.runtime
+
+
+def replace(config: dict[str, Any]) -> None:
+    """Make this TARDIS's only configuration. TARDIS itself would merge the two."""
+    Configuration._shared_state.clear()
+    Configuration(config)

@@ -1,0 +1,45 @@
+"""What each of TARDIS's drone states says about a drone"""
+
+from typing import NamedTuple
+
+from tardis.resources import dronestates
+
+from ..core.drone import Intent, OverlayStatus
+from . import UnknownTardis
+
+
+class Meaning(NamedTuple):
+    intent: Intent
+    #: the status that TARDIS last acted on, if it has the drone in the overlay
+    overlay: OverlayStatus | None = None
+    #: whether TARDIS is past its request for a job
+    deployed: bool = True
+    #: whether the drone should have a job
+    needs_job: bool = True
+
+
+STATES = {
+    "RequestState": Meaning(Intent.KEEP, deployed=False, needs_job=False),
+    "BootingState": Meaning(Intent.KEEP),
+    "IntegrateState": Meaning(Intent.KEEP),
+    "IntegratingState": Meaning(Intent.KEEP),
+    "AvailableState": Meaning(Intent.KEEP, OverlayStatus.AVAILABLE),
+    "DrainState": Meaning(Intent.DRAIN, OverlayStatus.AVAILABLE),
+    "DrainingState": Meaning(Intent.DRAIN, OverlayStatus.DRAINING),
+    "DisintegrateState": Meaning(Intent.DRAIN),
+    "ShutDownState": Meaning(Intent.DRAIN),
+    "ShuttingDownState": Meaning(Intent.STOP),
+    "CleanupState": Meaning(Intent.DRAIN, needs_job=False),
+    "DownState": Meaning(Intent.DRAIN, needs_job=False),
+}
+#: the state of a drone at work
+AVAILABLE = "AvailableState"
+
+
+def short_name(state: str) -> str:
+    return state.removesuffix("State")
+
+
+def require_known_states() -> None:
+    if lacking := [name for name in STATES if not hasattr(dronestates, name)]:
+        raise UnknownTardis(", ".join(lacking))

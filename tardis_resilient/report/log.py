@@ -1,0 +1,173 @@
+"""The log line for each decision; one for all drones that share it in one event.
+
+A decision without a line of its own is logged at DEBUG, with its reason and evidence.
+"""
+
+import logging
+import math
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from logging import ERROR, INFO, WARNING
+
+from ..core.drone import OverlayStatus, SiteStatus
+from ..core.outcome import Decision
+from ..core.reasons import Reason
+from ..wording import abbreviate, escape_control, excerpt, format_duration
+
+logger = logging.getLogger("cobald.runtime.tardis.resilient")
+site_logger, overlay_logger = logger.getChild("site"), logger.getChild("overlay")
+
+_MISSING_AD = (
+    "Missing from the overlay, or in state Owner: {drones}. They keep their status for"
+    " {window}{trusted}."
+)
+_AGE = "The collector {collector} is at least {age} old, by {signal}: "
+#: in braces: evidence, ``site``, ``drone``, or ``_LISTS`` of all who share the line
+_SITE_LINES = {
+    Reason.ADOPTED: (INFO, "Drone {drone} adopts the job {job}."),
+    Reason.NOT_IN_QUEUE: (
+        INFO,
+        "Missing from the queue of {site}: {drones}. They keep their status for"
+        " {window}, unless the history shows their end.",
+    ),
+    Reason.BACK_IN_QUEUE: (INFO, "Back in the queue of {site}: {drones}"),
+    Reason.FORCED_OUT: (
+        WARNING,
+        "Forced job {job} of drone {drone} out after {window} (grace.removal).",
+    ),
+    Reason.REMOVAL_REFUSED: (
+        ERROR,
+        "The schedd {schedd} refuses to remove the jobs {ids}, most likely for lack of"
+        " permission: TARDIS must act as their owner. We keep trying.",
+    ),
+    Reason.DUPLICATE: (WARNING, "Removed second jobs of a drone: {jobs}"),
+    Reason.LATE: (WARNING, "Removed jobs of drones that TARDIS has given up: {jobs}"),
+    Reason.ORPHAN: (WARNING, "Removed orphans: {jobs}"),
+    Reason.ORPHAN_FOUND: (
+        WARNING,
+        "Orphans at {site}, jobs with its tag whose drone TARDIS does not know: {jobs}."
+        " They are {remove_at}.",
+    ),
+    Reason.BACKOFF_BEGAN: (
+        WARNING,
+        "Backoff for {machine_type} at {site}: {broken} drones in a row were held or"
+        " failed early. The next is submitted in {pause}, and one at a time until a"
+        " drone lives.",
+    ),
+    Reason.BACKOFF_ENDED: (
+        INFO,
+        "Backoff for {machine_type} at {site} is over: drone {drone} lives.",
+    ),
+    Reason.UNMANAGED: (
+        WARNING,
+        "Nothing manages these drones of the registry, as the configuration has no"
+        " machine type {machine_type} at {site}: {all_drones}. Their jobs are left"
+        " alone. Put the machine type back until they end.",
+    ),
+}
+_OVERLAY_LINES = {
+    Reason.AD_MISSING: (INFO, _MISSING_AD),
+    Reason.SLOT_IN_OWNER: (INFO, _MISSING_AD),
+    Reason.BACK_IN_OVERLAY: (INFO, "Back in the overlay within their grace: {drones}"),
+    Reason.RELEASED: (
+        WARNING,
+        "Missing from a trusted collector for {window} (grace.absence), now {status}:"
+        " {drones}",
+    ),
+    Reason.NEVER_JOINED: (
+        WARNING,
+        "Did not join the overlay within {window} (grace.join), now Drained: {drones}",
+    ),
+    Reason.MASS_ABSENCE: (
+        WARNING,
+        "Mass absence: {vanished} of {expected} drones vanished together. Taking it for"
+        " a collector restart: no drone is released for absence for {window}.",
+    ),
+    Reason.COLLECTOR_RESTARTED: (WARNING, "The collector {collector} has restarted."),
+    Reason.COLLECTOR_TRUSTED: (INFO, _AGE + "trusted."),
+    Reason.COLLECTOR_YOUNG: (INFO, _AGE + "it cannot show absence for {left}."),
+    Reason.RATIO_UNUSABLE: (
+        WARNING,
+        "The ratio {ratio!r} is not a number for drone {drone}, but {value}. It is"
+        " skipped wherever that is so.",
+    ),
+}
+_LINES = _SITE_LINES | _OVERLAY_LINES
+_LISTS = ("drones", "all_drones", "ids", "jobs")
+#: the fields in which decisions have to agree to share a line
+_SHARED = {
+    reason: [name for name in re.findall(r"{(\w+)", text) if name not in _LISTS]
+    for reason, (_, text) in _LINES.items()
+}
+#: seconds between errors about the jobs that one schedd will not remove
+_COMPLAIN_EVERY = 600
+
+
+class DecisionLog:
+    def __init__(self) -> None:
+        self._complain_at: dict[object, float] = {}
+
+    def write(self, decisions: Sequence[Decision]) -> None:
+        groups = defaultdict(list)
+        debugging = logger.isEnabledFor(logging.DEBUG)
+        for decision in decisions:
+            if decision.reason in _LINES and not is_verdict(decision):
+                facts = {"site": decision.site, "drone": decision.drone}
+                facts |= decision.evidence
+                shared = tuple((name, facts[name]) for name in _SHARED[decision.reason])
+                groups[decision.reason, shared].append(decision)
+            elif debugging:
+                logger.debug("%s", _in_full(decision))
+        for (reason, shared), group in groups.items():
+            if reason is Reason.REMOVAL_REFUSED:
+                if group[0].at < self._complain_at.get(shared, -math.inf):
+                    continue
+                self._complain_at[shared] = group[0].at + _COMPLAIN_EVERY
+            level, text = _LINES[reason]
+            words = {name: _in_words(name, value) for name, value in shared}
+            target = site_logger if reason in _SITE_LINES else overlay_logger
+            target.log(level, "%s", text.format(**words, **_lists(group)))
+
+
+def is_verdict(decision: Decision) -> bool:
+    """A change of status repeats the reason of the change of phase behind it"""
+    return isinstance(decision.after, SiteStatus | OverlayStatus)
+
+
+def _lists(group: Sequence[Decision]) -> dict[str, str]:
+    drones = [decision.drone or "no tag" for decision in group]
+    ids = [str(decision.evidence.get("job")) for decision in group]
+    return {
+        "drones": abbreviate(drones),
+        "all_drones": abbreviate(drones, len(drones)),
+        "ids": abbreviate(ids),
+        "jobs": abbreviate([f"{i} ({d})" for i, d in zip(ids, drones, strict=True)]),
+    }
+
+
+def _in_words(name: str, value: object) -> str:
+    match name, value:
+        case "window" | "pause" | "age" | "left", float(seconds) | int(seconds):
+            return format_duration(seconds)
+        case "trusted", _:
+            return "" if value else ", counted from when a collector is trusted"
+        case "remove_at", int(seconds):
+            return f"removed once {format_duration(seconds)} old"
+        case "remove_at", _:
+            return "left alone, unless you set 'orphans: remove'"
+        case "status", str(status):
+            return status.title().replace("_", "")
+        case "value", _:
+            return (
+                "undefined, an error or NaN" if value is None else excerpt(str(value))
+            )
+    return escape_control(str(value))
+
+
+def _in_full(decision: Decision) -> str:
+    before, after = (s and s.name for s in (decision.before, decision.after))
+    change = f" goes from {before} to {after}" if after is not None else ""
+    return escape_control(
+        f"Drone {decision.drone}{change}: {decision.reason.value}. {decision.evidence}"
+    )

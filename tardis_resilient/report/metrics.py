@@ -1,0 +1,79 @@
+"""Metrics in aioprometheus's default registry, which TARDIS's plugin serves"""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from aioprometheus.collectors import Counter, Gauge, Histogram
+
+from ..failures import Failure
+from ..pacing import now
+
+_PREFIX = "tardis_resilient_"
+
+
+def _safe(labels: dict[str, str]) -> dict[str, str]:
+    """aioprometheus writes label values as they are, with no escaping"""
+    return {key: re.sub(r'["\\\n]', "_", value) for key, value in labels.items()}
+
+
+class Count:
+    def __init__(self, name: str, doc: str):
+        self._counter = Counter(_PREFIX + name, doc)
+
+    def add(self, amount: int, **labels: str) -> None:
+        """Count; adding 0 makes the series exist, so that its first step shows"""
+        self._counter.add(_safe(labels), amount)
+
+
+class Reading(Gauge):
+    """A gauge that is read at the moment of the scrape"""
+
+    def __init__(self, name: str, doc: str):
+        super().__init__(_PREFIX + name, doc)
+        self._sources: dict[tuple[tuple[str, str], ...], Callable[[], float]] = {}
+
+    def watch(self, source: Callable[[], float], **labels: str) -> None:
+        self._sources[tuple(_safe(labels).items())] = source
+
+    def forget(self, **labels: str) -> None:
+        self._sources.pop(tuple(_safe(labels).items()), None)
+
+    def get_all(self) -> list[Any]:
+        return [(dict(key), source()) for key, source in self._sources.items()]
+
+
+collector_age = Reading("collector_age_seconds", "Time since the collector started")
+collector_trusted = Reading("collector_trusted", "1 if the collector can show absence")
+answer_age = Reading("answer_age_seconds", "Time since the daemon's last good answer")
+in_grace = Reading("drones_in_grace", "Missing drones that keep their last status")
+orphans = Reading("orphans", "Jobs with the site's tag whose drone is unknown")
+hidden_jobs = Reading("hidden_jobs", "Jobs that we submitted, and our queries lack")
+backoff = Reading("backoff_seconds", "Pause between submits for broken drones, or 0")
+returned = Count("drones_returned_total", "Missing drones that came back in time")
+adoptions = Count("adoptions_total", "Jobs that were found instead of submitted")
+strays_removed = Count(
+    "strays_removed_total", "Duplicate, late and orphan jobs removed"
+)
+refusals = Count("removals_refused_total", "Jobs that the schedd would not remove")
+_failures = Count("command_failures_total", "Calls to HTCondor that failed")
+_durations = Histogram(
+    _PREFIX + "command_duration_seconds",
+    "Duration of calls to HTCondor",
+    buckets=[0.1, 0.5, 2, 10, 30, 120],
+)
+
+
+@contextmanager
+def command(name: str, target: str) -> Iterator[None]:
+    """Time a call to HTCondor, and count its failure"""
+    began, failed = now(), 0
+    try:
+        yield
+    except Failure:
+        failed = 1
+        raise
+    finally:
+        _failures.add(failed, command=name, target=target)
+        _durations.observe(_safe({"command": name, "target": target}), now() - began)

@@ -1,0 +1,89 @@
+"""Builds and connects all parts for one configuration, and gives the core the time"""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from . import condor
+from .control.collector_poller import CollectorPoller
+from .control.overlay_controller import OverlayController
+from .control.registry_reader import RegistryReader
+from .control.routes import Routes
+from .control.schedd_poller import ScheddPoller
+from .control.site_controller import SiteController
+from .control.submitter import Submitter
+from .core.events import Event
+from .core.fleet import Fleet
+from .core.outcome import Instruction
+from .pacing import Refresher, now
+from .report import gauges
+from .report.counters import count
+from .report.log import DecisionLog
+from .settings import OverlaySettings, SiteSettings
+
+
+class Runtime:
+    """TARDIS makes its adapters one by one, and each adds its part here.
+
+    :param configured: every site and machine type that TARDIS has, with any adapter
+    """
+
+    def __init__(self, configured: Collection[tuple[str, str]], registry: Path | None):
+        self._fleet = Fleet(configured)
+        self._log = DecisionLog()
+        self._routes = Routes()
+        self._registry = RegistryReader(registry, self._fleet, self._tell)
+        #: by schedd; and by site and schedd
+        self._pollers: dict[str, ScheddPoller] = {}
+        self._controllers: dict[str, dict[str, SiteController]] = {}
+        self._refreshers: set[Refresher] = set()
+
+    def _tell(self, event: Event) -> list[Instruction]:
+        outcome = self._fleet.handle(event, now())
+        if outcome.decisions:
+            self._log.write(outcome.decisions)
+            count(outcome.decisions)
+        return outcome.instructions
+
+    def add_overlay(self, settings: OverlaySettings) -> OverlayController:
+        collectors = condor.connect_collectors(settings)
+        tracker = self._fleet.add_overlay(settings)
+        poller = CollectorPoller(collectors, tracker, self._registry, self._tell)
+        gauges.watch_overlay(tracker)
+        self._keep_refreshing(poller.refresher)
+        return OverlayController(collectors, tracker, poller.refresher, self._tell)
+
+    def add_machine_type(self, settings: SiteSettings, name: str) -> SiteController:
+        """A machine type that is listed twice gets the same parts both times"""
+        machine_type = settings.machine_types[name]
+        schedd = self._routes.schedd_for(settings, machine_type)
+        if (poller := self._pollers.get(schedd.label)) is None:
+            poller = ScheddPoller(schedd, self._fleet, self._registry, self._tell)
+            self._pollers[schedd.label] = poller
+            gauges.watch_schedd(schedd.label, poller.refresher)
+        tracker = self._fleet.add_machine_type(settings, name, schedd.label, now())
+        of_site = self._controllers.setdefault(settings.name, {})
+        if (controller := of_site.get(schedd.label)) is None:
+            controller = SiteController(tracker, poller, self._tell)
+            of_site[schedd.label] = controller
+        if name not in controller.submitters:
+            submitter = Submitter(tracker.site, machine_type, poller, self._tell)
+            controller.submitters[name] = submitter
+        gauges.watch_site(
+            tracker.site,
+            [each.tracker for each in of_site.values()],
+            lambda: sum(
+                len(each.poller.hidden.get(settings.name, ()))
+                for each in of_site.values()
+            ),
+        )
+        self._keep_refreshing(poller.refresher)
+        return controller
+
+    def _keep_refreshing(self, refresher: Refresher) -> None:
+        self._refreshers.add(refresher)
+        refresher.start()
+
+    def retire(self) -> None:
+        """Another runtime takes over: query HTCondor only when an adapter is asked"""
+        for refresher in self._refreshers:
+            refresher.retire()

@@ -1,0 +1,122 @@
+"""What has to hold in a history.
+
+A drone is *doomed* once it is dead for good, and has to end. It is *excused* while
+something may end it that need not: until it has been seen at work again. All other
+faults stay within the windows, and must end no drone.
+"""
+
+from tardis_resilient.pacing import now
+from tests.support.statuses import RUNNING
+from tests.support.tardis import metric
+
+from .world import drone_of
+
+#: seconds at work, with all daemons up, after which the adapters must have noticed:
+#: the longest pause after a failed query, and three heartbeats
+RECOVERY = 240 + 180
+
+
+class Violation(AssertionError):
+    def __init__(self, check, detail):
+        super().__init__(f"{check}: {detail}")
+        self.check = check
+
+
+class Referee:
+    def __init__(self, history):
+        self._history = history
+        self.doomed = set()
+        #: by drone: when it was last seen not at work
+        self.excused = {}
+        #: drones that TARDIS had given up when it restarted: their jobs are orphans
+        self.unwatched = set()
+        self.gone, self.violations = set(), []
+
+    def violate(self, check, detail):
+        self.violations.append(Violation(check, f"{detail}, at {now():.0f} s"))
+
+    def excuse(self, drone):
+        self.excused[drone] = now()
+        return drone
+
+    def doom(self, drone):
+        self.doomed.add(drone)
+        return drone
+
+    def job_lost(self, job):
+        """The job will never work again. Nor will its drone, unless it has another."""
+        history, drone = self._history, drone_of(job)
+        others = set(history.world.live_jobs(drone)) - {job}
+        waiting = history.registry.state(drone) == "Request"
+        if others or waiting or history.world.pending(drone):
+            return self.excuse(drone)
+        return self.doom(drone)
+
+    def tick(self):
+        for drone, since in list(self.excused.items()):
+            if drone in self.gone:
+                del self.excused[drone]
+            elif not self.at_work(drone):
+                self.excused[drone] = now()
+            elif now() - since >= RECOVERY:
+                del self.excused[drone]
+        if self.violations:
+            raise self.violations[0]
+
+    def at_work(self, drone):
+        """And so that the adapters can see it"""
+        history, world = self._history, self._history.world
+        jobs = world.live_jobs(drone)
+        startd = world.startds.get(jobs[0]) if len(jobs) == 1 else None
+        ads = [c.reachable and c.ads.get(drone) for c in world.collectors]
+        return bool(
+            startd
+            and not startd.dead
+            and history.daemon.agents
+            and history.registry.state(drone) == "Available"
+            and jobs[0].schedd.dependable
+            and all(ad and ad[0].state == "Unclaimed" for ad in ads)
+        )
+
+    def _must_live(self, drone):
+        return drone not in self.doomed and drone not in self.excused
+
+    def check_action(self, job, action):
+        history, drone = self._history, drone_of(job)
+        if drone is None:
+            self.violate("stranger", f"{action.value} of job {job.id}")
+        elif drone in history.registry.rows and history.world.live_jobs(drone) == [job]:
+            startd = history.world.startds.get(job)
+            busy = job.status == RUNNING and startd and startd.busy
+            # A stated limit: one twin's ad can say Drained while the other works.
+            busy = busy and drone not in history.world.twins
+            wanted = drone not in history.daemon.cancelled
+            if self._must_live(drone) and (busy or wanted):
+                self.violate("healthy drone stopped", f"{action.value} of {drone}")
+
+    def check_down(self, row):
+        self.gone.add(row.uuid)
+        if self._must_live(row.uuid) and self._history.world.live_jobs(row.uuid):
+            if row.state != "RequestState":
+                self.violate("healthy drone stopped", f"{row.uuid} went Down")
+
+    def disorder(self):
+        """What is still wrong, once the faults are over"""
+        history, rows = self._history, self._history.registry.rows
+        if dead := (self.doomed | history.daemon.cancelled) & rows.keys():
+            return "dead drone stays", [rows[uuid] for uuid in sorted(dead)]
+        jobs = [job for job in history.world.jobs() if drone_of(job)]
+        if history.layout.orphans == "report":
+            orphans = [job for job in jobs if job.uuid in self.unwatched]
+            jobs = [job for job in jobs if job not in orphans]
+            for site in {site for site, _ in history.layout.routes}:
+                count = sum(job.site == site for job in orphans)
+                if metric("orphans", site=site) != count:
+                    return "not one to one", f"{site} has {count} orphans"
+        if (drones := sorted(map(drone_of, jobs))) != sorted(rows):
+            return "not one to one", f"jobs of {drones} for the drones {sorted(rows)}"
+        if states := {row.state for row in rows.values()} - {"AvailableState"}:
+            return "drone never gets to work", states
+        if self.excused:
+            return "excuse never ends", sorted(self.excused)
+        return None

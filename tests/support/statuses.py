@@ -1,0 +1,5 @@
+"""Short names for the values of ``JobStatus``"""
+
+from tardis_resilient.core.ads import JobStatus
+
+_, IDLE, RUNNING, REMOVED, COMPLETED, HELD, TRANSFERRING, SUSPENDED = JobStatus
