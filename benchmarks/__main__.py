@@ -18,6 +18,7 @@ from .meter import Cost, mean, run
 #: the most drones that stock is asked about: its cost grows with their square
 STOCK_UP_TO = 10_000
 HEARTBEATS = 5
+MANY_SITES = 50
 
 
 class Result(NamedTuple):
@@ -68,6 +69,25 @@ def measure_actions(count: int) -> dict[str, Cost]:
     return {name: mean(spent) for name, spent in costs.items()}
 
 
+def compare_sites(count: int) -> None:
+    progress(f"{count} drones at one site and at {MANY_SITES}")
+    costs: dict[str, list[float]] = {"Sweep": [], "First sweep after a restart": []}
+    for sites in (1, MANY_SITES):
+        with new_bench(sites) as bench:
+            bench.fill(count, tagged=True)
+            sweep, first = costs.values()
+            sweep.append(run(trials.site_sweep(bench, "ours"))[0].cpu)
+            first.append(run(trials.first_sweep(bench)).cpu)
+    table(
+        "Many sites",
+        [f"{count:,} drones", "One site", f"{MANY_SITES} sites", "Ratio"],
+        (
+            [case, f"{one:.2f}", f"{many:.2f}", f"{many / one:.2f}"]
+            for case, (one, many) in costs.items()
+        ),
+    )
+
+
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     print(f"\n## {title}\n")
     for row in (header, ["---"] * len(header), *rows):
@@ -106,6 +126,7 @@ def main(
         *(1000, 10_000, 100_000)
     ],
     actions: Annotated[int, typer.Option(help="Drones to submit and remove.")] = 1000,
+    spread: Annotated[int, typer.Option(help="Drones to spread over sites.")] = 20_000,
     turnover: Annotated[int, typer.Option(help="Drones that come and go.")] = 10**6,
 ) -> None:
     """Measure the adapters on a throw-away pool. A count of 0 leaves its part out."""
@@ -129,6 +150,8 @@ def main(
             print(f"\nAt {case}, {result.stock_failures:,} of stock's calls failed.")
     overlay = {case: result.overlay for case, (_, result) in results.items()}
     cost_table("Overlay: status and ratios", overlay, "collector")
+    if spread:
+        compare_sites(spread)
     if actions:
         costs = {f"{actions:,}": measure_actions(actions)}
         cost_table("Submit and remove", costs, "schedd")

@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime
+from itertools import cycle, product
 from typing import Any
 from unittest.mock import patch
 
@@ -43,16 +44,17 @@ def uuids(count: int) -> list[str]:
     return [f"site-{number:010x}" for number in range(count)]
 
 
-def description(drones: list[str], *, tagged: bool) -> str:
-    tags = f'+TardisDroneUuid = "$(drone)"\n+TardisSite = "{SITE}"\n' if tagged else ""
+def description(drones: list[str], *, tagged: bool, site: str = SITE) -> str:
+    tags = f'+TardisDroneUuid = "$(drone)"\n+TardisSite = "{site}"\n' if tagged else ""
     environment = "TardisDroneCores=1;TardisDroneMemory=1024;TardisDroneUuid=$(drone)"
     queue = f"queue drone in ({' '.join(drones)})"
     return f"{PAYLOAD}environment = {environment}\n{tags}{queue}\n"
 
 
 class Bench:
-    def __init__(self, pool: Pool):
+    def __init__(self, pool: Pool, sites: int):
         self.pool = pool
+        self.sites = [SITE, *(f"{SITE}{number}" for number in range(1, sites))]
         self.drones: list[AttributeDict] = []
         self._jdl, self._registry = pool.folder / "drone.jdl", pool.folder / "drones.db"
         self._jdl.write_text(SLEEPER)
@@ -67,39 +69,42 @@ class Bench:
         site["MachineTypes"] = list(MACHINE_TYPES)
         for key in ("MachineTypeConfiguration", "MachineMetaData"):
             site[key] = dict.fromkeys(MACHINE_TYPES, site[key][daemon.MACHINE_TYPE])
-        daemon.configure(config)
+        config["Sites"] = [config["Sites"][0] | {"name": name} for name in self.sites]
+        daemon.configure(config | dict.fromkeys(self.sites, site))
 
-    def site_agents(self, contestant: str) -> dict[str, SiteAgent]:
-        self.configure(contestant)
-        return {name: daemon.site_agent(SITE, name) for name in MACHINE_TYPES}
+    def site_agents(self) -> dict[tuple[str, str], SiteAgent]:
+        kinds = product(self.sites, MACHINE_TYPES)
+        return {kind: daemon.site_agent(*kind) for kind in kinds}
 
     def fill(self, count: int, *, tagged: bool) -> None:
         names = uuids(count)
+        kinds = cycle((site, name) for name in MACHINE_TYPES for site in self.sites)
         for start in range(0, count, _PER_CLUSTER):
+            site, machine_type = next(kinds)
             part = names[start : start + _PER_CLUSTER]
-            cluster = self.pool.submit(description(part, tagged=tagged)).split(".")[0]
+            jobs = description(part, tagged=tagged, site=site)
+            cluster = self.pool.submit(jobs).split(".")[0]
             for proc, uuid in enumerate(part):
                 drone = daemon.attributes(uuid, f"{cluster}.{proc}")
-                drone.machine_type = MACHINE_TYPES[int(cluster) % len(MACHINE_TYPES)]
+                drone.site_name, drone.machine_type = site, machine_type
                 self.drones.append(drone)
         self.configure("ours")
-        registry = SqliteRegistry()
-        registry.add_site(SITE)
-        for name in MACHINE_TYPES:
-            registry.add_machine_types(SITE, name)
+        SqliteRegistry()  # makes the tables, with all sites and machine types
         with closing(sqlite3.connect(self._registry)) as connection, connection:
             written = connection.executemany(
                 "INSERT INTO Resources (drone_uuid, remote_resource_uuid, created,"
                 " updated, site_id, machine_type_id, state_id)"
                 " SELECT ?1, ?2, ?3, ?3, site_id, machine_type_id, state_id"
-                " FROM MachineTypes, ResourceStates"
-                f" WHERE machine_type = ?4 AND state = '{AvailableState()}'",
+                " FROM MachineTypes JOIN Sites USING (site_id), ResourceStates"
+                " WHERE machine_type = ?4 AND site_name = ?5"
+                f" AND state = '{AvailableState()}'",
                 (
                     (
                         d.drone_uuid,
                         d.remote_resource_uuid,
                         str(datetime.now()),
                         d.machine_type,
+                        d.site_name,
                     )
                     for d in self.drones
                 ),
@@ -114,7 +119,7 @@ class Bench:
 
 
 @contextmanager
-def new_bench() -> Iterator[Bench]:
+def new_bench(sites: int = 1) -> Iterator[Bench]:
     # Or stock could not submit in bulk on HTCondor 25.14.
     settings = {**_QUIET, "SUBMIT_PREVENT_MULTI_QUEUE": False}
     with Pool("collector schedd", settings) as pool:
@@ -122,4 +127,4 @@ def new_bench() -> Iterator[Bench]:
             with open(pool.config, "a") as config:
                 config.write("SEC_FS_ENFORCE_CHANNEL_BINDING = false\n")
         with patch.dict(os.environ, pool.environment):
-            yield Bench(pool)
+            yield Bench(pool, sites)

@@ -28,11 +28,12 @@ CALLERS = 500
 Question = Callable[[AttributeDict], Awaitable[bool]]
 
 
-def site_question(bench: Bench, contestant: str) -> Question:
-    agents = bench.site_agents(contestant)
+def site_question(bench: Bench) -> Question:
+    agents = bench.site_agents()
 
     async def ask(drone: AttributeDict) -> bool:
-        reply = await agents[drone["machine_type"]].resource_status(drone)
+        agent = agents[drone["site_name"], drone["machine_type"]]
+        reply = await agent.resource_status(drone)
         return bool(
             reply["resource_status"] is ResourceStatus.Booting
             and reply["remote_resource_uuid"] == drone["remote_resource_uuid"]
@@ -41,8 +42,7 @@ def site_question(bench: Bench, contestant: str) -> Question:
     return ask
 
 
-def overlay_question(bench: Bench, contestant: str) -> Question:
-    bench.configure(contestant)
+def overlay_question() -> Question:
     agent = daemon.batch_system_agent()
 
     async def ask(drone: AttributeDict) -> bool:
@@ -87,7 +87,8 @@ async def site_sweep(
     bench: Bench, contestant: str, callers: int = CALLERS
 ) -> tuple[Cost, int]:
     """The cost of one sweep, and the calls that failed"""
-    ask, stock = site_question(bench, contestant), contestant == "stock"
+    bench.configure(contestant)
+    ask, stock = site_question(bench), contestant == "stock"
     sweep = partial(_ask_all, ask, bench.drones, callers)
     schedd = bench.pool.pid("schedd")
     if stock:  # it keeps nothing between sweeps, and one is long enough to measure
@@ -102,13 +103,27 @@ async def site_sweep(
     return meter.mean(costs), 0
 
 
+async def first_sweep(bench: Bench) -> Cost:
+    """After a restart of TARDIS: our adapters are made, and read the registry"""
+
+    async def restart() -> None:
+        assert not await _ask_all(site_question(bench), bench.drones)
+
+    costs = []
+    for _ in range(REPEATS):
+        bench.configure("ours")
+        costs.append((await meter.cost(bench.pool.pid("schedd"), restart))[0])
+    return meter.mean(costs)
+
+
 async def overlay_sweep(bench: Bench, contestant: str) -> Cost:
-    ask, costs = overlay_question(bench, contestant), []
+    bench.configure(contestant)
+    ask, costs = overlay_question(), []
     assert not await _ask_all(ask, bench.drones)
     for _ in range(REPEATS):
         meter.skip(HEARTBEAT)
         if contestant == "stock":  # its cache goes by the wall clock
-            ask = overlay_question(bench, contestant)
+            ask = overlay_question()
         spent, failed = await meter.cost(
             bench.pool.pid("collector"), partial(_ask_all, ask, bench.drones)
         )
@@ -140,7 +155,8 @@ async def overlay_floor(bench: Bench) -> Cost:
 
 async def _both_adapters(bench: Bench, heartbeats: int) -> Question:
     """From a restart of TARDIS on"""
-    site, overlay = site_question(bench, "ours"), overlay_question(bench, "ours")
+    bench.configure("ours")
+    site, overlay = site_question(bench), overlay_question()
 
     async def ask(drone: AttributeDict) -> bool:
         return await site(drone) and await overlay(drone)
@@ -175,7 +191,8 @@ async def memory(bench: Bench) -> tuple[int, int]:
 
 async def submit_and_remove(bench: Bench, contestant: str, count: int) -> Cost:
     async def through_tardis() -> None:
-        agent = bench.site_agents(contestant)[MACHINE_TYPES[0]]
+        bench.configure(contestant)
+        agent = bench.site_agents()[daemon.SITE, MACHINE_TYPES[0]]
         replies = await asyncio.gather(*map(agent.deploy_resource, drones))
         for drone, reply in zip(drones, replies, strict=True):
             drone.update(reply)

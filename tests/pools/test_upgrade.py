@@ -62,7 +62,8 @@ def test_takes_over_from_the_release(pool, puppets, release, tmp_path):
 
         def working():
             states = cobald.states()
-            pool.advertise({drone: {} for drone in states})
+            if states:
+                pool.advertise({drone: {} for drone in states})
             return [*states.values()] == ["AvailableState"] * DRONES and sorted(states)
 
         def command(*words):
