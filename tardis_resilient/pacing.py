@@ -100,7 +100,7 @@ class Outage:
     :param what: the thing, as in "Cannot ..."
     :param meanwhile: what we do about it
     :param interval: the usual seconds between tries; pauses go from half to four
-        times that
+        times that. 0 if others set the pace.
     """
 
     def __init__(
@@ -127,8 +127,9 @@ class Outage:
         known = last is not None and _cause(last) == _cause(failure)
         logger.log(
             logging.DEBUG if known else self._level,
-            "Cannot %s: %s. %s; next try in %s at the earliest.",
-            *(self.what, failure.explained, self.meanwhile, format_duration(pause)),
+            "Cannot %s: %s. %s%s.",
+            *(self.what, failure.explained, self.meanwhile),
+            f"; next try in {format_duration(pause)} at the earliest" if pause else "",
         )
         self.failure, self.retry_at = failure, now() + pause
         self._count += 1

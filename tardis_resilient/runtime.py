@@ -14,7 +14,7 @@ from .control.submitter import Submitter
 from .core.events import Event
 from .core.fleet import Fleet
 from .core.outcome import Instruction
-from .pacing import Refresher, now
+from .pacing import Refresher, as_failure, now
 from .report import gauges
 from .report.counters import count
 from .report.log import DecisionLog
@@ -40,8 +40,11 @@ class Runtime:
     def _tell(self, event: Event) -> list[Instruction]:
         outcome = self._fleet.handle(event, now())
         if outcome.decisions:
-            self._log.write(outcome.decisions)
-            count(outcome.decisions)
+            try:
+                self._log.write(outcome.decisions)
+                count(outcome.decisions)
+            except Exception as error:  # a bug in a report must cost no instruction
+                as_failure(error)
         return outcome.instructions
 
     def add_overlay(self, settings: OverlaySettings) -> OverlayController:

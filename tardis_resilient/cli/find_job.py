@@ -84,18 +84,18 @@ class JobSearch:
             for job in filter(None, jobs)
         )
 
-    def _is_of_a_drone(self, ad: Job) -> bool:
-        if ad.site is not None:
-            return bool(self._uuids) or ad.site in self._view.fleet.sites
-        return bool(self._uuids or ad.named)
+    def _names_a_drone(self, ad: Job) -> bool:
+        if ad.site is not None and not self._uuids:
+            return ad.site in self._view.fleet.sites
+        return bool(ad.uuid or ad.named)
 
     def _is_conclusive(self, ad: Job) -> bool:
         """A job that was removed may have been a second one"""
         own = ad.id == self._id or ad.status is not JobStatus.REMOVED
-        return own and self._is_of_a_drone(ad)
+        return own and self._names_a_drone(ad)
 
     def _best(self, found: list[Found]) -> Found:
-        found = [f for f in found if self._is_of_a_drone(f.details.job)] or found
+        found = [f for f in found if self._names_a_drone(f.details.job)] or found
         if self._asked_id is not None:
             return found[0]
         best = job_that_served((each.details for each in found), self._id)

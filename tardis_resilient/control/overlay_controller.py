@@ -3,12 +3,11 @@
 import asyncio
 import logging
 import math
-from collections.abc import Sequence
 
 from ..condor.interface import Collectors
 from ..core import events
 from ..core.drone import OverlayStatus
-from ..core.outcome import Drain
+from ..core.outcome import Drain, TellRatios
 from ..core.startd_tracker import StartdTracker
 from ..failures import Failure
 from ..pacing import Refresher, as_failure, now
@@ -42,10 +41,11 @@ class OverlayController:
         self._tell(events.MachineStatusAsked(uuid))
         return self._tracker.startd_of(uuid).status
 
-    async def ratios(self, uuid: str) -> Sequence[float]:
+    async def ratios(self, uuid: str) -> list[float]:
         await self._refresher.refresh_if_due()
-        self._tell(events.RatiosAsked(uuid))
-        return self._tracker.startd_of(uuid).ratios
+        (order,) = self._tell(events.RatiosAsked(uuid))
+        assert isinstance(order, TellRatios)
+        return order.ratios
 
     async def drain(self, uuid: str) -> None:
         await self._refresher.refresh_if_due()

@@ -141,7 +141,7 @@ class Submitter:
                         await self._poller.refresher.renew(0)
                 failed = set(waiting)
                 return [failure if job in failed else None for job in jobs]
-        self._submitting.over()
+            self._submitting.over()
         return [None] * len(jobs)
 
     async def _submit(self, description: str, jobs: Sequence[DroneJob]) -> None:

@@ -5,7 +5,6 @@ Times are in our monotonic clock.
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum
 from typing import NamedTuple
@@ -154,8 +153,7 @@ class DroneStartd:
     asked: float
     #: whether TARDIS has been told that it is in the overlay
     announced: bool = False
-    #: its last ad, when that came, and its usable ratios at TARDIS's last question
+    #: its last ad, and when that came
     slot: Slot | None = None
     seen: float = -math.inf
-    ratios: Sequence[float] = ()
     absence: Debounce = field(default_factory=Debounce)

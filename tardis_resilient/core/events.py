@@ -8,105 +8,109 @@ from .drone import DroneJob, KnownDrone
 from .identity import QueueAnswer
 from .outcome import Act
 
+
+class Event:
+    __slots__ = ()
+
+
 # Calls from TARDIS to the site adapter
 
 
-@dataclass(slots=True)
-class DroneIntroduced:
+@dataclass
+class DroneIntroduced(Event):
     """TARDIS calls about a drone whose job we do not track"""
 
     drone: KnownDrone
 
 
-@dataclass(slots=True)
-class DeployAsked:
+@dataclass
+class DeployAsked(Event):
     job: DroneJob
     #: since when the call has waited for a backoff
     waiting_since: float | None = None
 
 
 @dataclass(slots=True)
-class StatusAsked:
+class StatusAsked(Event):
     job: DroneJob
-    #: whether the instructions for this call have been tried, so that only the
-    #: verdict is left
+    #: whether this call's instructions have been tried, so that the verdict is left
     followed_up: bool = False
 
 
-@dataclass(slots=True)
-class StopAsked:
+@dataclass
+class StopAsked(Event):
     job: DroneJob
 
 
-@dataclass(slots=True)
-class TerminateAsked:
+@dataclass
+class TerminateAsked(Event):
     job: DroneJob
 
 
 # Calls from TARDIS to the batch-system adapter
 
 
-@dataclass(slots=True)
-class IntegrateAsked:
+@dataclass
+class IntegrateAsked(Event):
     uuid: str
 
 
 @dataclass(slots=True)
-class MachineStatusAsked:
+class MachineStatusAsked(Event):
     uuid: str
 
 
 @dataclass(slots=True)
-class RatiosAsked:
+class RatiosAsked(Event):
     uuid: str
 
 
-@dataclass(slots=True)
-class DrainAsked:
+@dataclass
+class DrainAsked(Event):
     uuid: str
 
 
 # Answers
 
 
-@dataclass(slots=True)
-class RegistryRead:
+@dataclass
+class RegistryRead(Event):
     drones: Sequence[KnownDrone]
 
 
-@dataclass(slots=True)
-class QueueAnswered:
+@dataclass
+class QueueAnswered(Event):
     schedd: str
     answer: QueueAnswer
     #: sites about which it says nothing, as it lacks jobs that we have just submitted
     blind_to: Collection[str] = ()
 
 
-@dataclass(slots=True)
-class DetailsFound:
+@dataclass
+class QueueFailed(Event):
+    schedd: str
+
+
+@dataclass
+class DetailsFound(Event):
     #: the jobs that we asked about, by id
     jobs: Mapping[str, DroneJob]
     details: Sequence[JobDetails]
 
 
-@dataclass(slots=True)
-class CollectorAnswered:
+@dataclass
+class CollectorAnswered(Event):
     address: str
     answer: CollectorAnswer
 
 
-@dataclass(slots=True)
-class CollectorFailed:
+@dataclass
+class CollectorFailed(Event):
     address: str
 
 
-@dataclass(slots=True)
-class QueueFailed:
-    schedd: str
-
-
-@dataclass(slots=True)
-class CollectorsPolled:
+@dataclass
+class CollectorsPolled(Event):
     """A round of queries is over. An answer that comes later counts for the next."""
 
     addresses: Sequence[str]
@@ -115,13 +119,13 @@ class CollectorsPolled:
 # Outcomes of actions
 
 
-@dataclass(slots=True)
-class SubmitBegan:
+@dataclass
+class SubmitBegan(Event):
     jobs: Sequence[DroneJob]
 
 
-@dataclass(slots=True)
-class SubmitEnded:
+@dataclass
+class SubmitEnded(Event):
     """With neither ids nor a refusal, its outcome is open"""
 
     jobs: Sequence[DroneJob]
@@ -129,15 +133,15 @@ class SubmitEnded:
     refused: bool
 
 
-@dataclass(slots=True)
-class DeployFailed:
+@dataclass
+class DeployFailed(Event):
     job: DroneJob
     #: whether the schedd's queue was known when it failed
     queue_known: bool
 
 
-@dataclass(slots=True)
-class ActionsEnded:
+@dataclass
+class ActionsEnded(Event):
     site: str
     schedd: str
     acts: Sequence[Act]
@@ -145,31 +149,6 @@ class ActionsEnded:
     unmoved: Mapping[str, Job]
 
 
-@dataclass(slots=True)
-class DrainSent:
+@dataclass
+class DrainSent(Event):
     uuid: str
-
-
-Event = (
-    DroneIntroduced
-    | DeployAsked
-    | StatusAsked
-    | StopAsked
-    | TerminateAsked
-    | IntegrateAsked
-    | MachineStatusAsked
-    | RatiosAsked
-    | DrainAsked
-    | RegistryRead
-    | QueueAnswered
-    | QueueFailed
-    | DetailsFound
-    | CollectorAnswered
-    | CollectorFailed
-    | CollectorsPolled
-    | SubmitBegan
-    | SubmitEnded
-    | DeployFailed
-    | ActionsEnded
-    | DrainSent
-)

@@ -134,6 +134,8 @@ class Fleet:
             case events.DrainSent(uuid):
                 if (drone := self.drones.get(uuid)) and drone.startd:
                     startd_phases.drain_sent(drone.startd, out)
+            case _:
+                raise TypeError(f"the core does not handle {event}")
         return out
 
     def _restore(self, drones: Sequence[KnownDrone], out: Outcome) -> None:
@@ -147,7 +149,7 @@ class Fleet:
                 # Its job is no orphan, and its row in the registry keeps its id.
                 site.known.add(known.uuid)
                 if known.job_id is not None:
-                    site.job_ids.claim(known.job_id, known.uuid)
+                    site.job_ids.note(known.job_id, known.uuid)
             if kind in self._configured:
                 if overlay is not None and overlay.awaits_registry:
                     overlay.restore(known, out)
@@ -160,6 +162,8 @@ class Fleet:
         for part in (*self.trackers.values(), overlay):
             if part is not None:
                 part.awaits_registry = False
+        for site in self.sites.values():
+            site.job_ids.complete = site.settings.registry is not None
 
     def _queue_answered(self, event: events.QueueAnswered, out: Outcome) -> None:
         """The work is by the job, not by the job and site: sites can be many"""

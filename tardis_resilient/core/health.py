@@ -1,21 +1,11 @@
 """Which drones are broken, and which are sound.
 
 A job has one *try* after another: a hold, an exit or a failed start ends one, and
-HTCondor may then run the job again under the same id. Each try counts once:
+HTCondor may then run the job again under the same id. Each try counts at most once for
+the backoff, by the table in ``docs/verdicts.md``.
 
-=========================================================  ==========
-The try                                                    Counts as
-=========================================================  ==========
-runs for ``backoff.lifetime``                              sound
-ends sooner, when TARDIS no longer wants the drone         nothing
-ends in a hold, or in an exit with an error                broken
-ends in any other way, and the drone never joined          broken
-joined, and exits cleanly                                  sound
-joined, and is removed or restarted; or is evicted         nothing
-=========================================================  ==========
-
-The failures of one job add up until a try is sound: see ``keeps_failing``, and the
-verdict for a held job.
+The failures of one job add up until a try runs for ``backoff.lifetime``: see
+``keeps_failing``, and the verdict for a held job.
 """
 
 from ..settings import SiteSettings
@@ -85,13 +75,14 @@ def details_found(site: Site, job: DroneJob, details: JobDetails, out: Outcome) 
     if ad.status in FINISHED:
         _infer_join(site, job, details.run_time)
         lasted = details.run_time if details.started else ad.changed - ad.queued
+        early = lasted < site.settings.lifetime
         if details.failed:
             reason = Reason.FAILED
-            _count(site, job, out, broken=lasted < site.settings.lifetime)
-        elif _ended_unjoined(site, job, lasted):
+            _count(site, job, out, broken=early)
+        elif early and _unjoined(job):
             reason = Reason.ENDED_UNJOINED
             _count(site, job, out, broken=True)
-        elif ad.status is JobStatus.COMPLETED:
+        elif ad.status is JobStatus.COMPLETED and (job.drone.joined or not early):
             _count(site, job, out, broken=False)
         job.health.counted_for_backoff = True
     elif ad.held_for_cause:
@@ -107,7 +98,7 @@ def gone(site: Site, job: DroneJob, out: Outcome) -> None:
     if (ad := job.ad) is not None:
         running = ad.status is JobStatus.RUNNING
         lasted = job.status_age if running else ad.clock - ad.queued
-        if _ended_unjoined(site, job, lasted):
+        if lasted < site.settings.lifetime and _unjoined(job):
             _count(site, job, out, broken=True)
             _order_post_mortem(job, Reason.ENDED_UNJOINED, None, out)
 
@@ -122,11 +113,10 @@ def keeps_failing(job: DroneJob, ad: Job, settings: SiteSettings) -> bool:
     )
 
 
-def _ended_unjoined(site: Site, job: DroneJob, lasted: float) -> bool:
-    drone = job.drone
-    excused = drone.joined or drone.intent is not Intent.KEEP
-    early = lasted < site.settings.lifetime
-    return early and not (excused or job.health.counted_for_backoff)
+def _unjoined(job: DroneJob) -> bool:
+    """Whether it never joined, was still wanted, and has not counted yet"""
+    wanted = job.drone.intent is Intent.KEEP
+    return wanted and not (job.drone.joined or job.health.counted_for_backoff)
 
 
 def _infer_join(site: Site, job: DroneJob, ran: float) -> None:

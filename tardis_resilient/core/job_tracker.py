@@ -41,7 +41,7 @@ class JobTracker:
         job = self.jobs[uuid] = job_phases.begin(drone, known, self._started, out)
         self.site.known.add(uuid)
         if job.id is not None:
-            self.site.job_ids.claim(job.id, uuid)
+            self.site.job_ids.note(job.id, uuid)
         if self.strays.take_back(uuid):
             job.acted_at = job.created
         if self._answer is not None:
@@ -80,12 +80,8 @@ class JobTracker:
 
     def id_for_tardis(self, job: DroneJob) -> str | None:
         """None while the registry may hold it for another drone; the tag serves then"""
-        job_id, claims = job.id, self.site.job_ids
-        if job_id is None or self.site.settings.registry is None:
-            return job_id
-        if self.awaits_registry:
-            return job_id if claims.holder(job_id) == job.drone.uuid else None
-        return job_id if claims.claim(job_id, job.drone.uuid) else None
+        claimed = job.id is not None and self.site.job_ids.claim(job.id, job.drone.uuid)
+        return job.id if claimed else None
 
     def next_scope(self) -> Scope:
         """What the next query has to cover; untagged jobs only while we have some"""

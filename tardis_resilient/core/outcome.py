@@ -60,6 +60,10 @@ class WritePostMortem(NamedTuple):
     details: JobDetails | None
 
 
+class TellRatios(NamedTuple):
+    ratios: list[float]
+
+
 class Drain(NamedTuple):
     collector: str
     slot: Slot
@@ -72,6 +76,7 @@ Instruction = (
     | RemoveStrays
     | FetchDetails
     | WritePostMortem
+    | TellRatios
     | Drain
 )
 

@@ -16,15 +16,21 @@ class JobIdClaims:
     happens when ids start again, or when two schedds serve one site.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, has_registry: bool) -> None:
+        self._has_registry = has_registry
+        #: whether the ids of all rows of the registry have been claimed
+        self.complete = False
         self._holders: dict[str, str] = {}
         self._leaving: deque[tuple[float, str]] = deque()
 
-    def claim(self, job_id: str, uuid: str) -> bool:
-        return self._holders.setdefault(job_id, uuid) == uuid
+    def note(self, job_id: str, uuid: str) -> None:
+        """TARDIS already has this id for the drone"""
+        self._holders.setdefault(job_id, uuid)
 
-    def holder(self, job_id: str) -> str | None:
-        return self._holders.get(job_id)
+    def claim(self, job_id: str, uuid: str) -> bool:
+        if self.complete:
+            return self._holders.setdefault(job_id, uuid) == uuid
+        return not self._has_registry or self._holders.get(job_id) == uuid
 
     def release(self, uuid: str, now: float) -> None:
         self._leaving.append((now + _REGISTRY_LAG, uuid))
@@ -42,7 +48,7 @@ class Site:
         self.settings, self.name = settings, settings.name
         #: drones that TARDIS has or lately had; the jobs of any other are orphans
         self.known: set[str] = set()
-        self.job_ids = JobIdClaims()
+        self.job_ids = JobIdClaims(has_registry=settings.registry is not None)
         #: by machine type
         self.backoffs: dict[str, Backoff] = {}
         #: the machine types whose JDL passes the drone's uuid on to the job

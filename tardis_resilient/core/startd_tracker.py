@@ -9,7 +9,7 @@ from . import startd_phases
 from .ads import Slot
 from .collectors import Collectors, Source
 from .drone import Drone, DroneStartd, Intent, KnownDrone, OverlayStatus
-from .outcome import Drain, Outcome
+from .outcome import Drain, Outcome, TellRatios
 from .reasons import Reason
 from .startd_phases import (
     AVAILABLE,
@@ -89,7 +89,7 @@ class StartdTracker:
             startd.announced = True
 
     def ratios_asked(self, uuid: str, out: Outcome) -> None:
-        """Set ``ratios`` from the drone's last ad, unless that is too long ago"""
+        """Tell the usable ratios of the drone's last ad, unless that is too long ago"""
         startd = self._asked(uuid, out)
         old = out.now - startd.seen > self.settings.absence and uuid not in self.slots
         values = () if startd.slot is None or old else startd.slot.ratios
@@ -101,7 +101,7 @@ class StartdTracker:
                 self._unusable_ratios.add(name)
                 shown = None if value is None else repr(value)
                 out.decide(Reason.RATIO_UNUSABLE, startd.drone, ratio=name, value=shown)
-        startd.ratios = tuple(ratios)
+        out.instructions.append(TellRatios(ratios))
 
     def drain_asked(self, uuid: str, out: Outcome) -> None:
         """Order a drain, if a collector has the slot and it is not draining yet"""

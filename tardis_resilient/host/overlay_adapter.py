@@ -33,7 +33,7 @@ class ResilientHTCondorAdapter(BatchSystemAdapter):
         return _STATUSES[await self._overlay.status(drone_uuid)]
 
     async def get_resource_ratios(self, drone_uuid: str) -> list[float]:
-        return list(await self._overlay.ratios(drone_uuid))
+        return await self._overlay.ratios(drone_uuid)
 
     # Without ratios, these defaults move neither of COBalD's controllers.
     async def get_allocation(self, drone_uuid: str) -> float:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import sqlite3
+import sys
 import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
@@ -98,8 +99,8 @@ def _entries(rows: Sequence[Row], clocks: Clocks) -> list[Entry]:
         meaning = STATES.get(row.state) or STATES[AVAILABLE]
         drone = KnownDrone(
             uuid=row.uuid,
-            site=row.site,
-            machine_type=row.machine_type,
+            site=sys.intern(str(row.site)),
+            machine_type=sys.intern(str(row.machine_type)),
             job_id=parse_job_id(row.job_id),
             created=clocks.convert(row.created),
             updated=clocks.convert(row.updated),

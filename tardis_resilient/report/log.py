@@ -166,8 +166,9 @@ def _in_words(name: str, value: object) -> str:
 
 
 def _in_full(decision: Decision) -> str:
-    before, after = (s and s.name for s in (decision.before, decision.after))
-    change = f" goes from {before} to {after}" if after is not None else ""
+    before, after = decision.before, decision.after
+    change = "" if before is None else f" from {before.name}"
+    change = "" if after is None else f" goes{change} to {after.name}"
     return escape_control(
         f"Drone {decision.drone}{change}: {decision.reason.value}. {decision.evidence}"
     )

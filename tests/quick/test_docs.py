@@ -5,6 +5,7 @@ import re
 import pytest
 from aioprometheus import REGISTRY
 
+from tardis_resilient.core import job_phases, startd_phases
 from tardis_resilient.report import metrics
 from tests.support.cli import ROOT
 
@@ -33,3 +34,13 @@ def test_runbook_has_every_metric_and_alert():
     alerts = re.findall(r"alert: (\w+)", text_of("examples/alerts.yaml"))
     assert ours and alerts
     assert [name for name in ours + alerts if f"`{name}`" not in runbook] == []
+
+
+def test_diagram_has_the_transitions_of_the_code():
+    diagram = re.search(r"```mermaid(.*?)```", text_of("docs/verdicts.md"), re.DOTALL)
+    assert set(re.findall(r"(\w+) --> (\w+)", diagram[1])) == {
+        (f"{half}_{before.name.lower()}", f"{half}_{after.name.lower()}")
+        for half, module in (("job", job_phases), ("startd", startd_phases))
+        for (before, _), after in module.TRANSITIONS.items()
+        if before is not after
+    }

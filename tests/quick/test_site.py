@@ -311,3 +311,9 @@ async def test_post_mortem_that_hangs_delays_no_drone(site, schedd, hangs):
 def test_memory_stays_flat_as_drones_come_and_go():
     blocks = churn(4000, wave=40)
     assert blocks[-1] - blocks[4] < 500  # a leak would be 2,000 or more
+
+
+async def test_metric_with_a_mistyped_label_is_no_zero(site):
+    await site.deploy()
+    with pytest.raises(LookupError):
+        metric("orphans", site="Stie")

@@ -163,6 +163,11 @@ class Faults:
             startd.owner_until, startd.next_update, startd.busy = math.inf, now(), False
             return self.referee.doom(startd.drone)
 
+    def do_spoil_a_ratio(self):
+        if startd := self.some_startd():
+            startd.ratio = self.random.choice([None, math.nan, "high"])
+            return startd.drone
+
     def do_kill_startd(self):
         if startd := self.some_startd():
             startd.dead = True

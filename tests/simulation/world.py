@@ -21,6 +21,7 @@ class Startd:
     dead: bool = False
     silent_until: float = -1
     owner_until: float = -1
+    ratio: object = 0.75
     #: collectors that refuse its next update, as after their restart
     refused: frozenset = frozenset()
 
@@ -126,7 +127,7 @@ class World:
             startd.busy = True
         for collector in self.collectors:
             if collector not in startd.refused:
-                collector.hear(startd.drone, *state)
+                collector.hear(startd.drone, *state, (startd.ratio,))
         startd.refused = frozenset(c for c in startd.refused if not c.reachable)
 
     def drop_ads(self, drone):

@@ -16,16 +16,12 @@ from tardis_resilient.testing.processes import wait_until
 from .loop import LoopThread
 
 
-class NoSeries(LookupError):
-    pass
-
-
 def metric(name, **labels):
     """The sum over the series that have these labels; there has to be one"""
     series = REGISTRY.get(f"tardis_resilient_{name}").get_all()
     values = [value for found, value in series if labels.items() <= found.items()]
     if not values:
-        raise NoSeries(f"{name} has no {labels}, only {[s for s, _ in series]}")
+        raise LookupError(f"{name} has no {labels}, only {[s for s, _ in series]}")
     return sum(values)
 
 
