@@ -10,6 +10,9 @@ from ..host import registry
 from ..pacing import Outage, running, spawn
 from . import Tell
 
+#: drones restored per turn of the event loop
+_AT_ONCE = 1000
+
 
 class RegistryReader:
     def __init__(self, path: Path | None, fleet: Fleet, tell: Tell):
@@ -32,6 +35,10 @@ class RegistryReader:
             entries = await registry.load(path)
         except Failure as failure:
             self._outage.failed(failure)
-        else:
-            self._outage.over()
-            self._tell(RegistryRead([entry.drone for entry in entries]))
+            return
+        self._outage.over()
+        for start in range(0, len(entries), _AT_ONCE):
+            part = [entry.drone for entry in entries[start : start + _AT_ONCE]]
+            self._tell(RegistryRead(part, more_follow=True))
+            await asyncio.sleep(0)
+        self._tell(RegistryRead([]))

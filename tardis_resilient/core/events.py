@@ -76,6 +76,8 @@ class DrainAsked(Event):
 @dataclass
 class RegistryRead(Event):
     drones: Sequence[KnownDrone]
+    #: a large registry comes in parts
+    more_follow: bool = False
 
 
 @dataclass

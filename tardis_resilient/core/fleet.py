@@ -100,8 +100,10 @@ class Fleet:
             case events.DrainAsked(uuid):
                 self.overlay.drain_asked(uuid, out)
 
-            case events.RegistryRead(drones):
+            case events.RegistryRead(drones, more_follow):
                 self._restore(drones, out)
+                if not more_follow:
+                    self._end_restore()
             case events.QueueAnswered():
                 self._queue_answered(event, out)
             case events.QueueFailed(schedd):
@@ -159,7 +161,9 @@ class Fleet:
                     *(Reason.UNMANAGED, known.site, known.uuid),
                     machine_type=known.machine_type,
                 )
-        for part in (*self.trackers.values(), overlay):
+
+    def _end_restore(self) -> None:
+        for part in (*self.trackers.values(), self._overlay):
             if part is not None:
                 part.awaits_registry = False
         for site in self.sites.values():
