@@ -44,7 +44,7 @@ def _identity(job: Job) -> tuple[str, str]:
     """An expression, and the value that it has for this job and no other"""
     if job.uuid is not None and _UNFIT_TAG.search(job.uuid):
         return _BY_DATE, f"{job.id}/{job.queued}"
-    return _BY_TAG, f"{job.id}/{job.queued if job.uuid is None else job.uuid}"
+    return _BY_TAG, "/".join(map(str, job.identity))
 
 
 def _near(job_ids: Collection[str]) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ..condor.interface import Schedd
-from ..core.ads import Action
+from ..core.ads import Action, Job
 from ..core.events import ActionsEnded
 from ..core.outcome import Act
 from ..failures import Failure
@@ -63,9 +63,9 @@ class JobEnder:
         except Exception as error:
             raise outage.failed(error) from error
         outage.over()
-        unmoved = {ad.id: ad for ad in left}
+        unmoved: dict[object, Job] = {ad.identity: ad for ad in left}
         following = self._tell(
             ActionsEnded(self._site, self._schedd.label, acts, unmoved)
         )
         await self._in_bulks([act for act in following if isinstance(act, Act)])
-        return [act.ad.id not in unmoved for act in acts]
+        return [act.ad.identity not in unmoved for act in acts]

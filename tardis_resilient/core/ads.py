@@ -63,6 +63,11 @@ class Job(NamedTuple):
     named: str | None = None
 
     @property
+    def identity(self) -> tuple[str, str | int]:
+        """Tells it from another job that has, or had, the same id"""
+        return self.id, self.queued if self.uuid is None else self.uuid
+
+    @property
     def held_for_cause(self) -> bool:
         return self.status is JobStatus.HELD and self.hold_code != SPOOLING
 

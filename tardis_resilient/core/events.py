@@ -147,8 +147,8 @@ class ActionsEnded(Event):
     site: str
     schedd: str
     acts: Sequence[Act]
-    #: the jobs that did not budge, as they are now, by id
-    unmoved: Mapping[str, Job]
+    #: the jobs that did not budge, as they are now, by ``Job.identity``
+    unmoved: Mapping[object, Job]
 
 
 @dataclass

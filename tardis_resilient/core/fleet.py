@@ -132,7 +132,9 @@ class Fleet:
             case events.ActionsEnded(site, schedd, acts, unmoved):
                 tracker = self.schedds[schedd][site]
                 for act in acts:
-                    job_actions.action_ended(tracker, act, unmoved.get(act.ad.id), out)
+                    job_actions.action_ended(
+                        tracker, act, unmoved.get(act.ad.identity), out
+                    )
             case events.DrainSent(uuid):
                 if (drone := self.drones.get(uuid)) and drone.startd:
                     startd_phases.drain_sent(drone.startd, out)

@@ -62,6 +62,8 @@ def begin(drone: Drone, known: KnownDrone, started: float, out: Outcome) -> Dron
         *(drone, known.machine_type, known.created, known.updated, inherited),
         *(known.job_id, phase, reason),
     )
+    if inherited and known.job_id is None:  # the last run may have left a submit open
+        drone.job.doubted_at = out.now
     out.decide(reason, drone, None, phase, job=known.job_id)
     return drone.job
 

@@ -5,8 +5,9 @@ from collections import deque
 from ..settings import SiteSettings
 from .backoff import Backoff
 
-#: seconds from our last word on a drone until the registry has surely dropped it
-_REGISTRY_LAG = 60
+#: Seconds from our last word on a drone until the registry has surely dropped it.
+#: In between, TARDIS asks the batch system once more, whose collector may be frozen.
+_REGISTRY_LAG = 3600
 
 
 class JobIdClaims:

@@ -34,8 +34,8 @@ class Strays:
         self.condemned: set[str] = set()
         self.orphans: set[str] = set()
         self._unknown: dict[str, Debounce] = {}
-        #: when we first removed each stray that is still queued, by id and QDate
-        self._removed_at: dict[tuple[str, int], float] = {}
+        #: when we first removed each stray that is still queued, by its identity
+        self._removed_at: dict[object, float] = {}
 
     def give_up(self, job: DroneJob, now: float) -> None:
         uuid = job.drone.uuid
@@ -78,7 +78,7 @@ class Strays:
         for uuid in [uuid for uuid, end in self.given_up.items() if end < out.now]:
             self.take_back(uuid)
             self._site.known.discard(uuid)
-        queued = {(ad.id, ad.queued) for ad, _ in unwanted}
+        queued = {ad.identity for ad, _ in unwanted}
         self._removed_at = {k: at for k, at in self._removed_at.items() if k in queued}
         if acts := [
             Act(action, ad, kind)
@@ -118,14 +118,14 @@ class Strays:
 
     def _overdue(self, ad: Job, now: float) -> bool:
         """Whether it is still queued ``grace.removal`` after its first removal"""
-        since = now - self._removed_at.get((ad.id, ad.queued), math.inf)
+        since = now - self._removed_at.get(ad.identity, math.inf)
         if ad.status is JobStatus.REMOVED:
             since = max(since, ad.clock - ad.changed)
         return self._settings.removal is not None and since > self._settings.removal
 
     def removed(self, act: Act, out: Outcome) -> None:
         """The schedd has done this to a stray"""
-        ad, key = act.ad, (act.ad.id, act.ad.queued)
+        ad, key = act.ad, act.ad.identity
         if act.action is Action.FORCE:
             return
         if key not in self._removed_at:

@@ -3,9 +3,14 @@
 The referee watches them as it does the drawn ones.
 """
 
+import asyncio
 from dataclasses import replace
 from unittest.mock import patch
 
+from tardis.exceptions.tardisexceptions import TardisResourceStatusUpdateFailed
+
+from tardis_resilient.core.drone import JobPhase
+from tardis_resilient.core.reasons import Reason
 from tardis_resilient.failures import Failure, Refused
 from tardis_resilient.pacing import now
 from tardis_resilient.testing import daemon
@@ -53,6 +58,11 @@ def lose_queue(history, schedd):
     schedd.lose_queue()
     for job in jobs:
         history.referee.job_lost(job)
+
+
+def attributes(uuid):
+    """For direct calls. Without times, the drone counts as just made."""
+    return daemon.attributes(uuid) | {"created": None, "updated": None}
 
 
 def logged(history, text):
@@ -330,7 +340,54 @@ async def schedds_of_one_name_have_a_series_each(history, schedd):
     schedd.down_until = -1
 
 
+# Ids that come again
+
+
+@scenario()
+async def id_stays_taken_while_tardis_waits_for_the_overlay(history, schedd):
+    """Between Deleted and Down, TARDIS asks the batch system once more"""
+    (lost,) = await launch(history)
+    lose_queue(history, schedd)
+    await history.advance(MINUTE)
+    status = history.daemon.overlay.get_machine_status
+
+    async def slowly(drone_uuid):
+        ended = history.reached[JobPhase.MISSING, Reason.MISSING_TOO_LONG]
+        await asyncio.sleep(20 * MINUTE if drone_uuid == lost and ended else 0)
+        return await status(drone_uuid)
+
+    history.daemon.overlay.get_machine_status = slowly
+    await history.advance(5 * MINUTE)
+    await launch(history)
+
+
+@scenario()
+async def two_drones_with_one_id_are_removed_together(history, schedd):
+    agent, drones = (
+        history.daemon.agents[SMALL],
+        [attributes("lost"), attributes("new")],
+    )
+    for drone in drones:
+        schedd.lose_queue()
+        await agent.deploy_resource(drone)
+    schedd.forbidden = True
+    ends = map(agent.terminate_resource, drones)
+    lost, new = await asyncio.gather(*ends, return_exceptions=True)
+    assert lost is None and isinstance(new, TardisResourceStatusUpdateFailed)
+    schedd.jobs.clear()
+
+
 # Jobs that come unannounced
+
+
+@scenario()
+async def submit_commits_hours_after_a_restart(history, schedd):
+    with patch.object(schedd, "submit", side_effect=Failure("connection lost")):
+        await reach(history, "Booting", *(drones := history.order()))
+    await history.restart()
+    await reach(history, "Down", *drones)
+    await history.advance(3 * HOUR)
+    schedd.add([{"uuid": drones[0], "site": "Site"}])
 
 
 @scenario()
@@ -349,8 +406,7 @@ async def refused_submit_has_made_a_job(history, schedd):
 @scenario({"history_works": False})
 async def second_job_takes_over_from_a_lost_one(history, schedd):
     """Here TARDIS is slow to ask, so the job may already count as ended"""
-    agent, drone = history.daemon.agents[SMALL], daemon.attributes("d")
-    drone.created = drone.updated = None
+    agent, drone = history.daemon.agents[SMALL], attributes("d")
     await agent.deploy_resource(drone)
     for gap in (70, 10 * MINUTE):
         schedd.jobs.clear()
@@ -363,8 +419,7 @@ async def second_job_takes_over_from_a_lost_one(history, schedd):
 
 @scenario()
 async def deploy_is_repeated_after_a_submit_that_came_to_nothing(history, schedd):
-    agent, drone = history.daemon.agents[SMALL], daemon.attributes("d")
-    drone.created = drone.updated = None
+    agent, drone = history.daemon.agents[SMALL], attributes("d")
     with patch.object(schedd, "submit", side_effect=Failure("connection lost")):
         for gap in (40, 10 * MINUTE):  # in doubt, and then ended
             assert (await agent.deploy_resource(drone)).remote_resource_uuid is None
