@@ -89,6 +89,15 @@ class Drone:
     startd: "DroneStartd | None" = None
 
 
+class Restart(Enum):
+    """How a try ended early, after which the job is in the queue for another"""
+
+    #: the drone never joined, so it has failed whatever the exit code
+    UNJOINED = "unjoined"
+    #: it had joined: the job's details have to tell
+    JOINED = "joined"
+
+
 @dataclass(slots=True)
 class Health:
     """How a job has fared since it last ran for ``backoff.lifetime``; see ``health``"""
@@ -97,6 +106,8 @@ class Health:
     counted_for_backoff: bool = False
     #: ``Job.interruptions`` at its last change of status
     interruptions: int = 0
+    #: set if that change came with a restart
+    restart: Restart | None = None
     #: seconds for which we saw it held, without the present hold
     held_before: float = 0.0
     failures: Debounce = field(default_factory=Debounce)

@@ -10,7 +10,7 @@ The failures of one job add up until a try runs for ``backoff.lifetime``: see
 
 from ..settings import SiteSettings
 from .ads import FINISHED, Job, JobDetails, JobStatus
-from .drone import DroneJob, Health, Intent
+from .drone import DroneJob, Health, Intent, Restart
 from .outcome import Outcome, WritePostMortem
 from .reasons import Reason
 from .site import Site
@@ -31,18 +31,26 @@ def status_changed(
         return
     health, drone = job.health, job.drone
     interrupted = ad.interruptions > health.interruptions
-    health.interruptions = ad.interruptions
+    health.interruptions, health.restart = ad.interruptions, None
     if ad.status in FINISHED:
         return
     if last is not None and last.id == ad.id and last.held_for_cause:
         health.held_before += last_age
         health.counted_for_backoff = False
-    restarted = interrupted and ad.status in (JobStatus.IDLE, JobStatus.RUNNING)
-    if ad.held_for_cause or (restarted and not drone.joined):
-        health.failures.add(out.now)
-        _count(site, job, out, broken=True)
-    if ad.held_for_cause or restarted:
-        health.counted_for_backoff, drone.joined = ad.held_for_cause, False
+    if ad.held_for_cause:
+        _failed(site, job, out)
+        drone.joined = False
+    elif interrupted and ad.status in (JobStatus.IDLE, JobStatus.RUNNING):
+        if not health.counted_for_backoff:
+            health.restart = Restart.JOINED if drone.joined else Restart.UNJOINED
+        if health.restart is Restart.UNJOINED:
+            _failed(site, job, out)
+        health.counted_for_backoff = drone.joined = False
+
+
+def _failed(site: Site, job: DroneJob, out: Outcome) -> None:
+    job.health.failures.add(out.now)
+    _count(site, job, out, broken=True)
 
 
 def still_running(site: Site, job: DroneJob, out: Outcome) -> None:
@@ -60,13 +68,8 @@ def wants_details(job: DroneJob, ad: Job) -> bool:
     """Whether a job in the queue may have something to tell for a post-mortem"""
     if ad.status is JobStatus.REMOVED:
         return job.drone.intent is Intent.KEEP
-    return ad.status is JobStatus.COMPLETED or ad.held_for_cause or _restarted(job)
-
-
-def _restarted(job: DroneJob) -> bool:
-    """Whether its last change of status came with a failure"""
-    failures = job.health.failures
-    return failures.count > 0 and failures.last >= job.entered
+    completed = ad.status is JobStatus.COMPLETED
+    return completed or ad.held_for_cause or job.health.restart is not None
 
 
 def details_found(site: Site, job: DroneJob, details: JobDetails, out: Outcome) -> None:
@@ -87,8 +90,12 @@ def details_found(site: Site, job: DroneJob, details: JobDetails, out: Outcome) 
         job.health.counted_for_backoff = True
     elif ad.held_for_cause:
         reason = Reason.HELD if job.removed_at > out.now else None
-    elif _restarted(job):
+    elif job.health.restart is Restart.UNJOINED:
         reason = Reason.RESTARTED
+    elif job.health.restart is Restart.JOINED and details.exit_code != 0:
+        reason = Reason.RESTARTED
+        _failed(site, job, out)
+        job.health.counted_for_backoff = False  # that was the try before this one
     if reason is not None:
         _order_post_mortem(job, reason, details, out)
 

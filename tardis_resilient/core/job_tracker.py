@@ -159,7 +159,7 @@ class JobTracker:
                 self.take_ad(job, ad, out)
             if ad.status is _RUNNING and not job.health.counted_for_backoff:
                 health.still_running(site, job, out)
-            if ad.status not in (_IDLE, _RUNNING) or job.health.failures.count:
+            if ad.status not in (_IDLE, _RUNNING) or job.health.restart:
                 if not job.details_fetched and health.wants_details(job, ad):
                     to_fetch.append(job)
         if to_fetch:

@@ -38,7 +38,7 @@ def test_runbook_has_every_metric_and_alert():
 
 def test_diagram_has_the_transitions_of_the_code():
     diagram = re.search(r"```mermaid(.*?)```", text_of("docs/verdicts.md"), re.DOTALL)
-    assert set(re.findall(r"(\w+) --> (\w+)", diagram[1])) == {
+    assert set(re.findall(r"(\w+) -->\|.*\| (\w+)", diagram[1])) == {
         (f"{half}_{before.name.lower()}", f"{half}_{after.name.lower()}")
         for half, module in (("job", job_phases), ("startd", startd_phases))
         for (before, _), after in module.TRANSITIONS.items()

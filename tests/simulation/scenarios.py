@@ -139,6 +139,34 @@ async def failures_between_two_queries_add_up(history, schedd):
     assert logged(history, "queued for another try; it exited with code 7")
 
 
+async def _joins_and_exits_again_and_again(history, schedd, exit_code):
+    """Gives the drone's state in the end"""
+    (drone,) = await launch(history)
+    (job,) = schedd.jobs.values()
+    for _ in range(8):
+        history.world.free_slots = 0
+        history.referee.excuse(drone)
+        job.requeue(exit_code)
+        await history.advance(2 * MINUTE)
+        if job.status is not IDLE or history.registry.state(drone) != "Booting":
+            break
+        history.world.free_slots = 1
+        await reach(history, "Available", drone)
+    return history.registry.state(drone)
+
+
+@scenario()
+async def failures_after_joining_add_up(history, schedd):
+    assert await _joins_and_exits_again_and_again(history, schedd, 1) != "Available"
+    assert pause()
+
+
+@scenario()
+async def clean_exits_after_joining_are_no_failures(history, schedd):
+    assert await _joins_and_exits_again_and_again(history, schedd, 0) == "Available"
+    assert not logged(history, "Backoff") + logged(history, "Post-mortem")
+
+
 @scenario()
 async def holds_before_a_sound_run_are_forgotten(history, schedd):
     (drone,) = await launch(history)
