@@ -9,7 +9,7 @@ import math
 
 from tardis_resilient.core.ads import SPOOLING
 from tardis_resilient.pacing import now
-from tests.support.statuses import COMPLETED, HELD, IDLE, REMOVED, RUNNING
+from tests.support.statuses import COMPLETED, HELD, IDLE, REMOVED, RUNNING, SUSPENDED
 
 from .world import drone_of
 
@@ -278,6 +278,11 @@ class Faults:
     def do_end_job(self):
         if job := self.some_job(RUNNING):
             job.move(COMPLETED, exit_code=self.random.choice([0, 1]))
+            return self.referee.job_lost(job)
+
+    def do_suspend_job(self):
+        if job := self.some_job(RUNNING):
+            job.move(SUSPENDED)
             return self.referee.job_lost(job)
 
     def do_evict_job(self):

@@ -310,6 +310,36 @@ async def ad_returns_after_the_window_but_before_tardis_asks(history, schedd):
     assert history.registry.state(drone) == "Available"
 
 
+@scenario()
+async def suspect_returns_while_tardis_does_not_ask(history, schedd):
+    (drone,) = await launch(history)
+    (startd,) = history.world.startds.values()
+    startd.drained_at = now() + 2 * HOUR
+    history.daemon.cancel(drone)
+    await reach(history, "Draining", drone)
+    schedd.down_until = now() + HOUR
+    history.faults.silence(startd, now() + 30 * MINUTE)
+    await history.advance(HOUR + 10 * MINUTE)
+    assert history.registry.state(drone) == "Draining"
+    assert not logged(history, "now NotAvailable")
+
+
+@scenario()
+async def ended_job_returns_before_tardis_asks(history, schedd):
+    agent, drone = history.daemon.agents[SMALL], attributes("d")
+    await agent.deploy_resource(drone)
+    schedd.blind_until = now() + 10 * MINUTE
+    await history.advance(12 * MINUTE)
+    assert (await agent.resource_status(drone)).resource_status.name == "Running"
+    schedd.jobs.clear()
+
+
+@scenario(orphans="remove")
+async def orphan_is_removed_once_it_is_old(history, schedd):
+    schedd.add([{"uuid": "unknown", "site": "Site"}])
+    assert 10 * MINUTE < await history.until(lambda: not schedd.jobs) < 12 * MINUTE
+
+
 # A configuration that does not fit the registry
 
 
