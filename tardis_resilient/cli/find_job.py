@@ -13,6 +13,9 @@ from .view import View
 #: where to look, and for how many records per key. Before a drone's own job, the
 #: history can have second jobs that we removed, and strangers' jobs with its id.
 _SEARCHES = (("queue", 1), ("history", 1), ("history", 20))
+#: Seconds by which a job's age is uncertain. The daemon takes a job for the drone's if
+#: it may be old enough, lest it leak one; we show it only if it surely is.
+_ROUNDING = 2
 
 
 class NotFound(Exception):
@@ -78,9 +81,10 @@ class JobSearch:
             return named in self._uuids
         # The history does not tell the schedd's time, so ours has to do.
         ad, fleet = ad._replace(clock=ad.clock or int(time.time())), self._view.fleet
+        asked = now() + _ROUNDING
         jobs = (fleet.drones[uuid].job for uuid in self._uuids & fleet.drones.keys())
         return any(
-            job.id == ad.id and owns(job, ad, now(), fleet.tracker_of(job).names(job))
+            job.id == ad.id and owns(job, ad, asked, fleet.tracker_of(job).names(job))
             for job in filter(None, jobs)
         )
 
