@@ -23,6 +23,13 @@ groups:
         annotations:
           summary: "Drones keep missing on the {{ $labels.side }} side"
 
+      # Scale this to your users' longest jobs.
+      - alert: TardisDroneKeptForLong
+        expr: tardis_resilient_longest_kept_seconds > 6 * 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "For 6h, only its payload has kept a drone of {{ $labels.site }} from its end"
+
       - alert: TardisRemovalRefused
         expr: increase(tardis_resilient_removals_refused_total[15m]) > 0
         labels: {severity: critical}

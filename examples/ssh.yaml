@@ -32,6 +32,7 @@ tardis:
       absence: 15m
       collector_warmup: 1h
       join: off
+      limit: 5h
 
   Sites:
     - name: Remote
@@ -52,6 +53,7 @@ tardis:
       absence: 2m
       held: 5m
       removal: 1h
+      orphan: 10m
     backoff:
       after: 5
       initial: 1m

@@ -18,7 +18,7 @@ import sys
 ALLOWED = {
     # For a site
     *("condor_q", "condor_history", "condor_submit", "condor_suspend", "condor_rm"),
-    # For the batch system
+    # For the batch system, with condor_q
     *("condor_status", "condor_drain", "condor_config_val"),
     # To test the link
     "condor_version",

@@ -94,6 +94,19 @@ def _cause(failure: Failure) -> tuple[object, ...]:
     return type(failure), failure.remedy, words
 
 
+class RateLimit:
+    """For log lines: one about each subject in so many seconds"""
+
+    def __init__(self, every: float):
+        self._every = every
+        self._next: dict[object, float] = {}
+
+    def allows(self, subject: object, at: float) -> bool:
+        if allowed := at >= self._next.get(subject, -math.inf):
+            self._next[subject] = at + self._every
+        return allowed
+
+
 class Outage:
     """A run of failures of one thing: logged once a cause, retried ever less often.
 

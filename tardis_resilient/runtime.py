@@ -5,12 +5,15 @@ from pathlib import Path
 
 from . import condor
 from .control.collector_poller import CollectorPoller
+from .control.drainer import Drainer
+from .control.gatekeeper import Gatekeeper, OverlayParts
 from .control.overlay_controller import OverlayController
 from .control.registry_reader import RegistryReader
 from .control.routes import Routes
 from .control.schedd_poller import ScheddPoller
 from .control.site_controller import SiteController
 from .control.submitter import Submitter
+from .control.witness_poller import WitnessPoller
 from .core.events import Event
 from .core.fleet import Fleet
 from .core.outcome import Instruction
@@ -31,6 +34,8 @@ class Runtime:
         self._fleet = Fleet(configured)
         self._log = DecisionLog()
         self._routes = Routes()
+        self._gate = Gatekeeper(self._tell)
+        self._sites = {site for site, _ in configured}
         self._registry = RegistryReader(registry, self._fleet, self._tell)
         #: by schedd; and by site and schedd
         self._pollers: dict[str, ScheddPoller] = {}
@@ -50,10 +55,15 @@ class Runtime:
     def add_overlay(self, settings: OverlaySettings) -> OverlayController:
         collectors = condor.connect_collectors(settings)
         tracker = self._fleet.add_overlay(settings)
-        poller = CollectorPoller(collectors, tracker, self._registry, self._tell)
-        gauges.watch_overlay(tracker)
+        witnesses = WitnessPoller(collectors, self._tell)
+        drainer = Drainer(collectors, self._tell)
+        poller = CollectorPoller(
+            collectors, tracker, self._registry, witnesses, self._tell
+        )
+        self._gate.overlay = OverlayParts(poller, witnesses, drainer)
+        gauges.watch_overlay(tracker, self._sites)
         self._keep_refreshing(poller.refresher)
-        return OverlayController(collectors, tracker, poller.refresher, self._tell)
+        return OverlayController(tracker, poller.refresher, drainer, self._tell)
 
     def add_machine_type(self, settings: SiteSettings, name: str) -> SiteController:
         """A machine type that is listed twice gets the same parts both times"""
@@ -66,7 +76,7 @@ class Runtime:
         tracker = self._fleet.add_machine_type(settings, name, schedd.label, now())
         of_site = self._controllers.setdefault(settings.name, {})
         if (controller := of_site.get(schedd.label)) is None:
-            controller = SiteController(tracker, poller, self._tell)
+            controller = SiteController(tracker, poller, self._gate, self._tell)
             of_site[schedd.label] = controller
         if name not in controller.submitters:
             submitter = Submitter(tracker.site, machine_type, poller, self._tell)

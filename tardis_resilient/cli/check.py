@@ -1,15 +1,19 @@
 """``check``: would the daemon start, and can it reach what it needs?"""
 
+import asyncio
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
+from ..condor.interface import Collectors
 from ..core.ads import JobStatus
 from ..core.mismatches import lacks_slot
+from ..core.payloads import names_drone
+from ..core.witnesses import Witness
 from ..failures import Denied, Failure
 from ..host.executors import ssh_parameters
 from ..plugin import OURS, STOCK
 from ..settings import Access, OverlaySettings
-from ..wording import abbreviate, format_duration
+from ..wording import abbreviate, excerpt, format_duration
 from .findings import Finding
 from .setup import Setup
 from .view import CollectorReport, ScheddReport, View
@@ -44,6 +48,7 @@ async def check(setup: Setup, *, offline: bool) -> CheckReport:
         _check_keepalive("BatchSystem", setup.overlay.access, setup)
         await _check_windows(setup, setup.overlay, view)
         await _check_drain(setup, view)
+        await _check_witnesses(setup, view)
     return CheckReport(
         ok=not setup.findings.errors,
         windows=_windows(setup),
@@ -68,6 +73,7 @@ def _windows(setup: Setup) -> dict[str, dict[str, float | None]]:
             "grace.absence": site.absence,
             "grace.held": site.held,
             "grace.removal": site.removal,
+            "grace.orphan": site.orphan,
             "backoff.initial": site.backoff.initial if site.backoff else None,
             "backoff.maximum": site.backoff.maximum if site.backoff else None,
             "backoff.lifetime": site.lifetime,
@@ -80,6 +86,7 @@ def _overlay_windows(overlay: OverlaySettings) -> dict[str, float | None]:
         "grace.absence": overlay.absence,
         "grace.collector_warmup": overlay.collector_warmup,
         "grace.join": overlay.join,
+        "grace.limit": overlay.limit,
     }
 
 
@@ -173,19 +180,53 @@ async def _check_drain(setup: Setup, view: View) -> None:
     """Ask one drone's startd whether it would let us drain it"""
     if not view.overlay_known or setup.collectors is None:
         return
-    slots, listing = view.fleet.overlay.slots, view.fleet.overlay.collectors.listing
+    overlay = view.fleet.overlay
+    slots = overlay.slots
     drones = [u for u in slots if u in view.drones] or [
         uuid for uuid, slot in slots.items() if not slot.by_host
     ]
-    if not drones or (collector := listing(drones[0])) is None:
+    if not drones:
         return
-    slot = slots[drones[0]].name
+    collector, slot = overlay.collector_of(drones[0]), slots[drones[0]].name
     try:
         await setup.collectors.check_drain(collector, slot)
     except Denied as denial:
         setup.findings.warning(f"A drain of {slot} would fail: {denial}", denial.remedy)
     except Failure:
         pass  # that one startd has just gone is no fault of the configuration
+
+
+async def _check_witnesses(setup: Setup, view: View) -> None:
+    """Could we tell whether a drone without an ad has a payload?"""
+    if not view.overlay_known or setup.collectors is None:
+        return
+    overlay = view.fleet.overlay
+    await asyncio.gather(
+        *(_check_witness(w, setup.collectors, setup) for w in overlay.witnesses.all())
+    )
+    if nameless := [
+        slot.name
+        for uuid, slot in overlay.slots.items()
+        if uuid in view.drones and not names_drone(slot.name, uuid)
+    ]:
+        setup.findings.warning(
+            f"Slots whose name lacks their drone's uuid: {abbreviate(nameless)}. If"
+            " TARDIS restarts while they have no ad, it cannot find their payloads",
+            "Put the uuid into the drones' STARTD_NAME, as examples/drone.conf does.",
+        )
+
+
+async def _check_witness(witness: Witness, source: Collectors, setup: Setup) -> None:
+    try:
+        await source.payloads(witness.name, witness.address)
+    except Failure as failure:
+        setup.findings.warning(
+            f"Cannot query the overlay's schedd {excerpt(witness.name)}, so its jobs"
+            f" protect no drone: {failure}",
+            failure.remedy
+            or "Check that it runs, that it grants TARDIS READ, and that the batch"
+            " system's executor can run condor_q and reach it.",
+        )
 
 
 def _check_view(setup: Setup, view: View) -> None:

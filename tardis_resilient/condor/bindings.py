@@ -150,6 +150,9 @@ class Bindings:
     ) -> Rows:
         return self._rows(schedd, "queue", schedd, constraint, columns)
 
+    def queue_at(self, address: str, constraint: str, columns: Sequence[str]) -> Rows:
+        return self._rows(address, "queue_at", address, constraint, columns)
+
     def history(
         self,
         schedd: ScheddAddress,

@@ -7,12 +7,14 @@ from sys import intern
 from typing import NamedTuple
 
 from ..core.ads import CollectorAnswer, Slot, Start
-from ..core.verdicts import livelier
+from ..core.payloads import Payloads
+from ..core.verdicts import merge_ads
 from ..failures import Failure
 from ..report import metrics
 from ..settings import OverlaySettings, SettingsError
 from .classads import is_expression
 from .interface import Collectors
+from .running_jobs import running_jobs
 from .transport import Row, Transport
 
 _SLOT = ("MyType", "LastHeardFrom", "Machine", "Name", "State", "Activity")
@@ -20,9 +22,10 @@ _DAEMON = (
     *("MyAddress", "DaemonStartTime", "COLLECTOR_StartTime", "MyCurrentTime"),
     *("StatsLastUpdateTime", "StatsLifetime"),
 )
-_COLUMNS = (*_SLOT, "TardisDroneUuid", *_DAEMON)
+_COLUMNS = (*_SLOT, "TardisDroneUuid", *_DAEMON, "NumDynamicSlots", "ScheddName")
 _DAEMONS = (
-    'MyType=="Collector"||MyType=="DaemonMaster"&&COLLECTOR_StartTime=!=undefined'
+    'member(MyType,{"Collector","Scheduler","Submitter"})=?=true'
+    '||COLLECTOR_StartTime=!=undefined&&MyType=="DaemonMaster"'
 )
 #: in one expression; from 400 on, HTCondor 25.13 and later silently match nothing
 _MOST_OPERATORS = 300
@@ -95,6 +98,34 @@ def starts_of(address: str, ads: Sequence[DaemonAd], clock: int) -> list[Start]:
     return [start for ad in collectors + masters for start in ad.starts(clock)]
 
 
+def _read_slot(row: Row) -> tuple[str, Slot]:
+    """With its drone's uuid. This runs for every slot."""
+    _, heard, machine, name, state, activity, uuid, address = row[:8]
+    if by_host := not uuid or type(uuid) is not str:
+        uuid = str(machine).split(".")[0]
+    fields = (
+        *(str(name), intern(str(state)), intern(str(activity))),
+        tuple(row[15:]),
+        by_host,
+        max(row[13], 0) if type(row[13]) is int else 0,
+        heard if type(heard) is int else 0,
+        address if type(address) is str else "",
+    )
+    return uuid, tuple.__new__(Slot, fields)
+
+
+def _read_schedds(rows: Sequence[Row]) -> dict[str, str]:
+    """A Submitter ad can be left from before its schedd moved: the newest counts"""
+
+    def rank(row: Row) -> tuple[bool, int]:
+        return row[0] == "Scheduler", row[1] if type(row[1]) is int else 0
+
+    return {
+        str(row[3] if row[0] == "Scheduler" else row[14]): str(row[7])
+        for row in sorted(rows, key=rank)
+    }
+
+
 def _problem(expression: str) -> str | None:
     if len(re.findall(r"\|\||&&", expression)) > _MOST_OPERATORS:
         return f"has more than {_MOST_OPERATORS} of || and &&; use member() on a list"
@@ -136,9 +167,9 @@ class RealCollectors(Collectors):
         with metrics.command("status", address):
             # While it keeps answering, the caller has a clock of its own to go by.
             clock = 0 if answering else await self._clock(address)
-            slots, daemons = await self._ads(address)
+            slots, daemons, schedds = await self._ads(address)
         self._answering.add(address)
-        return CollectorAnswer(slots, starts_of(address, daemons, clock))
+        return CollectorAnswer(slots, starts_of(address, daemons, clock), schedds)
 
     async def _clock(self, address: str) -> int:
         """The collector's time, on its own word. An ad that is sent to it can bring
@@ -148,23 +179,30 @@ class RealCollectors(Collectors):
         own = [ad for ad in ads if ad.listens_at(address)]
         return min((ad.stats_update for ad in own or ads), default=0)
 
-    async def _ads(self, address: str) -> tuple[dict[str, Slot], list[DaemonAd]]:
+    async def _ads(
+        self, address: str
+    ) -> tuple[dict[str, Slot], list[DaemonAd], dict[str, str]]:
+        """The slots by drone, the collector's own ads, and the schedds' addresses"""
         slots: dict[str, Slot] = {}
         daemons: list[DaemonAd] = []
+        schedd_ads: list[Row] = []
         async for rows in self._transport.status(
-            address, f"{_DAEMONS}||{self._slots}", self._columns, self._settings.options
+            address, f"{self._slots}||{_DAEMONS}", self._columns, self._settings.options
         ):
             for row in rows:
-                kind, _, machine, name, state, activity, uuid = row[:7]
-                if kind in ("Collector", "DaemonMaster"):
+                if row[0] in ("Collector", "DaemonMaster"):
                     daemons.append(DaemonAd.of(row))
-                    continue
-                if by_host := not uuid or type(uuid) is not str:
-                    uuid = str(machine).split(".")[0]
-                state, activity = intern(str(state)), intern(str(activity))
-                slot = Slot(str(name), state, activity, tuple(row[13:]), by_host)
-                slots[uuid] = livelier(slots[uuid], slot) if uuid in slots else slot
-        return slots, daemons
+                elif row[0] in ("Scheduler", "Submitter"):
+                    schedd_ads.append(row)
+                else:
+                    uuid, slot = _read_slot(row)
+                    slots[uuid] = (
+                        merge_ads(slots[uuid], slot) if uuid in slots else slot
+                    )
+        return slots, daemons, _read_schedds(schedd_ads)
+
+    async def payloads(self, schedd: str, address: str) -> Payloads:
+        return await running_jobs(self._transport, schedd, address)
 
     async def drain(self, address: str, slot: str) -> None:
         with metrics.command("drain", address):

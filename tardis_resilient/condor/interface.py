@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from ..core.ads import Action, CollectorAnswer, Job, JobDetails
+from ..core.payloads import Payloads
 from ..core.scope import Scope
 from ..failures import Failure
 from ..settings import Options
@@ -78,6 +79,9 @@ class Collectors(Protocol):
     async def addresses(self) -> Sequence[str]: ...
 
     async def query(self, address: str) -> CollectorAnswer: ...
+
+    async def payloads(self, schedd: str, address: str) -> Payloads:
+        """The running jobs of a schedd that an answer has named. Needs no collector."""
 
     async def drain(self, address: str, slot: str) -> None:
         """Drain gracefully the startd that this collector knows by this slot name"""

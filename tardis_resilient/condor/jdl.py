@@ -25,6 +25,10 @@ _PLAIN_QUEUE = re.compile(r"queue\s*(?:0*1)?\s*(?:#.*)?", re.IGNORECASE)
 _LATE_JOBS = re.compile(
     r"(max_materialize|materialize_max_idle|max_idle)\s*=", re.IGNORECASE
 )
+_GRID = re.compile(
+    r"^[^#\n]*\b(universe\s*=\s*grid\b|grid_?resource\s*=)",
+    re.IGNORECASE | re.MULTILINE,
+)
 _BLOCK = re.compile(r"[^=\s]+\s*@=\s*(\S+)")
 _ASSIGNMENT = re.compile(r"(\s*([+\w.]+)\s*@?=)(.*)", re.DOTALL)
 
@@ -57,6 +61,13 @@ class Jdl:
     def names_drone(self) -> bool:
         """Whether its jobs get their drone's uuid, in the environment or arguments"""
         return bool(re.search(r"^[^#\n]*\$\{?(Environment|Arguments)", self.text, re.M))
+
+    @property
+    def is_grid(self) -> bool:
+        """Whether its jobs run elsewhere, so that their status here lags"""
+        appended = self.machine_type.submit_options.values()
+        lines = "\n".join([self.text, *filter(None, appended)])
+        return bool(_GRID.search(lines))
 
     def render(self, units: Mapping[str, float]) -> str:
         """The description, with ``DRONE`` in place of the uuid.

@@ -97,6 +97,11 @@ class Tools:
         command = ["condor_q", *_locate(schedd), "-allusers"]
         return self._rows(schedd, command, constraint, columns)
 
+    def queue_at(self, address: str, constraint: str, columns: Sequence[str]) -> Rows:
+        # Only with -debug does it say why the schedd did not tell its ad.
+        command = ["condor_q", "-debug", "-pool", address, "-address", address]
+        return self._rows(address, [*command, "-allusers"], constraint, columns)
+
     def history(
         self,
         schedd: ScheddAddress,

@@ -24,6 +24,9 @@ class Transport(Protocol):
         self, schedd: ScheddAddress, constraint: str, columns: Sequence[str]
     ) -> Rows: ...
 
+    def queue_at(self, address: str, constraint: str, columns: Sequence[str]) -> Rows:
+        """Of the schedd at this address, whose ad no collector need have"""
+
     def history(
         self,
         schedd: ScheddAddress,

@@ -169,6 +169,15 @@ class Calls:
     ) -> Iterator[object]:
         return _rows(_schedd(address).query(constraint, _projection(columns)), columns)
 
+    def queue_at(
+        self, address: str, constraint: str, columns: Sequence[str]
+    ) -> Iterator[object]:
+        """Like a collector, a schedd answers a query for its own ad"""
+        if not (ads := htcondor2.Collector(address).query(htcondor2.AdType.Schedd)):
+            raise Refusal(f"there is no schedd at {address}")
+        jobs = htcondor2.Schedd(ads[0]).query(constraint, _projection(columns))
+        return _rows(jobs, columns)
+
     def history(
         self,
         address: Address,

@@ -6,12 +6,14 @@ import math
 
 from ..condor.interface import Collectors
 from ..core.events import CollectorAnswered, CollectorFailed, CollectorsPolled
+from ..core.outcome import AskWitnesses
 from ..core.startd_tracker import StartdTracker
 from ..failures import Failure
 from ..pacing import Outage, Refresher, now, running, spawn
 from ..report import gauges
 from . import Tell
 from .registry_reader import RegistryReader
+from .witness_poller import WitnessPoller
 
 #: seconds that a round waits for the other collectors once one has answered
 _PATIENCE = 2
@@ -55,10 +57,11 @@ class CollectorPoller:
         source: Collectors,
         tracker: StartdTracker,
         registry: RegistryReader,
+        witnesses: WitnessPoller,
         tell: Tell,
     ):
         self._source, self._tracker = source, tracker
-        self._registry, self._tell = registry, tell
+        self._registry, self._witnesses, self._tell = registry, witnesses, tell
         self._refresh = refresh = tracker.settings.refresh
         self._collectors: dict[str, _Collector] = {}
         self._listed = -math.inf
@@ -70,6 +73,11 @@ class CollectorPoller:
             "query any collector", "Drones keep their status", refresh, logging.DEBUG
         )
         self.refresher = Refresher(self._round, refresh, outage)
+
+    @property
+    def has_answered(self) -> bool:
+        """Whether any collector ever has"""
+        return self._tracker.witnesses.listed_once
 
     async def _round(self) -> None:
         await self._registry.read_if_awaited()
@@ -85,7 +93,9 @@ class CollectorPoller:
                 break
         if pending:
             await asyncio.wait(pending, timeout=min(_PATIENCE, self._refresh / 2))
-        self._tell(CollectorsPolled(list(self._collectors)))
+        for order in self._tell(CollectorsPolled(list(self._collectors))):
+            assert isinstance(order, AskWitnesses)
+            self._witnesses.start(order)
         if not self._tracker.sources:
             raise Failure("none answers")
 

@@ -1,4 +1,7 @@
-"""Suspend and remove the jobs of one site at one schedd, in bulks"""
+"""Suspend and remove the jobs of one site at one schedd, in bulks.
+
+Both ways in lead through the gate.
+"""
 
 import asyncio
 from collections import defaultdict
@@ -9,16 +12,22 @@ from ..condor.interface import Schedd
 from ..core.ads import Action, Job
 from ..core.events import ActionsEnded
 from ..core.outcome import Act
-from ..failures import Failure
-from ..pacing import Batcher, Outage, running, spawn
+from ..failures import Failure, Refused
+from ..pacing import Batcher, Outage, now, running, spawn
 from ..settings import SiteSettings
 from . import Tell
+from .gatekeeper import Gatekeeper
 
 
 class JobEnder:
-    def __init__(self, settings: SiteSettings, schedd: Schedd, tell: Tell):
+    def __init__(
+        self, settings: SiteSettings, schedd: Schedd, gate: Gatekeeper, tell: Tell
+    ):
         self._site, self._schedd, self._tell = settings.name, schedd, tell
+        self._gate = gate
+        #: for strays: those that the gate admits at once, and those that wait there
         self._sweep: asyncio.Task[None] | None = None
+        self._held_sweep: asyncio.Task[None] | None = None
         self._batchers: dict[Action, Batcher[Act, bool]] = {
             action: Batcher(self._bulk, settings.bulk_size, settings.bulk_delay)
             for action in Action
@@ -37,14 +46,24 @@ class JobEnder:
             Action.FORCE: outage("force jobs out", "They stay as Removed"),
         }
 
-    async def carry_out(self, act: Act) -> bool:
-        """False if the schedd still has the job as it was"""
-        return await self._batchers[act.action](act)
+    async def carry_out(self, act: Act) -> None:
+        """Raises a ``Failure`` unless it is done"""
+        if not await self._gate.admit(self._site, [act]):
+            raise Refused(f"drone {act.uuid} has a payload, or may have one")
+        if not await self._batchers[act.action](act):
+            raise Refused(f"the schedd did not {act.action.value} job {act.ad.id}")
 
     def remove_strays(self, acts: Sequence[Act]) -> None:
         """In the background. What is left is ordered again after the next answer."""
-        if not running(self._sweep):
-            self._sweep = spawn(self._in_bulks(acts))
+        if running(self._sweep):
+            return
+        admitted, held, _ = self._gate.try_now(self._site, acts, now())
+        self._sweep = spawn(self._in_bulks(admitted))
+        if held and not running(self._held_sweep):
+            self._held_sweep = spawn(self._after_the_gate(held))
+
+    async def _after_the_gate(self, acts: Sequence[Act]) -> None:
+        await self._in_bulks(await self._gate.admit(self._site, acts))
 
     async def _in_bulks(self, acts: Sequence[Act]) -> None:
         by_action = defaultdict(list)
@@ -67,5 +86,6 @@ class JobEnder:
         following = self._tell(
             ActionsEnded(self._site, self._schedd.label, acts, unmoved)
         )
+        # These force out what has been removed, and so has passed the gate before.
         await self._in_bulks([act for act in following if isinstance(act, Act)])
         return [act.ad.identity not in unmoved for act in acts]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ..core import events
-from ..core.drone import DroneJob, KnownDrone, SiteStatus
+from ..core.drone import DroneJob, Intent, KnownDrone, SiteStatus
 from ..core.job_tracker import JobTracker
 from ..core.outcome import (
     Act,
@@ -14,21 +14,24 @@ from ..core.outcome import (
     Submit,
     WritePostMortem,
 )
-from ..failures import Failure, Refused
+from ..failures import Failure
 from . import Tell
 from .diagnostics import JobDiagnostics
+from .gatekeeper import Gatekeeper
 from .job_ender import JobEnder
 from .schedd_poller import ScheddPoller
 from .submitter import Submitter
 
 
 class SiteController:
-    def __init__(self, tracker: JobTracker, poller: ScheddPoller, tell: Tell):
+    def __init__(
+        self, tracker: JobTracker, poller: ScheddPoller, gate: Gatekeeper, tell: Tell
+    ):
         self.tracker, self.poller, self._tell = tracker, poller, tell
         #: by machine type
         self.submitters: dict[str, Submitter] = {}
         settings = tracker.site.settings
-        self._ender = JobEnder(settings, poller.schedd, tell)
+        self._ender = JobEnder(settings, poller.schedd, gate, tell)
         self._diagnostics = JobDiagnostics(settings, poller.schedd, tell)
         poller.serve(settings, self._start)
 
@@ -68,8 +71,11 @@ class SiteController:
 
     async def stop(self, job: DroneJob) -> None:
         await self.poller.wait_until_observed(job)
-        with suppress(Failure):
+        try:
             await self._carry_out(self._tell(events.StopAsked(job)))
+        except Failure:
+            if job.drone.intent is not Intent.STOP:  # it has not passed the gate
+                raise
 
     async def terminate(self, job: DroneJob) -> None:
         # Without a pause if there is no job: ``status`` may just have ordered one.
@@ -81,5 +87,5 @@ class SiteController:
 
     async def _carry_out(self, instructions: Sequence[Instruction]) -> None:
         for act in instructions:
-            if isinstance(act, Act) and not await self._ender.carry_out(act):
-                raise Refused(f"the schedd did not {act.action.value} job {act.ad.id}")
+            if isinstance(act, Act):
+                await self._ender.carry_out(act)

@@ -101,6 +101,7 @@ class Submitter:
         # The first that we read is the nearest to the JDL of restored drones.
         if self._jdl is None and template.names_drone:
             self._site.naming_types.add(self._type.name)
+        self._site.status_lags |= template.is_grid
         if self._jdl is None or self._jdl.warnings != template.warnings:
             for warning in template.warnings:
                 site_logger.warning("%s.", warning)

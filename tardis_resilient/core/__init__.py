@@ -15,9 +15,12 @@ NotAvailable   its startd is *released* (``startd_phases``), or still joining
 Drained        its slot ad says so, or it is released before TARDIS has seen it
 =============  ==============================================================
 
-An answer that fails or is in doubt moves no drone towards any of these.
+An answer that fails or is in doubt moves no drone towards any of these. No startd is
+released (``suspects``), and no job suspended or removed (``gate``), until ``inquiries``
+has found that the drone has no payload.
 
 Read ``drone``, the two tables of phases and ``verdicts`` first. ``job_tracker`` and
 ``startd_tracker`` match the drones against the answers of schedds and collectors,
-and ``job_actions`` and ``strays`` decide what is done to jobs.
+``absence`` and ``mass_absence`` say when a startd has been missing for too long, and
+``job_actions`` and ``strays`` decide what is done to jobs.
 """

@@ -5,7 +5,7 @@ Timestamps are in the clock of the daemon that made them, never in ours.
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, IntEnum
 from typing import NamedTuple
 
@@ -124,6 +124,12 @@ class Slot(NamedTuple):
     ratios: Sequence[object] = ()
     #: whether its host's name stands in for a uuid, as with any worker that is no drone
     by_host: bool = False
+    #: ``NumDynamicSlots``
+    payloads: int = 0
+    #: from ``LastHeardFrom``: good only to tell that the ad has been renewed
+    stamp: int = 0
+    #: ``MyAddress``
+    address: str = ""
 
 
 class Start(NamedTuple):
@@ -141,3 +147,5 @@ class CollectorAnswer:
     #: by drone uuid
     slots: Mapping[str, Slot]
     starts: Sequence[Start] = ()
+    #: the address of each schedd that has a Schedd or Submitter ad, by its name
+    schedds: Mapping[str, str] = field(default_factory=dict)

@@ -1,16 +1,37 @@
 """The overlay's collectors: what each has last said, and which can show absence"""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from .ads import CollectorAnswer, Slot
 from .outcome import Outcome
 from .reasons import Reason
 from .trust import Trust
-from .verdicts import livelier
+from .verdicts import merge_ads
 
-#: a collector's address, and a count that changes at each of its restarts and outages
-Source = tuple[str, int]
+
+class Source(NamedTuple):
+    """A collector that has answered in a round"""
+
+    slots: Mapping[str, Slot]
+    #: since when it has been trusted, through any outages; infinite if it is not
+    trusted_since: float
+    #: whether it is young and new to us, which explains any absence by itself
+    just_started: bool
+
+
+class Round(NamedTuple):
+    """What all collectors have said in one round of queries"""
+
+    #: by address; and the addresses of all, silent or not
+    sources: Mapping[str, Source]
+    addresses: frozenset[str]
+    #: by drone uuid
+    slots: Mapping[str, Slot]
+    #: addresses, by name
+    schedds: Mapping[str, str]
 
 
 @dataclass
@@ -19,8 +40,11 @@ class Collector:
     #: an answer that no round has used yet, and whether it was trusted as it came
     unused: CollectorAnswer | None = None
     trusted: bool | None = None
-    #: its ads in the last round
-    slots: Mapping[str, Slot] = field(default_factory=dict)
+    trusted_since: float = math.inf
+    #: ``Trust.born`` at its first answer
+    first_start: float = math.inf
+    #: ``Trust.epoch`` in the last round that had an answer of it
+    epoch: int = 0
 
 
 class Collectors:
@@ -47,33 +71,39 @@ class Collectors:
                 signal=trust.signal,
                 left=max(self._warmup - age, 0),
             )
+        if collector.trusted is None:
+            collector.first_start = trust.born
         collector.trusted = trusted
+        if restarted or not trusted:
+            collector.trusted_since = math.inf
+        if trusted:
+            collector.trusted_since = min(collector.trusted_since, out.now)
 
     def failed(self, address: str) -> None:
         self[address].trust.outage()
         self[address].unused = None
 
-    def end_round(
-        self, addresses: Sequence[str]
-    ) -> tuple[dict[str, Slot], dict[Source, bool]]:
-        """The ads of all that have answered, and whether each of those is trusted"""
+    def end_round(self, addresses: Sequence[str]) -> Round:
         self._by_address = {address: self[address] for address in addresses}
         slots: dict[str, Slot] = {}
-        sources = {}
+        sources: dict[str, Source] = {}
+        schedds: dict[str, str] = {}
         for address, collector in self._by_address.items():
             answer, collector.unused = collector.unused, None
-            collector.slots = answer.slots if answer else {}
-            if answer is not None:
-                sources[address, collector.trust.epoch] = bool(collector.trusted)
-            if not slots:
-                slots.update(collector.slots)
+            if answer is None:
                 continue
-            for uuid, slot in collector.slots.items():
-                known = slots.setdefault(uuid, slot)
-                if (known.state, known.activity) != (slot.state, slot.activity):
-                    slots[uuid] = livelier(known, slot)
-        return slots, sources
+            new = collector.epoch != collector.trust.epoch and not collector.trusted
+            collector.epoch = collector.trust.epoch
+            sources[address] = Source(answer.slots, collector.trusted_since, new)
+            schedds |= answer.schedds
+            if not slots:
+                slots.update(answer.slots)
+                continue
+            for uuid, slot in answer.slots.items():
+                slots[uuid] = merge_ads(slots[uuid], slot) if uuid in slots else slot
+        return Round(sources, frozenset(addresses), slots, schedds)
 
-    def listing(self, uuid: str) -> str | None:
-        """The address of a collector that had the drone's ad in the last round"""
-        return next((a for a, c in self._by_address.items() if uuid in c.slots), None)
+    @property
+    def latest_start(self) -> float:
+        """As we first found them; infinite while one has never answered"""
+        return max(collector.first_start for collector in self._by_address.values())

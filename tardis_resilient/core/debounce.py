@@ -18,10 +18,15 @@ class Debounce:
         self.count += 1
         self.last = at
 
-    def skip_to(self, at: float) -> None:
-        """The time since the last answer, up to this one, does not count"""
-        gap = max(at - self.last, 0)
-        self.first, self.last = self.first + gap, self.last + gap
+    def resume(self, at: float, refresh: float) -> None:
+        """After an outage. However long it was, it counts as half a refresh.
+
+        It must not count in full, and a daemon that fails every other query must not
+        keep a drone for ever.
+        """
+        if self.count:
+            gap = max(at - refresh / 2 - self.last, 0)
+            self.first, self.last = self.first + gap, self.last + gap
 
     def reset(self) -> None:
         self.count = 0

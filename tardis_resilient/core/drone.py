@@ -5,6 +5,7 @@ Times are in our monotonic clock.
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum
 from typing import NamedTuple
@@ -80,13 +81,30 @@ class KnownDrone(NamedTuple):
 @dataclass(slots=True, eq=False)
 class Drone:
     uuid: str
-    #: empty if neither our site adapter nor the registry has named it
+    #: empty if neither our site adapter, nor the registry, nor the uuid names it
     site: str = ""
     intent: Intent = Intent.KEEP
     #: whether it has been in the overlay since its job last failed
     joined: bool = False
+    #: whether it may have had two startds, so that one's ad can hide the other
+    several_startds: bool = False
+    #: whether our site adapter has seen its job to the end
+    job_ended: bool = False
     job: "DroneJob | None" = None
     startd: "DroneStartd | None" = None
+
+
+class Drones(dict[str, Drone]):
+    """By uuid. TARDIS begins a uuid with its site's name, in lower case."""
+
+    def __init__(self, sites: Iterable[str]):
+        self._sites = {site.lower(): site for site in sites}
+
+    def get_or_add(self, uuid: str) -> Drone:
+        if (drone := self.get(uuid)) is None:
+            site = self._sites.get(uuid.rpartition("-")[0], "")
+            drone = self[uuid] = Drone(uuid, site)
+        return drone
 
 
 class Restart(Enum):
@@ -152,14 +170,28 @@ class DroneJob:
 
 
 @dataclass(slots=True, eq=False)
+class Absence:
+    """A run of rounds in which no ad has proved a startd; see ``absence``"""
+
+    #: the rounds in which any collector answered
+    answered: Debounce = field(default_factory=Debounce)
+    #: those in which a collector answered that can show this absence
+    proven: Debounce = field(default_factory=Debounce)
+    #: whether ``mass_absence`` has heard of it, or is not to
+    weighed: bool = False
+    #: whether the drone's job is known to have outlasted the ad
+    confirmed: bool = False
+    #: why the startd is suspect
+    cause: Reason | None = None
+
+
+@dataclass(slots=True, eq=False)
 class DroneStartd:
     """The half of a drone in the overlay. Only ``startd_phases`` changes its phase."""
 
     drone: Drone
     phase: StartdPhase
     status: OverlayStatus
-    #: what gave it this status
-    reason: Reason
     #: when TARDIS last asked about it
     asked: float
     #: whether TARDIS has been told that it is in the overlay
@@ -167,4 +199,9 @@ class DroneStartd:
     #: its last ad, and when that came
     slot: Slot | None = None
     seen: float = -math.inf
-    absence: Debounce = field(default_factory=Debounce)
+    #: when we last saw that its ad had been renewed, and the longest wait for that
+    renewed: float = -math.inf
+    update_interval: float = 0.0
+    #: the addresses of the collectors that have had its ad
+    listed_by: frozenset[str] = frozenset()
+    absence: Absence | None = None

@@ -7,6 +7,7 @@ from .ads import CollectorAnswer, Job, JobDetails
 from .drone import DroneJob, KnownDrone
 from .identity import QueueAnswer
 from .outcome import Act
+from .payloads import Payloads
 
 
 class Event:
@@ -118,7 +119,31 @@ class CollectorsPolled(Event):
     addresses: Sequence[str]
 
 
-# Outcomes of actions
+@dataclass
+class WitnessAsked(Event):
+    """The query of one of the overlay's schedds has begun"""
+
+    schedd: str
+
+
+@dataclass
+class WitnessAnswered(Event):
+    schedd: str
+    #: none if the query has failed
+    payloads: Payloads | None
+
+
+# Actions, and their outcomes
+
+
+@dataclass
+class GateReached(Event):
+    """These are about to be done. The instructions repeat those that may be."""
+
+    site: str
+    acts: Sequence[Act]
+    #: since when they have waited at the gate
+    since: float
 
 
 @dataclass

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from ..settings import OverlaySettings, SiteSettings
-from . import events, job_actions, job_phases, startd_phases
-from .ads import Job
+from . import events, gate, job_actions, job_phases, startd_phases
+from .ads import Action, Job
 from .backoff import Backoff
-from .drone import Drone, DroneJob, KnownDrone
+from .drone import DroneJob, Drones, KnownDrone
 from .events import Event
 from .job_tracker import JobTracker
 from .outcome import Outcome
@@ -25,7 +25,7 @@ class Fleet:
 
     def __init__(self, configured: Collection[tuple[str, str]]):
         self._configured = configured
-        self.drones: dict[str, Drone] = {}
+        self.drones = Drones(site for site, _ in configured)
         self.sites: dict[str, Site] = {}
         #: by schedd and site
         self.schedds: dict[str, dict[str, JobTracker]] = {}
@@ -38,14 +38,14 @@ class Fleet:
     def add_overlay(self, settings: OverlaySettings) -> StartdTracker:
         self._overlay = StartdTracker(settings, self.drones)
         for site in self.sites.values():
-            site.sees_overlay = True
+            site.overlay = self._overlay
         return self._overlay
 
     def add_machine_type(
         self, settings: SiteSettings, name: str, schedd: str, now: float
     ) -> JobTracker:
         site = self.sites.setdefault(settings.name, Site(settings))
-        site.sees_overlay = self.has_overlay
+        site.overlay = self._overlay
         site.backoffs.setdefault(name, Backoff(name, settings))
         at_schedd = self.schedds.setdefault(schedd, {})
         if site.name not in at_schedd:
@@ -119,7 +119,16 @@ class Fleet:
                 self.overlay.collectors.failed(address)
             case events.CollectorsPolled(addresses):
                 self.overlay.end_round(addresses, out)
+            case events.WitnessAsked(schedd):
+                self.overlay.witnesses.asked(schedd, now)
+            case events.WitnessAnswered(schedd, payloads):
+                self.overlay.witness_answered(schedd, payloads, out)
 
+            case events.GateReached(site, acts, since):
+                for act in gate.admit(self.sites[site], acts, since, out):
+                    if act.action is Action.SUSPEND and act.job is not None:
+                        job_actions.stopped(act.job, out)
+                    out.instructions.append(act)
             case events.SubmitBegan(submitted):
                 for job in submitted:
                     job_phases.submit_began(job, out)

@@ -5,18 +5,14 @@ HTCondor may then run the job again under the same id. Each try counts at most o
 the backoff, by the table in ``docs/verdicts.md``.
 
 The failures of one job add up until a try runs for ``backoff.lifetime``: see
-``keeps_failing``, and the verdict for a held job.
+``verdicts``.
 """
 
-from ..settings import SiteSettings
 from .ads import FINISHED, Job, JobDetails, JobStatus
 from .drone import DroneJob, Health, Intent, Restart
 from .outcome import Outcome, WritePostMortem
 from .reasons import Reason
 from .site import Site
-
-#: failures of one job after which it gets no further try
-_MOST_FAILURES = 5
 
 
 def status_changed(
@@ -110,16 +106,6 @@ def gone(site: Site, job: DroneJob, out: Outcome) -> None:
             _order_post_mortem(job, Reason.ENDED_UNJOINED, None, out)
 
 
-def keeps_failing(job: DroneJob, ad: Job, settings: SiteSettings) -> bool:
-    """For failures that are too short to be seen as holds. It must not be running."""
-    failures = job.health.failures
-    return (
-        ad.status in (JobStatus.IDLE, JobStatus.HELD)
-        and failures.count >= _MOST_FAILURES
-        and failures.lasted(settings.held)
-    )
-
-
 def _unjoined(job: DroneJob) -> bool:
     """Whether it never joined, was still wanted, and has not counted yet"""
     wanted = job.drone.intent is Intent.KEEP
@@ -132,7 +118,7 @@ def _infer_join(site: Site, job: DroneJob, ran: float) -> None:
     It then gets the benefit of the doubt, unless it ends before TARDIS can have asked
     that adapter about it, which takes two heartbeats.
     """
-    if not site.sees_overlay and ran >= 2 * site.settings.heartbeat:
+    if site.overlay is None and ran >= 2 * site.settings.heartbeat:
         job.drone.joined = True
 
 

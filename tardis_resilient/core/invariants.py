@@ -51,12 +51,15 @@ def _of_job(job: DroneJob, tracker: JobTracker) -> dict[str, bool]:
 def _of_startd(startd: DroneStartd) -> dict[str, bool]:
     phase, gone = startd.phase, startd.status is OverlayStatus.NOT_AVAILABLE
     return {
-        "it is NotAvailable while joining, and else only once released": gone
-        if phase is StartdPhase.JOINING
-        else not gone or phase is StartdPhase.RELEASED,
+        "it is NotAvailable while joining": gone or phase is not StartdPhase.JOINING,
+        "TARDIS acts on NotAvailable only after a release": not gone
+        or not startd.announced
+        or phase is StartdPhase.RELEASED,
         "TARDIS acts on its release": phase is not StartdPhase.RELEASED
         or startd.status is OverlayStatus.DRAINED
         or (gone and startd.announced),
         "no absence counts while it is present": phase is not StartdPhase.PRESENT
-        or not startd.absence.count,
+        or startd.absence is None,
+        "a suspect has a cause": phase is not StartdPhase.SUSPECT
+        or bool(startd.absence and startd.absence.cause),
     }

@@ -62,14 +62,19 @@ def status(tracker: JobTracker, job: DroneJob, followed_up: bool, out: Outcome) 
             tracker.forget(job, out, watch=True)
 
 
+def _act(action: Action, job: DroneJob, reason: Reason) -> Act:
+    assert job.ad is not None
+    return Act(action, job.ad, reason, job.drone.uuid, job)
+
+
 def _pending(tracker: JobTracker, job: DroneJob, now: float) -> Act | Submit | None:
     ad = job.ad
     if job.phase is QUEUED and ad is not None:
         if ad.status is _COMPLETED:
-            return Act(Action.REMOVE_UNLESS_RUNNING, ad, Reason.CLEARED, job)
+            return _act(Action.REMOVE_UNLESS_RUNNING, job, Reason.CLEARED)
         if job.removed_at <= now and ad.status is JobStatus.REMOVED:
             if _removal_overdue(tracker, job):
-                return Act(Action.FORCE, ad, Reason.FORCED_OUT, job)
+                return _act(Action.FORCE, job, Reason.FORCED_OUT)
     elif job.phase is NEW:
         if tracker.site.backoffs[job.machine_type].admit(job.drone, now):
             return Submit(job)
@@ -82,23 +87,30 @@ def _removal_overdue(tracker: JobTracker, job: DroneJob) -> bool:
 
 
 def stop(job: DroneJob, out: Outcome) -> None:
+    """Order a suspend. The drone is not stopped until that has passed the gate."""
+    if job.ad is None:
+        stopped(job, out)
+    else:
+        out.intend(job.drone, Intent.DRAIN, Reason.STOP_ASKED)
+        out.instructions.append(_act(Action.SUSPEND, job, Reason.STOP_ASKED))
+
+
+def stopped(job: DroneJob, out: Outcome) -> None:
     """The drone counts as Stopped even if the suspend fails: removal comes next"""
     out.intend(job.drone, Intent.STOP, Reason.STOP_ASKED)
-    if job.ad is not None:
-        out.instructions.append(Act(Action.SUSPEND, job.ad, Reason.STOP_ASKED, job))
 
 
 def terminate(job: DroneJob, out: Outcome) -> None:
     out.intend(job.drone, Intent.DRAIN, Reason.TERMINATE_ASKED)
     job_phases.move(job, Reason.CANCELLED, out)
     if job.ad is not None and job.ad.status is not JobStatus.REMOVED:
-        action = removal_for(job)
-        out.instructions.append(Act(action, job.ad, Reason.TERMINATE_ASKED, job))
+        out.instructions.append(_act(removal_for(job), job, Reason.TERMINATE_ASKED))
 
 
 def removal_for(job: DroneJob) -> Action:
     """TARDIS does not drain a drone that it takes for not running"""
     waiting = job.reported in (SiteStatus.BOOTING, SiteStatus.ERROR)
+    waiting |= job.ad is not None and job.ad.status in WAITING
     return Action.REMOVE_UNLESS_RUNNING if waiting else Action.REMOVE
 
 
@@ -112,7 +124,7 @@ def action_ended(
     if unmoved is not None and _refused(act.action, unmoved):
         out.note(
             Reason.REMOVAL_REFUSED,
-            *(tracker.site.name, job.drone.uuid if job else unmoved.uuid),
+            *(tracker.site.name, act.uuid),
             job=unmoved.id,
             schedd=tracker.schedd,
         )
@@ -137,7 +149,9 @@ def _after_removal(tracker: JobTracker, job: DroneJob, act: Act, out: Outcome) -
         job_phases.removed(job, act.ad, out)
         # A grid job that is held again after each removal is never seen as Removed.
         if removed_before and job.phase is QUEUED and _removal_overdue(tracker, job):
-            out.instructions.append(Act(Action.FORCE, act.ad, Reason.FORCED_OUT, job))
+            out.instructions.append(
+                act._replace(action=Action.FORCE, reason=Reason.FORCED_OUT)
+            )
         return
     # With leave_in_queue, the job would stay on as Removed. If this fails, it is late.
     if tracker.site.settings.removal is not None:

@@ -39,6 +39,8 @@ _TABLE = (
     (Reason.NOT_IN_QUEUE,       (IN_DOUBT,),                             IN_DOUBT),
     (Reason.NOT_IN_QUEUE,       (QUEUED,),                               MISSING),
     (Reason.UNTAGGED_JOB_LEFT,  (QUEUED,),                               MISSING),
+    (Reason.AD_STILL_RENEWED,   (RESTORED,),                             RESTORED),
+    (Reason.AD_STILL_RENEWED,   (MISSING,),                              MISSING),
 
     (Reason.MISSING_TOO_LONG,   (RESTORED, IN_DOUBT, MISSING),           ENDED),
     (Reason.END_IN_HISTORY,     (RESTORED, MISSING),                     ENDED),
@@ -105,20 +107,28 @@ def shown(job: DroneJob, ad: Job, out: Outcome) -> None:
     move(job, reason, out)
 
 
-def lacking(job: DroneJob, window: float, out: Outcome) -> None:
-    """An answer of the schedd lacks the job. ``window`` is ``grace.absence``."""
+def lacking(job: DroneJob, window: float, out: Outcome, *, advertises: bool) -> None:
+    """An answer of the schedd lacks the job. ``window`` is ``grace.absence``.
+
+    :param advertises: whether the drone keeps renewing its slot ad
+    """
     if job.phase is NEW and not job.inherited:
         return
     job.absence.add(out.now)
     ad = job.ad
-    if ad is not None and ad.status in FINISHED:
+    finished = ad is not None and ad.status in FINISHED
+    if ad is not None and finished:
         # Should this answer mislead, only a tag finds the job after a restart.
         move(job, Reason.LEFT_QUEUE if ad.uuid else Reason.UNTAGGED_JOB_LEFT, out)
     elif job.absence.count == 1:
         job.details_fetched = False
         move(job, Reason.NOT_IN_QUEUE, out, window=window)
-    if job.absence.lasted(window):
+    if not job.absence.lasted(window):
+        return
+    if finished or not advertises:
         move(job, Reason.MISSING_TOO_LONG, out, answers=job.absence.count)
+    elif job.reason is not Reason.AD_STILL_RENEWED:
+        move(job, Reason.AD_STILL_RENEWED, out, window=window)
 
 
 def removed(job: DroneJob, ad: Job, out: Outcome) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from . import health, job_phases
 from .ads import FINISHED, Job, JobDetails, JobStatus
-from .drone import Drone, DroneJob, Intent, KnownDrone
+from .drone import DroneJob, Drones, Intent, KnownDrone
 from .identity import QueueAnswer, job_to_keep, owns
 from .job_phases import ENDED, NEW, unchanged
 from .outcome import FetchDetails, Outcome
@@ -19,9 +19,7 @@ _IDLE, _RUNNING = JobStatus.IDLE, JobStatus.RUNNING
 
 
 class JobTracker:
-    def __init__(
-        self, site: Site, schedd: str, drones: dict[str, Drone], started: float
-    ):
+    def __init__(self, site: Site, schedd: str, drones: Drones, started: float):
         self.site, self.schedd = site, schedd
         self._drones, self._started = drones, started
         #: by drone uuid
@@ -36,8 +34,8 @@ class JobTracker:
 
     def track(self, known: KnownDrone, out: Outcome) -> None:
         uuid = known.uuid
-        drone = self._drones.get(uuid) or self._drones.setdefault(uuid, Drone(uuid))
-        drone.site = self.site.name
+        drone = self._drones.get_or_add(uuid)
+        drone.site, drone.job_ended = self.site.name, False
         job = self.jobs[uuid] = job_phases.begin(drone, known, self._started, out)
         self.site.known.add(uuid)
         if job.id is not None:
@@ -68,7 +66,7 @@ class JobTracker:
             return
         health.gone(self.site, job, out)
         del self.jobs[drone.uuid]
-        drone.job = None
+        drone.job, drone.job_ended = None, True
         if drone.startd is None:  # TARDIS still asks once about a startd
             del self._drones[drone.uuid]
         self.site.job_ids.release(drone.uuid, out.now)
@@ -94,7 +92,7 @@ class JobTracker:
                     ids.append(ad.id)
             # Most restored drones are found by their tag in the first answer.
             elif job.inherited and self._answer is not None:
-                if not job.absence.lasted(self.site.settings.absence):
+                if self._still_sought(job):
                     names = True
                     if job.id is None:
                         everywhere = True
@@ -102,6 +100,10 @@ class JobTracker:
                         ids.append(job.id)
         stretches = (EVERYWHERE,) if everywhere else around(ids)
         return Scope((self.site.name,), stretches, names)
+
+    def _still_sought(self, job: DroneJob) -> bool:
+        given_up = job.absence.lasted(self.site.settings.absence)
+        return not given_up or job.reason is Reason.AD_STILL_RENEWED
 
     def outage(self) -> None:
         self._outage = True
@@ -114,7 +116,8 @@ class JobTracker:
         :param unclaimed: the site's tagged jobs whose drone we do not track, by uuid
         """
         if self._outage:
-            self._discount_outage(out.now)
+            for job in self.jobs.values():
+                job.absence.resume(out.now, self.site.settings.refresh)
         self._answer, self._outage = answer, False
         duplicates = self._look_up(self.jobs.values(), answer, out)
         self.site.job_ids.expire(out.now)
@@ -122,22 +125,12 @@ class JobTracker:
             answer, duplicates, unclaimed, out, registry_read=not self.awaits_registry
         )
 
-    def _discount_outage(self, now: float) -> None:
-        """However long it was, it counts as half a refresh of absence.
-
-        It must not count in full, and a schedd that fails every other query must not
-        keep a drone for ever.
-        """
-        for job in self.jobs.values():
-            if job.absence.count:
-                job.absence.skip_to(now - self.site.settings.refresh / 2)
-
     def _look_up(
         self, jobs: Iterable[DroneJob], answer: QueueAnswer, out: Outcome
-    ) -> list[Job]:
-        """Bring these up to date, and give the jobs that their drones have too many"""
+    ) -> dict[str, list[Job]]:
+        """Bring these up to date, and give the jobs that each drone has too many"""
         site, now = self.site, out.now
-        duplicates: list[Job] = []
+        duplicates: dict[str, list[Job]] = {}
         to_fetch: list[DroneJob] = []
         for job in jobs:
             if answer.began < job.acted_at:
@@ -147,14 +140,16 @@ class JobTracker:
                 continue
             job.observed = True
             if not ads:
-                job_phases.lacking(job, site.settings.absence, out)
+                alive = site.overlay is not None and site.overlay.advertises(job, now)
+                job_phases.lacking(job, site.settings.absence, out, advertises=alive)
                 if self._wants_history(job):
                     to_fetch.append(job)
                 continue
             ad = ads[0]
             if len(ads) > 1:
                 ad = job_to_keep(ads, job.id, self.strays.condemned)
-                duplicates += (other for other in ads if other is not ad)
+                duplicates[job.drone.uuid] = [other for other in ads if other is not ad]
+                job.drone.several_startds = True
             if not unchanged(job, ad, now):
                 self.take_ad(job, ad, out)
             if ad.status is _RUNNING and not job.health.counted_for_backoff:
@@ -174,6 +169,8 @@ class JobTracker:
         last, last_age = job.ad, job.status_age
         job_phases.shown(job, ad, out)
         health.status_changed(self.site, job, last, last_age, out)
+        if self.site.overlay is not None and _started_again(last, ad):
+            self.site.overlay.job_started(job.drone, out)
 
     @staticmethod
     def _wants_history(job: DroneJob) -> bool:
@@ -204,3 +201,11 @@ class JobTracker:
             and not (job.ad and job.ad.status in FINISHED)
             for job in self.jobs.values()
         )
+
+
+def _started_again(last: Job | None, ad: Job) -> bool:
+    """Also between two answers. After our own actions, ``changed`` is unknown."""
+    if last is None or ad.status is not _RUNNING:
+        return False
+    same_run = last.status is _RUNNING and last.changed in (ad.changed, 0)
+    return last.id != ad.id or not same_run

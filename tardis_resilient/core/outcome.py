@@ -38,6 +38,8 @@ class Act(NamedTuple):
     action: Action
     ad: Job
     reason: Reason
+    #: the drone that the job may be running; a job without tags does not tell
+    uuid: str
     #: none for a job that no drone wants
     job: DroneJob | None = None
 
@@ -65,8 +67,16 @@ class TellRatios(NamedTuple):
 
 
 class Drain(NamedTuple):
+    uuid: str
     collector: str
     slot: Slot
+
+
+class AskWitnesses(NamedTuple):
+    """Ask these schedds of the overlay for their running jobs, if not yet under way"""
+
+    #: addresses, by name
+    schedds: Mapping[str, str]
 
 
 Instruction = (
@@ -78,6 +88,7 @@ Instruction = (
     | WritePostMortem
     | TellRatios
     | Drain
+    | AskWitnesses
 )
 
 
@@ -111,7 +122,7 @@ class Outcome:
         uuid: str | None = None,
         **evidence: object,
     ) -> None:
-        """A decision that is not about a drone which we track"""
+        """A decision that changes no phase or status, or is not about a drone"""
         self.decisions.append(
             Decision(self.now, reason, uuid, site, None, None, evidence)
         )

@@ -20,6 +20,7 @@ class Reason(Enum):
     FOUND = "the queue shows the job that TARDIS knows"
     ADOPTED = "the queue shows another job of the drone than TARDIS knows"
     NOT_IN_QUEUE = "the queue lacks the job"
+    AD_STILL_RENEWED = "the queue lacks the job, but the drone still renews its ad"
     UNTAGGED_JOB_LEFT = "the queue lacks the finished job, which has no tag"
     BACK_IN_QUEUE = "the queue shows the job again"
     LEFT_QUEUE = "the job had finished, and has left the queue"
@@ -57,8 +58,17 @@ class Reason(Enum):
     BACK_IN_OVERLAY = "a collector has the drone's ad again"
     BACK_AFTER_RELEASE = "a collector has the ad of the released drone"
     ABSENT_TOO_LONG = "a trusted collector has lacked the ad for grace.absence"
-    RELEASED = "the drone is suspect, and TARDIS still runs it"
     NEVER_JOINED = "a trusted collector has had no ad for grace.join"
+    LIMIT_REACHED = "the collectors that answer have lacked the ad for grace.limit"
+    DOUBT_RETURNED = "a collector has restarted, or many drones have vanished"
+    NEW_RUN = "the drone's job has started again"
+    RELEASED = "the drone is missing for grace.absence, and no payload shows"
+    RELEASED_UNJOINED = "the drone has not joined in grace.join, and no payload shows"
+    RELEASED_AT_LIMIT = "the drone is missing for grace.limit, and no payload shows"
+
+    # Drones that are to be released or ended, and have to wait
+    HAS_PAYLOAD = "the drone's slot ad or a schedd of the overlay shows a payload"
+    SCHEDD_SILENT = "a schedd of the overlay does not say whether it uses the drone"
 
     # Broken drones
     FAILED = "the job exited with an error"
@@ -79,5 +89,6 @@ class Reason(Enum):
     COLLECTOR_YOUNG = "the collector is younger than grace.collector_warmup"
     COLLECTOR_TRUSTED = "the collector is older than grace.collector_warmup"
     MASS_ABSENCE = "many drones have vanished together"
+    MASS_ABSENCE_EXPLAINED = "the drones that vanished together had simply ended"
     RATIO_UNUSABLE = "a ratio is not a number"
     UNMANAGED = "the configuration lacks the drone's site or machine type"

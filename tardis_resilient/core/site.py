@@ -4,6 +4,7 @@ from collections import deque
 
 from ..settings import SiteSettings
 from .backoff import Backoff
+from .startd_tracker import StartdTracker
 
 #: Seconds from our last word on a drone until the registry has surely dropped it.
 #: In between, TARDIS asks the batch system once more, whose collector may be frozen.
@@ -54,5 +55,7 @@ class Site:
         self.backoffs: dict[str, Backoff] = {}
         #: the machine types whose JDL passes the drone's uuid on to the job
         self.naming_types: set[str] = set()
-        #: whether our batch-system adapter is in use, so that we see drones join
-        self.sees_overlay = False
+        #: whether a job can run while it shows as idle or held, as a grid job can
+        self.status_lags = False
+        #: none beside another batch-system adapter
+        self.overlay: StartdTracker | None = None

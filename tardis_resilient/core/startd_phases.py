@@ -3,15 +3,14 @@
 joining   its job has started, and no collector has had its ad
 present   the last answers had its ad; or the registry has it in the overlay
 missing   they lacked its ad, or the slot is in state Owner; it keeps its last status
-suspect   that has lasted for ``grace.absence`` at a trusted collector
+suspect   that has lasted too long (``absence``), and only a payload keeps it
 released  TARDIS is told a status on which it shuts the drone down
 
 A reason that ``TRANSITIONS`` lacks for the startd's phase changes nothing.
 """
 
-from ..settings import OverlaySettings
 from .ads import Slot
-from .drone import Drone, DroneStartd, OverlayStatus, StartdPhase
+from .drone import Absence, Drone, DroneStartd, OverlayStatus, StartdPhase
 from .outcome import Outcome
 from .reasons import Reason
 from .verdicts import slot_verdict
@@ -21,18 +20,24 @@ AVAILABLE, DRAINING, DRAINED, NOT_AVAILABLE = OverlayStatus
 
 # fmt: off
 _TABLE = (
-    # because                    from                  to
-    (Reason.JOINED,              (JOINING,),           PRESENT),
-    (Reason.BACK_IN_OVERLAY,     (MISSING, SUSPECT),   PRESENT),
-    (Reason.BACK_AFTER_RELEASE,  (RELEASED,),          PRESENT),
+    # because                    from                          to
+    (Reason.JOINED,              (JOINING,),                   PRESENT),
+    (Reason.BACK_IN_OVERLAY,     (MISSING, SUSPECT),           PRESENT),
+    (Reason.BACK_AFTER_RELEASE,  (RELEASED,),                  PRESENT),
 
-    (Reason.AD_MISSING,          (PRESENT,),           MISSING),
-    (Reason.SLOT_IN_OWNER,       (PRESENT,),           MISSING),
-    (Reason.DRAINED_UNSEEN,      (JOINING,),           MISSING),
-    (Reason.ABSENT_TOO_LONG,     (MISSING,),           SUSPECT),
+    (Reason.AD_MISSING,          (PRESENT,),                   MISSING),
+    (Reason.SLOT_IN_OWNER,       (PRESENT,),                   MISSING),
+    (Reason.DRAINED_UNSEEN,      (JOINING,),                   MISSING),
+    (Reason.DOUBT_RETURNED,      (SUSPECT,),                   MISSING),
+    (Reason.NEW_RUN,             (MISSING, SUSPECT, RELEASED), MISSING),
 
-    (Reason.RELEASED,            (SUSPECT,),           RELEASED),
-    (Reason.NEVER_JOINED,        (JOINING,),           RELEASED),
+    (Reason.ABSENT_TOO_LONG,     (MISSING,),                   SUSPECT),
+    (Reason.LIMIT_REACHED,       (MISSING,),                   SUSPECT),
+    (Reason.NEVER_JOINED,        (JOINING,),                   SUSPECT),
+
+    (Reason.RELEASED,            (SUSPECT,),                   RELEASED),
+    (Reason.RELEASED_AT_LIMIT,   (SUSPECT,),                   RELEASED),
+    (Reason.RELEASED_UNJOINED,   (SUSPECT,),                   RELEASED),
 )
 # fmt: on
 TRANSITIONS = {
@@ -43,16 +48,23 @@ _SIGHTINGS = {
     for (before, reason), after in TRANSITIONS.items()
     if after is PRESENT
 }
+#: by the reason for which it was suspect
+_RELEASES = {
+    Reason.ABSENT_TOO_LONG: Reason.RELEASED,
+    Reason.LIMIT_REACHED: Reason.RELEASED_AT_LIMIT,
+    Reason.NEVER_JOINED: Reason.RELEASED_UNJOINED,
+}
 
 
 def begin(drone: Drone, restored: OverlayStatus | None, out: Outcome) -> DroneStartd:
     """Track a startd anew: as joining, or with the status that TARDIS has for it"""
     if restored is None:
-        startd = DroneStartd(drone, JOINING, NOT_AVAILABLE, Reason.INTEGRATED, out.now)
+        startd = DroneStartd(drone, JOINING, NOT_AVAILABLE, out.now)
     else:
-        startd = DroneStartd(drone, PRESENT, restored, Reason.RESTORED, out.now, True)
+        startd = DroneStartd(drone, PRESENT, restored, out.now, announced=True)
+    reason = Reason.INTEGRATED if restored is None else Reason.RESTORED
     before = drone.startd.phase if drone.startd else None
-    out.decide(startd.reason, drone, before, startd.phase)
+    out.decide(reason, drone, before, startd.phase)
     drone.startd = startd
     return startd
 
@@ -71,66 +83,80 @@ def _set_status(
 ) -> None:
     if status is not startd.status:
         out.decide(reason, startd.drone, startd.status, status)
-        startd.status, startd.reason = status, reason
+        startd.status = status
 
 
 def shown(startd: DroneStartd, slot: Slot, at: float, out: Outcome) -> bool:
     """A collector had this ad ``at`` that time. False if the ad proves nothing."""
+    if (last := startd.slot) is None:
+        startd.renewed = at
+    elif last.stamp != slot.stamp:
+        startd.update_interval = max(startd.update_interval, at - startd.renewed)
+        startd.renewed = at
     startd.slot, startd.seen = slot, at
     if (status := slot_verdict(slot)) is None:
         return False
     if startd.phase is not PRESENT:
         _move(startd, _SIGHTINGS[startd.phase], out, slot=slot.name)
-        startd.absence.reset()
-    if status is not startd.status:
+        startd.absence = None
+    if status is not startd.status:  # spares thousands of drones a call
         _set_status(startd, status, Reason.SLOT_STATE, out)
     startd.drone.joined = True
     return True
 
 
 def lacking(
-    startd: DroneStartd,
-    settings: OverlaySettings,
-    out: Outcome,
-    *,
-    in_owner: bool,
-    trusted: bool,
-    unbroken: bool,
-) -> None:
-    """The answers lack its ad, or have it ``in_owner``.
-
-    :param trusted: whether one of them is from a trusted collector
-    :param unbroken: whether one such collector was trusted in the round before, too
-    """
+    startd: DroneStartd, out: Outcome, *, in_owner: bool, **evidence: object
+) -> Absence:
+    """The answers lack its ad, or have it ``in_owner``"""
     reason = Reason.SLOT_IN_OWNER if in_owner else Reason.AD_MISSING
-    _move(startd, reason, out, window=settings.absence, trusted=trusted)
-    if not unbroken:
-        startd.absence.reset()
-    if trusted:
-        startd.absence.add(out.now)
-    if startd.absence.lasted(settings.absence):
-        _move(startd, Reason.ABSENT_TOO_LONG, out, answers=startd.absence.count)
-    if settings.join is not None and startd.absence.lasted(settings.join):
-        if _move(startd, Reason.NEVER_JOINED, out, window=settings.join):
-            _set_status(startd, DRAINED, Reason.NEVER_JOINED, out)
+    _move(startd, reason, out, **evidence)
+    if startd.absence is None:
+        startd.absence = Absence()
+    return startd.absence
 
 
-def release(startd: DroneStartd, window: float, out: Outcome) -> None:
+def judged(startd: DroneStartd, cause: Reason | None, out: Outcome) -> None:
+    """Its absence has lasted too long for this ``cause``, or not"""
+    absence = startd.absence
+    assert absence is not None
+    if _move(startd, cause or Reason.DOUBT_RETURNED, out, answers=absence.proven.count):
+        absence.cause = cause
+
+
+def release(startd: DroneStartd, out: Outcome, **evidence: object) -> None:
     """Give up a suspect.
 
     Until it has seen a drone in the overlay, TARDIS waits for ever on NotAvailable.
     """
+    assert startd.absence is not None and startd.absence.cause is not None
+    reason = _RELEASES[startd.absence.cause]
     status = NOT_AVAILABLE if startd.announced else DRAINED
-    if _move(startd, Reason.RELEASED, out, window=window, status=status.name):
-        _set_status(startd, status, Reason.ABSENT_TOO_LONG, out)
+    _move(startd, reason, out, status=status.name, **evidence)
+    _set_status(startd, status, reason, out)
+
+
+def new_run(startd: DroneStartd, out: Outcome) -> None:
+    """Its job has started again. The absence so far was that of another startd."""
+    if startd.phase is PRESENT:
+        return
+    if not startd.announced:
+        if startd.phase is not JOINING or startd.absence is not None:
+            begin(startd.drone, None, out).asked = startd.asked
+        return
+    _move(startd, Reason.NEW_RUN, out)
+    startd.absence = Absence(weighed=True)
+    if startd.status is not DRAINING:
+        _set_status(startd, AVAILABLE, Reason.NEW_RUN, out)
 
 
 def drain_asked(startd: DroneStartd, out: Outcome) -> None:
     """Its job runs, so a drone that we have not seen may have begun a payload"""
     startd.announced = True
     if _move(startd, Reason.DRAINED_UNSEEN, out):
+        startd.absence = None
+    if startd.status is NOT_AVAILABLE and startd.phase is not RELEASED:
         _set_status(startd, DRAINING, Reason.DRAINED_UNSEEN, out)
-        startd.absence.reset()
 
 
 def drain_sent(startd: DroneStartd, out: Outcome) -> None:

@@ -6,7 +6,7 @@ orphan     a job with the site's tag whose drone TARDIS does not know
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from .ads import WAITING, Action, Job, JobStatus
 from .debounce import Debounce
@@ -19,8 +19,6 @@ from .site import Site
 #: seconds that we look out for the jobs of a drone that TARDIS has forgotten:
 #: in general, and after a submit of unknown outcome, which may still commit
 _WATCH, _WATCH_AFTER_DOUBT = 3600, 86400
-#: seconds; a younger orphan may belong to another TARDIS that is just starting
-_ORPHAN_AGE = 600
 
 
 class Strays:
@@ -51,43 +49,45 @@ class Strays:
     def find(
         self,
         answer: QueueAnswer,
-        duplicates: Iterable[Job],
+        duplicates: Mapping[str, list[Job]],
         unclaimed: Mapping[str, list[Job]],
         out: Outcome,
         *,
         registry_read: bool,
     ) -> None:
-        """Order the removal of all strays in an answer.
+        """Order the removal of all strays in an answer. Both mappings are by uuid.
 
-        :param unclaimed: the site's tagged jobs whose drone we do not track, by uuid
+        :param unclaimed: the site's tagged jobs whose drone we do not track
         """
-        unwanted = [(ad, Reason.DUPLICATE) for ad in duplicates]
-        self.condemned = {ad.id for ad, _ in unwanted if ad.status not in WAITING}
+        unwanted = _each(duplicates, Reason.DUPLICATE)
+        self.condemned = {ad.id for ad, _, _ in unwanted if ad.status not in WAITING}
         unknown = {}
         for uuid, ads in unclaimed.items():
             if uuid in self.given_up:
                 self.given_up[uuid] = max(self.given_up[uuid], out.now + _WATCH)
-                unwanted += ((ad, Reason.LATE) for ad in ads)
+                unwanted += ((ad, Reason.LATE, uuid) for ad in ads)
             elif registry_read and uuid not in self._site.known:
                 unknown[uuid] = ads
         for uuid, last in self.untagged.items():
             if (ad := answer.untagged.get(last.id)) and ad.queued == last.queued:
                 self.given_up[uuid] = out.now + _WATCH
-                unwanted.append((ad, Reason.LATE))
-        unwanted += ((ad, Reason.ORPHAN) for ad in self._old_orphans(unknown, out))
+                unwanted.append((ad, Reason.LATE, uuid))
+        unwanted += _each(self._old_orphans(unknown, out), Reason.ORPHAN)
         for uuid in [uuid for uuid, end in self.given_up.items() if end < out.now]:
             self.take_back(uuid)
             self._site.known.discard(uuid)
-        queued = {ad.identity for ad, _ in unwanted}
+        queued = {ad.identity for ad, _, _ in unwanted}
         self._removed_at = {k: at for k, at in self._removed_at.items() if k in queued}
         if acts := [
-            Act(action, ad, kind)
-            for ad, kind in unwanted
-            if (action := self._action(ad, kind, out.now))
+            Act(action, ad, kind, uuid)
+            for ad, kind, uuid in unwanted
+            if (action := self._action(ad, out.now))
         ]:
             out.instructions.append(RemoveStrays(self._site.name, acts))
 
-    def _old_orphans(self, unknown: dict[str, list[Job]], out: Outcome) -> list[Job]:
+    def _old_orphans(
+        self, unknown: dict[str, list[Job]], out: Outcome
+    ) -> dict[str, list[Job]]:
         """Report the new orphans, and give those that are to be removed"""
         self._unknown = {
             uuid: self._unknown.get(uuid) or Debounce() for uuid in unknown
@@ -95,26 +95,31 @@ class Strays:
         for debounce in self._unknown.values():
             debounce.add(out.now)
         # Every drone that TARDIS has asks for its status within a heartbeat.
-        ads = {
-            ad.id: ad
+        lasting = {
+            uuid: debounce
             for uuid, debounce in self._unknown.items()
             if debounce.lasted(self._settings.heartbeat)
-            for ad in unknown[uuid]
         }
-        age = _ORPHAN_AGE if self._settings.orphans == "remove" else None
+        ads = {ad.id: ad for uuid in lasting for ad in unknown[uuid]}
+        window = self._settings.orphan if self._settings.orphans == "remove" else None
         for ad in (ad for ad in ads.values() if ad.id not in self.orphans):
             out.note(
-                Reason.ORPHAN_FOUND, self._site.name, ad.uuid, job=ad.id, remove_at=age
+                *(Reason.ORPHAN_FOUND, self._site.name, ad.uuid),
+                job=ad.id,
+                remove_after=window,
             )
         self.orphans = set(ads)
-        return [ad for ad in ads.values() if age and ad.clock - ad.queued > age]
+        return {
+            uuid: unknown[uuid]
+            for uuid, debounce in lasting.items()
+            if window is not None and debounce.lasted(window)
+        }
 
-    def _action(self, ad: Job, kind: Reason, now: float) -> Action | None:
+    def _action(self, ad: Job, now: float) -> Action | None:
         if ad.status is JobStatus.REMOVED:
             return Action.FORCE if self._overdue(ad, now) else None
-        # A duplicate that has started meanwhile may now be the one to keep.
-        careful = kind is Reason.DUPLICATE and ad.status in WAITING
-        return Action.REMOVE_UNLESS_RUNNING if careful else Action.REMOVE
+        # One that starts meanwhile has to pass the gate, or may be the one to keep.
+        return Action.REMOVE_UNLESS_RUNNING if ad.status in WAITING else Action.REMOVE
 
     def _overdue(self, ad: Job, now: float) -> bool:
         """Whether it is still queued ``grace.removal`` after its first removal"""
@@ -130,6 +135,10 @@ class Strays:
             return
         if key not in self._removed_at:
             self._removed_at[key] = out.now
-            out.note(act.reason, self._site.name, ad.uuid, job=ad.id)
+            out.note(act.reason, self._site.name, act.uuid, job=ad.id)
         elif self._overdue(ad, out.now):
             out.instructions.append(act._replace(action=Action.FORCE))
+
+
+def _each(jobs: Mapping[str, list[Job]], kind: Reason) -> list[tuple[Job, Reason, str]]:
+    return [(ad, kind, uuid) for uuid, ads in jobs.items() for ad in ads]

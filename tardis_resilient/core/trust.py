@@ -25,7 +25,7 @@ class Trust:
         self.born = math.inf
         #: the signal that gave ``born``
         self.signal = "no answer yet"
-        #: changes at each restart and outage: absence has to last within one epoch
+        #: changes at each restart and outage
         self.epoch = 0
         self.answering = False
         self._run_began = math.inf

@@ -4,9 +4,8 @@ A missing job or startd keeps the verdict of its last ad.
 """
 
 from ..settings import SiteSettings
-from .ads import JobStatus, Slot
-from .drone import DroneJob, Intent, JobPhase, OverlayStatus, SiteStatus
-from .health import keeps_failing
+from .ads import FINISHED, WAITING, Job, JobStatus, Slot
+from .drone import DroneJob, DroneStartd, Intent, JobPhase, OverlayStatus, SiteStatus
 from .reasons import Reason
 
 BOOTING, RUNNING, STOPPED, ERROR, DELETED = SiteStatus
@@ -18,6 +17,8 @@ Verdict = tuple[SiteStatus, Reason]
 
 #: seconds; spooling is part of the submit, so by then its client is long dead
 _SPOOLING_LIMIT = 3600
+#: failures of one job after which it gets no further try
+_MOST_FAILURES = 5
 
 _BY_STATUS = {
     JobStatus.IDLE: (BOOTING, Reason.IDLE),
@@ -44,7 +45,7 @@ def job_verdict(job: DroneJob, settings: SiteSettings) -> Verdict | None:
         return STOPPED, Reason.STOP_ASKED
     if ad is None:
         return _WITHOUT_AD.get(job.phase)
-    if job.health.failures.count and keeps_failing(job, ad, settings):
+    if job.health.failures.count and _keeps_failing(job, ad, settings):
         return ERROR, Reason.KEEPS_FAILING
     if ad.status is not _HELD:
         return _BY_STATUS[ad.status]
@@ -57,16 +58,40 @@ def job_verdict(job: DroneJob, settings: SiteSettings) -> Verdict | None:
     return BOOTING, Reason.SPOOLING
 
 
+def _keeps_failing(job: DroneJob, ad: Job, settings: SiteSettings) -> bool:
+    """For failures that are too short to be seen as holds. It must not be running."""
+    failures = job.health.failures
+    return (
+        ad.status in (JobStatus.IDLE, JobStatus.HELD)
+        and failures.count >= _MOST_FAILURES
+        and failures.lasted(settings.held)
+    )
+
+
+def job_has_ended(startd: DroneStartd) -> bool:
+    """Whether we know that the run of the job which started this startd is over"""
+    drone = startd.drone
+    if drone.startd is not startd or drone.job_ended:
+        return True
+    if (job := drone.job) is None:
+        return False
+    stopped = job.ad is not None and job.ad.status in WAITING + FINISHED
+    return stopped or job.phase is _ENDED or drone.intent is _STOP
+
+
 def slot_verdict(slot: Slot | None) -> OverlayStatus | None:
     """What a slot ad proves by itself. In state Owner, it counts as missing."""
     if slot is None or slot.state == "Owner":
         return None
     if slot.state == "Drained":
-        return DRAINED if slot.activity == "Idle" else DRAINING
+        return DRAINED if slot.activity == "Idle" and not slot.payloads else DRAINING
     return AVAILABLE
 
 
-def livelier(one: Slot, other: Slot) -> Slot:
-    """Of two ads of one drone, the one that is further from ending it"""
-    order = (AVAILABLE, DRAINING, None, DRAINED)
-    return min(one, other, key=lambda slot: order.index(slot_verdict(slot)))
+def merge_ads(one: Slot, other: Slot) -> Slot:
+    """Two ads of one drone as one: the further from ending it, with any payload"""
+    payloads, stamp = max(one.payloads, other.payloads), one.stamp + other.stamp
+    if (one.state, one.activity) != (other.state, other.activity):
+        order = (AVAILABLE, DRAINING, None, DRAINED)
+        one = min(one, other, key=lambda slot: order.index(slot_verdict(slot)))
+    return one._replace(payloads=payloads, stamp=stamp)

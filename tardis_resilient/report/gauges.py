@@ -1,6 +1,6 @@
 """What each gauge reads from the core at the moment of a scrape"""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from ..core.job_tracker import JobTracker
@@ -32,18 +32,30 @@ def watch_schedd(label: str, refresher: Refresher) -> None:
     )
 
 
-def watch_overlay(tracker: StartdTracker) -> None:
+def watch_overlay(tracker: StartdTracker, sites: Iterable[str]) -> None:
     counters.count_overlay_returns(0)
     metrics.in_grace.watch(lambda: tracker.in_grace(now()), side="overlay", site="")
+    for site in sites:
+        _watch_releases(tracker, site)
+
+
+def _watch_releases(tracker: StartdTracker, site: str) -> None:
+    def kept_for() -> list[float]:
+        return list(tracker.inquiries.kept(site, now()))
+
+    counters.start_release_series(site)
+    metrics.kept.watch(lambda: len(kept_for()), site=site)
+    metrics.longest_kept.watch(lambda: max(kept_for(), default=0), site=site)
 
 
 def watch_collector(
     address: str, tracker: StartdTracker, answered: Callable[[], float]
 ) -> None:
     trust = tracker.collectors[address].trust
+    doubt_until = tracker.mass_absence.doubt_until
     metrics.collector_age.watch(lambda: trust.age(now()), collector=address)
     metrics.collector_trusted.watch(
-        lambda: int(trust.trusted(now()) and now() >= tracker.doubt_until),
+        lambda: int(trust.trusted(now()) and now() >= doubt_until()),
         collector=address,
     )
     metrics.answer_age.watch(

@@ -4,7 +4,6 @@ A decision without a line of its own is logged at DEBUG, with its reason and evi
 """
 
 import logging
-import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,6 +12,7 @@ from logging import ERROR, INFO, WARNING
 from ..core.drone import OverlayStatus, SiteStatus
 from ..core.outcome import Decision
 from ..core.reasons import Reason
+from ..pacing import RateLimit
 from ..wording import abbreviate, escape_control, excerpt, format_duration
 
 logger = logging.getLogger("cobald.runtime.tardis.resilient")
@@ -23,7 +23,8 @@ _MISSING_AD = (
     " {window}{trusted}."
 )
 _AGE = "The collector {collector} is at least {age} old, by {signal}: "
-#: in braces: evidence, ``site``, ``drone``, or ``_LISTS`` of all who share the line
+#: In braces: evidence, ``site``, ``drone``, or ``_LISTS`` of all who share the line.
+#: ``scope`` names the site, if the decision is about one.
 _SITE_LINES = {
     Reason.ADOPTED: (INFO, "Drone {drone} adopts the job {job}."),
     Reason.NOT_IN_QUEUE: (
@@ -32,6 +33,11 @@ _SITE_LINES = {
         " {window}, unless the history shows their end.",
     ),
     Reason.BACK_IN_QUEUE: (INFO, "Back in the queue of {site}: {drones}"),
+    Reason.AD_STILL_RENEWED: (
+        WARNING,
+        "Missing from the queue of {site} for {window}, but still advertising:"
+        " {drones}. They keep their status for as long as they do.",
+    ),
     Reason.FORCED_OUT: (
         WARNING,
         "Forced job {job} of drone {drone} out after {window} (grace.removal).",
@@ -47,7 +53,7 @@ _SITE_LINES = {
     Reason.ORPHAN_FOUND: (
         WARNING,
         "Orphans at {site}, jobs with its tag whose drone TARDIS does not know: {jobs}."
-        " They are {remove_at}.",
+        " They are {remove_after}.",
     ),
     Reason.BACKOFF_BEGAN: (
         WARNING,
@@ -70,19 +76,44 @@ _OVERLAY_LINES = {
     Reason.AD_MISSING: (INFO, _MISSING_AD),
     Reason.SLOT_IN_OWNER: (INFO, _MISSING_AD),
     Reason.BACK_IN_OVERLAY: (INFO, "Back in the overlay within their grace: {drones}"),
+    Reason.NEW_RUN: (
+        INFO,
+        "Started again while missing from the overlay: {drones}. Their grace begins"
+        " anew.",
+    ),
+    Reason.HAS_PAYLOAD: (
+        WARNING,
+        "Kept by a payload, which {by} shows: {drones}. They would be ended otherwise.",
+    ),
+    Reason.SCHEDD_SILENT: (
+        WARNING,
+        "No word from the overlay's schedd {schedds} on whether these have a payload:"
+        " {drones}. They are kept for {window} of that (grace.absence).",
+    ),
     Reason.RELEASED: (
         WARNING,
         "Missing from a trusted collector for {window} (grace.absence), now {status}:"
-        " {drones}",
+        " {drones}{silent}",
     ),
-    Reason.NEVER_JOINED: (
+    Reason.RELEASED_AT_LIMIT: (
         WARNING,
-        "Did not join the overlay within {window} (grace.join), now Drained: {drones}",
+        "Missing from the collectors that answer for {window} (grace.limit), now"
+        " {status}: {drones}{silent}",
+    ),
+    Reason.RELEASED_UNJOINED: (
+        WARNING,
+        "Did not join the overlay within {window} (grace.join), now {status}:"
+        " {drones}{silent}",
     ),
     Reason.MASS_ABSENCE: (
         WARNING,
-        "Mass absence: {vanished} of {expected} drones vanished together. Taking it for"
-        " a collector restart: no drone is released for absence for {window}.",
+        "Mass absence{scope}: {vanished} of {expected} drones vanished together. Taking"
+        " it for a collector restart: no drone{scope} is released for absence for"
+        " {window}.",
+    ),
+    Reason.MASS_ABSENCE_EXPLAINED: (
+        INFO,
+        "The drones that vanished together{scope} had simply ended. Releases go on.",
     ),
     Reason.COLLECTOR_RESTARTED: (WARNING, "The collector {collector} has restarted."),
     Reason.COLLECTOR_TRUSTED: (INFO, _AGE + "trusted."),
@@ -106,14 +137,18 @@ _COMPLAIN_EVERY = 600
 
 class DecisionLog:
     def __init__(self) -> None:
-        self._complain_at: dict[object, float] = {}
+        self._complaints = RateLimit(_COMPLAIN_EVERY)
 
     def write(self, decisions: Sequence[Decision]) -> None:
         groups = defaultdict(list)
         debugging = logger.isEnabledFor(logging.DEBUG)
         for decision in decisions:
             if decision.reason in _LINES and not is_verdict(decision):
-                facts = {"site": decision.site, "drone": decision.drone}
+                facts = {
+                    "site": decision.site,
+                    "scope": decision.site,
+                    "drone": decision.drone,
+                }
                 facts |= decision.evidence
                 shared = tuple((name, facts[name]) for name in _SHARED[decision.reason])
                 groups[decision.reason, shared].append(decision)
@@ -121,9 +156,8 @@ class DecisionLog:
                 logger.debug("%s", _in_full(decision))
         for (reason, shared), group in groups.items():
             if reason is Reason.REMOVAL_REFUSED:
-                if group[0].at < self._complain_at.get(shared, -math.inf):
+                if not self._complaints.allows(shared, group[0].at):
                     continue
-                self._complain_at[shared] = group[0].at + _COMPLAIN_EVERY
             level, text = _LINES[reason]
             words = {name: _in_words(name, value) for name, value in shared}
             target = site_logger if reason in _SITE_LINES else overlay_logger
@@ -152,9 +186,15 @@ def _in_words(name: str, value: object) -> str:
             return format_duration(seconds)
         case "trusted", _:
             return "" if value else ", counted from when a collector is trusted"
-        case "remove_at", int(seconds):
-            return f"removed once {format_duration(seconds)} old"
-        case "remove_at", _:
+        case "scope", str(site):
+            return site and f" at {escape_control(site)}"
+        case "silent", None:
+            return ""
+        case "silent", str(names):
+            return f". The schedd {excerpt(names)} gave no word on their payloads."
+        case "remove_after", float(seconds) | int(seconds):
+            return f"removed after {format_duration(seconds)} (grace.orphan)"
+        case "remove_after", _:
             return "left alone, unless you set 'orphans: remove'"
         case "status", str(status):
             return status.title().replace("_", "")

@@ -48,10 +48,17 @@ collector_age = Reading("collector_age_seconds", "Time since the collector start
 collector_trusted = Reading("collector_trusted", "1 if the collector can show absence")
 answer_age = Reading("answer_age_seconds", "Time since the daemon's last good answer")
 in_grace = Reading("drones_in_grace", "Missing drones that keep their last status")
+kept = Reading(
+    "drones_kept_by_payload", "Drones that would be ended, but for a payload"
+)
+longest_kept = Reading(
+    "longest_kept_seconds", "For how long a payload has kept a drone"
+)
 orphans = Reading("orphans", "Jobs with the site's tag whose drone is unknown")
 hidden_jobs = Reading("hidden_jobs", "Jobs that we submitted, and our queries lack")
 backoff = Reading("backoff_seconds", "Pause between submits for broken drones, or 0")
 returned = Count("drones_returned_total", "Missing drones that came back in time")
+releases = Count("releases_total", "Drones given up as missing from the overlay")
 adoptions = Count("adoptions_total", "Jobs that were found instead of submitted")
 strays_removed = Count(
     "strays_removed_total", "Duplicate, late and orphan jobs removed"

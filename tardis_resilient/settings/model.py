@@ -36,7 +36,13 @@ class OverlaySettings:
     absence: float = 900
     collector_warmup: float = 3600
     join: float | None = None
+    limit: float | None = 18000
     registry: Path | None = None
+
+    @property
+    def longest_lull(self) -> float:
+        """Seconds between TARDIS's questions about a drone, if its site is slow"""
+        return 2 * self.heartbeat + 30
 
 
 class ScheddAddress(NamedTuple):
@@ -75,6 +81,7 @@ class SiteSettings:
     absence: float = 120
     held: float = 300
     removal: float | None = 3600
+    orphan: float = 600
     backoff: BackoffSettings | None = BackoffSettings()
     #: ``backoff.lifetime``, which also says what gets a post-mortem without a backoff
     lifetime: float = 600

@@ -20,6 +20,10 @@ from .values import Section, SettingsError, duration, or_off, positive_duration
 
 _OVERLAY_KEYS = ("backend", "timeout", "mass_absence", "grace")
 _SITE_KEYS = ("backend", "timeout", "orphans", "grace", "backoff")
+_OVERLAY_WINDOWS = ("absence", "collector_warmup", "join", "limit")
+_SITE_WINDOWS = ("absence", "held", "removal", "orphan")
+#: by default, ``grace.limit`` is this many times a warm-up and an absence together
+_LIMIT_FACTOR = 4
 #: ``max_age: 0`` must not turn polling into a busy loop
 _SHORTEST_REFRESH = 0.1
 
@@ -52,12 +56,15 @@ def overlay_settings(
     section = Section("", config, problems).section("BatchSystem", required=True)
     section.no_near_miss(_OVERLAY_KEYS, stock=("max_age",))
     grace = section.section("grace")
-    grace.only("absence", "collector_warmup", "join")
-    _no_stray_window(section, ("absence", "collector_warmup", "join"))
+    grace.only(*_OVERLAY_WINDOWS)
+    _no_stray_window(section, _OVERLAY_WINDOWS)
     access = _access(section)
     ratios = section.section("ratios")
     options = status_options(section.section("options"), access)
     minutes = section.get("max_age", values.number, 1.0, required=True)
+    absence = grace.get("absence", duration, default.absence)
+    warmup = grace.get("collector_warmup", duration, default.collector_warmup)
+    limit: float | None = _LIMIT_FACTOR * (warmup + absence)
     settings = OverlaySettings(
         access=access,
         refresh=max(minutes * 60, _SHORTEST_REFRESH),
@@ -69,11 +76,10 @@ def overlay_settings(
         mass_absence=section.get(
             "mass_absence", or_off(values.fraction), default.mass_absence
         ),
-        absence=grace.get("absence", duration, default.absence),
-        collector_warmup=grace.get(
-            "collector_warmup", duration, default.collector_warmup
-        ),
+        absence=absence,
+        collector_warmup=warmup,
         join=grace.get("join", or_off(duration), default.join),
+        limit=grace.get("limit", or_off(duration), limit),
         registry=registry_path(config),
     )
     if problems and noted is None:
@@ -108,8 +114,8 @@ def site_settings(
     )
     section.no_near_miss(_SITE_KEYS, stock=("max_age",))
     grace = section.section("grace")
-    grace.only("absence", "held", "removal")
-    _no_stray_window(section, ("absence", "held", "removal"))
+    grace.only(*_SITE_WINDOWS)
+    _no_stray_window(section, _SITE_WINDOWS)
     access = _access(section)
     entries = (s for s in config.get("Sites", ()) if s.get("name") == name)
     entry = Section(f"Sites[{name}]", next(entries, None), problems)
@@ -135,6 +141,7 @@ def site_settings(
         absence=grace.get("absence", duration, default.absence),
         held=grace.get("held", duration, default.held),
         removal=grace.get("removal", or_off(duration), default.removal),
+        orphan=grace.get("orphan", duration, default.orphan),
         backoff=_backoff(section),
         lifetime=_lifetime(section, default.lifetime),
         registry=registry_path(config),

@@ -12,6 +12,7 @@ tests:
       - {series: 'tardis_resilient_backoff_seconds{site="A",machine_type="m"}', values: 60x150}
       - {series: 'tardis_resilient_orphans{site="A"}', values: 1x150}
       - {series: 'tardis_resilient_hidden_jobs{site="A"}', values: 0x5 2x145}
+      - {series: 'tardis_resilient_longest_kept_seconds{site="A"}', values: 15000+60x150}
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"}) or vector(0)
         eval_time: 10m
@@ -21,4 +22,4 @@ tests:
         exp_samples: [{value: 6}]
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 140m
-        exp_samples: [{value: 8}]
+        exp_samples: [{value: 9}]

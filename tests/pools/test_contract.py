@@ -8,7 +8,8 @@ import pytest
 
 from tardis_resilient import condor
 from tardis_resilient.condor.interface import DRONE
-from tardis_resilient.core.ads import Action, Slot, cluster_of
+from tardis_resilient.core.ads import Action, cluster_of
+from tardis_resilient.core.payloads import Marks
 from tardis_resilient.core.scope import EVERYWHERE, Scope
 from tardis_resilient.failures import Failure, OverQuota, Refused, Timeout
 from tardis_resilient.settings import Access, OverlaySettings, ScheddAddress
@@ -52,6 +53,8 @@ class ModelRig(Rig):
         self.schedd, self._collector = ModelSchedd(timeout=0.2), ModelCollector()
         self._collector.timeout, self.schedd.limit = 0.2, LIMIT
         self.collectors = ModelCollectors(self._collector)
+        self._witness = self.collectors.add_witness("schedd")
+        self._witness.timeout = 0.2
         self.lose_queue, self.advertise = self.schedd.lose_queue, self._collector.hear
         self.restart_collector = self._collector.restart
 
@@ -64,6 +67,11 @@ class ModelRig(Rig):
     def run(self, job_id):
         self.schedd.jobs[job_id].move(RUNNING)
 
+    def employ(self):
+        """Run a job on the pool's own startd"""
+        self._witness.running["job"] = "worker"
+        self._collector.hear("worker", jobs=1)
+
     def hold(self, job_id):
         self.schedd.jobs[job_id].move(HELD)
 
@@ -72,10 +80,14 @@ class ModelRig(Rig):
 
     @contextmanager
     def _until(self, daemon, key):
-        daemon = self.schedd if daemon == "schedd" else self._collector
-        setattr(daemon, key, float("inf"))
+        parts = (
+            [self.schedd, self._witness] if daemon == "schedd" else [self._collector]
+        )
+        for part in parts:
+            setattr(part, key, float("inf"))
         yield
-        setattr(daemon, key, -1)
+        for part in parts:
+            setattr(part, key, -1)
 
     def down(self, daemon):
         return self._until(daemon, "down_until")
@@ -112,6 +124,9 @@ class RealRig(Rig):
     def run(self, job_id):
         jobs.let_run(self._pool, job_id)
         jobs.await_status(self._pool, job_id)
+
+    def employ(self):
+        self.run(*self.submit("payload"))
 
     def hold(self, job_id):
         self._pool.run("condor_hold", job_id)
@@ -292,7 +307,8 @@ def test_collector_query(rig):
     rig.advertise("b", "Drained", "Retiring")
     wait_until(lambda: "b" in rig.query().slots, "the ads")
     slots = rig.query().slots
-    assert slots["a"] == Slot("slot1@a", "Unclaimed", "Idle", (0.75,))
+    assert slots["a"].name.startswith("slot1@a")
+    assert slots["a"][1:6] == ("Unclaimed", "Idle", (0.75,), False, 0)
     assert slots["b"][1:3] == ("Drained", "Retiring")
     with pytest.raises(Failure):
         rig.call(rig.collectors.drain(*rig.call(rig.collectors.addresses()), "slot1@c"))
@@ -304,3 +320,20 @@ def test_collector_query(rig):
     assert not rig.query().slots.keys() & {"a", "b"}
     assert max(start.stamp for start in starts) > first
     assert min(start.age for start in starts) <= time.monotonic() - restarted
+
+
+def test_payloads_show_in_the_ad_and_at_the_schedd(rig):
+    def busy():
+        return [item for item in rig.query().slots.items() if item[1].payloads == 1]
+
+    def shown(drone):
+        return rig.call(rig.collectors.payloads(*schedd)).run_on(drone)
+
+    (schedd,) = wait_until(lambda: rig.query().schedds, "the schedd's ad").items()
+    rig.employ()
+    (worker,) = wait_until(busy, "the slot's update")
+    with rig.down("collector"):
+        assert shown(Marks.of(*worker)) and not shown(Marks.of("other", None))
+    for outage, kind in ((rig.frozen, Timeout), (rig.down, Failure)):
+        with outage("schedd"), pytest.raises(kind):
+            shown(Marks.of(*worker))

@@ -3,7 +3,7 @@
 import pytest
 
 from tardis_resilient.testing.processes import wait_until
-from tests.support.jobs import statuses, tags
+from tests.support.jobs import condor_c, grid_lines, statuses, tags
 from tests.support.statuses import COMPLETED
 
 from . import on_both_backends
@@ -56,32 +56,10 @@ def test_spooling_is_no_error_and_finished_jobs_are_cleared(pool, tardis, puppet
 
 @pytest.mark.parametrize("target", ["another schedd", "the same schedd"])
 def test_grid_universe(new_pool, use, far, new_tardis, puppets, target):
-    programs = far.htcondor.release_dir / "sbin"
-    near = new_pool(
-        "collector negotiator schedd startd",
-        {
-            "SCHEDD_NAME": NAME,
-            "CONDOR_GAHP": programs / "condor_c-gahp",
-            "CONDOR_GAHP_WORKER": programs / "condor_c-gahp_worker_thread",
-            "C_GAHP_LOG": "$(LOG)/CGAHPLog",
-            "C_GAHP_WORKER_THREAD_LOG": "$(LOG)/CGAHPWorkerLog",
-            "C_GAHP_CONTACT_SCHEDD_DELAY": 1,
-            "GRIDMANAGER_CONTACT_SCHEDD_DELAY": 1,
-            "GRIDMANAGER_JOB_PROBE_INTERVAL": 2,
-            "CONDOR_JOB_POLL_INTERVAL": 2,
-        },
-    )
-    use(near)
+    near = use(new_pool(settings={"SCHEDD_NAME": NAME, **condor_c(far.htcondor, 2)}))
     if target == "the same schedd":
         far = near
-    puppets.write(
-        "universe = grid",
-        f"grid_resource = condor {NAME} {far.address}",
-        "+remote_JobUniverse = 5",
-        "+remote_Requirements = true",
-        '+remote_ShouldTransferFiles = "YES"',
-        '+remote_WhenToTransferOutput = "ON_EXIT"',
-    )
+    puppets.write(*grid_lines(NAME, far))
     tardis = new_tardis()
     for drones in one_ends_and_one_is_cancelled(tardis, puppets):
         assert tags(near) == tags(far) == sorted(drones * (2 if far is near else 1))

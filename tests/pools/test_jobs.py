@@ -260,17 +260,12 @@ def test_broken_drones_back_off_until_one_lives(pool, tardis, puppets, caplog):
 
 @pytest.mark.parametrize("policy", ["report", "remove"])
 def test_orphans_while_the_site_has_no_drones(pool, tardis, caplog, policy):
-    def submit(site, drone, age):
+    for site, drone in (("Site", "orphan"), ("Other", "foreign")):
         tagged = f'+TardisSite = "{site}"\n+TardisDroneUuid = "{drone}"\n'
-        dated = f"+QDate = $INT(when)\nwhen = $(SUBMIT_TIME) - {age}\n"
-        pool.submit(f"{PAYLOAD}{WAIT}\n{tagged}{dated}queue\n")
-
-    submit("Site", "old", 700)
-    submit("Site", "young", 0)
-    submit("Other", "foreign", 700)
-    tardis.site["orphans"] = policy
+        pool.submit(f"{PAYLOAD}{WAIT}\n{tagged}queue\n")
+    tardis.site |= {"orphans": policy, "grace": {"orphan": 5}}
     tardis.start().until(lambda: "Orphans at Site" in caplog.text, "the report")
-    left = ["foreign", "young"] if policy == "remove" else ["foreign", "old", "young"]
+    left = ["foreign"] if policy == "remove" else ["foreign", "orphan"]
     tardis.until(lambda: metric("orphans", site="Site") == len(left) - 1, "the count")
     tardis.stay("Available", *(drones := tardis.launch(1)))
     assert tags(pool) == sorted(left + drones)

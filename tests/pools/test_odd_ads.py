@@ -6,7 +6,7 @@ import time
 import pytest
 
 from tardis_resilient import condor
-from tardis_resilient.core.ads import Action, Slot
+from tardis_resilient.core.ads import Action
 from tardis_resilient.core.scope import EVERYWHERE, Scope
 from tardis_resilient.failures import Failure
 from tardis_resilient.settings import Access, OverlaySettings, ScheddAddress
@@ -126,7 +126,7 @@ def test_odd_slots(site, query):
     wait_until(lambda: len(site.slots("Name")) == len(ODD) + 1, "the ads")
     slots = query(site).slots
     assert slots.keys() == {"plain", *map(str, range(len(ODD)))}
-    assert slots["plain"] == Slot("slot1@plain", "Unclaimed", "Idle", (0.75, None))
+    assert slots["plain"][:4] == ("slot1@plain", "Unclaimed", "Idle", (0.75, None))
 
 
 def test_no_slot_ad_ages_the_collector(new_pool, use, query):

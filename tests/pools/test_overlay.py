@@ -1,13 +1,12 @@
 """The batch-system adapter beside a fake site, with real collectors and loaded ads"""
 
 import time
-from types import SimpleNamespace
 
 import pytest
 
 from tardis_resilient.testing import processes
 from tardis_resilient.testing.daemon import OURS
-from tests.support.tardis import metric
+from tests.support.overlay import in_grace, trusted, use_fake_sites
 
 from . import on_both_backends, on_every_path
 
@@ -25,9 +24,7 @@ def watch(new_tardis):
 
     def watch(*pools, warmup=0, **settings):
         tardis = new_tardis(",".join(pool.address for pool in pools))
-        tardis.config["Sites"][0]["adapter"] = "FakeSite"
-        no_time = SimpleNamespace(get_value=lambda: 0)
-        tardis.site |= {"api_response_delay": no_time, "resource_boot_time": no_time}
+        use_fake_sites(tardis)
         grace = {"absence": ABSENCE, "collector_warmup": warmup}
         tardis.overlay |= {"grace": grace, "mass_absence": "off", **settings}
         assert tardis.overlay["adapter"] == OURS
@@ -42,14 +39,6 @@ def launch(tardis, pools, count=3):
         pool.advertise({drone: {} for drone in drones})
     tardis.reach("Available", *drones)
     return drones
-
-
-def trusted(pool):
-    return metric("collector_trusted", collector=pool.address)
-
-
-def in_grace():
-    return metric("drones_in_grace", side="overlay")
 
 
 def outlast(tardis, drones):

@@ -7,9 +7,10 @@ import pytest
 from tardis_resilient.testing.daemon import OURS, STOCK
 from tardis_resilient.testing.processes import wait_until
 from tests.support import cli
-from tests.support.jobs import Puppets, statuses, tags
+from tests.support.jobs import tags
+from tests.support.overlay import cut_startds_off, kept
+from tests.support.payloads import Payloads
 from tests.support.production import USER, Issuer, Production
-from tests.support.statuses import RUNNING
 
 from . import on_both_backends, with_bindings
 
@@ -30,30 +31,6 @@ def tardis(production, new_tardis, monkeypatch):
     tardis.site["grace"] = {"absence": 2}
     monkeypatch.chdir(production.examples)
     return tardis
-
-
-class Payloads:
-    """Users' jobs in the overlay, one per drone, which run until told to end"""
-
-    def __init__(self, production, count):
-        self._overlay, self._puppets = production.overlay, Puppets(production.folder)
-        self._overlay.submit(
-            f"executable = {self._puppets.script}\nrequest_memory = 16\n"
-            "request_disk = 1024\nenvironment = TardisDroneUuid=payload\n"
-            f"queue {count}\n"
-        )
-        self.count = count
-        wait_until(self.running, "the payloads to start", limit=180)
-
-    def running(self):
-        return [*statuses(self._overlay).values()] == [RUNNING] * self.count
-
-    def finish(self):
-        """Each has run once, and to its end"""
-        self._puppets.end("payload")
-        wait_until(lambda: len(self._overlay.history()) == self.count, "their end")
-        for ad in self._overlay.history():
-            assert (ad["JobStatus"], ad["ExitCode"], ad["NumJobStarts"]) == (4, 0, 1)
 
 
 def let_tardis_administer_the_drones(production):
@@ -81,7 +58,7 @@ def test_drones_and_payloads_last(production, tardis, backend, with_tools, caplo
         drones = tardis.use_adapters(STOCK).launch(2)
         tardis.kill()
     drones += tardis.use_adapters(OURS).launch(1)
-    payloads = Payloads(production, 3)
+    payloads = Payloads(overlay, production.folder, 3)
     addresses = [ad["MyAddress"] for ad in overlay.slots("MyAddress")]
     assert len(addresses) == 3
     assert all("CCBID=" in address and "sock=" in address for address in addresses)
@@ -126,6 +103,22 @@ def test_drones_and_payloads_last(production, tardis, backend, with_tools, caplo
     tardis.reach("Down", *drones)
     assert all("Disintegrate" in tardis.trails[drone] for drone in drones)
     assert not site.jobs()
+
+
+@on_both_backends
+def test_drones_behind_ccb_are_cut_off_under_windows_of_a_second(production, tardis):
+    overlay = production.overlay
+    tardis.overlay["grace"] = {"absence": 1, "collector_warmup": 1}
+    drones = tardis.start().launch(2)
+    payloads = Payloads(overlay, production.folder, 2)
+    assert all("CCBID=" in ad["MyAddress"] for ad in overlay.slots("MyAddress"))
+    cut_startds_off(overlay)
+    tardis.until(lambda: kept() == 2, "the schedd's word")
+    tardis.stay("Available", *drones, steps=10)
+    assert not overlay.slots()
+    payloads.finish()
+    tardis.reach("Down", *drones)
+    assert not production.site.jobs()
 
 
 @on_both_backends

@@ -32,3 +32,8 @@ def collectors():
     collectors = ModelCollectors(collector)
     with patch.object(condor, "connect_collectors", lambda _: collectors):
         yield collectors
+
+
+@pytest.fixture
+def collector(collectors):
+    return collectors.members["cm0"]

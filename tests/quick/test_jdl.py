@@ -92,3 +92,17 @@ def test_pipe_is_refused_without_a_wait(read, tmp_path):
     os.mkfifo(tmp_path / "x.jdl")
     with pytest.raises(SettingsError, match="not a regular file"):
         read(None)
+
+
+@pytest.mark.parametrize(
+    ("line", "options", "grid"),
+    [
+        (" Universe=GRID", {}, True),
+        ("universe = $(kind)\ngrid_resource = condor a b", {}, True),
+        ("", {"append": "universe = grid"}, True),
+        ("# universe = grid\nuniverse = vanilla", {}, False),
+    ],
+)
+def test_grid_universe_is_noticed(line, options, grid):
+    machine_type = MachineType("m", "x.jdl", {}, options)
+    assert jdl.parse(f"a = b\n{line}", machine_type).is_grid is grid

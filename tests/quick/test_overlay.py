@@ -5,35 +5,8 @@ import asyncio
 import pytest
 
 from tardis_resilient.pacing import now
-from tardis_resilient.testing import daemon
 from tests.support.tardis import metric
-
-MINUTE = 60
-
-
-@pytest.fixture
-def collector(collectors):
-    return collectors.members["cm0"]
-
-
-async def start(config, collector, *drones):
-    daemon.configure(config)
-    for drone in drones:
-        collector.hear(drone)
-    agent = daemon.batch_system_agent()
-    for drone in drones:
-        assert (await agent.get_machine_status(drone)).name == "Available"
-    return agent
-
-
-async def minutes_as(status, agent, drone, limit=200):
-    """Ask each minute, until the answer is another"""
-    began = now()
-    while (await agent.get_machine_status(drone)).name == status:
-        if now() - began >= limit * MINUTE:
-            break
-        await asyncio.sleep(MINUTE)
-    return round((now() - began) / MINUTE)
+from tests.support.virtual import MINUTE, minutes_as, start
 
 
 @pytest.mark.parametrize("how", ["absent", "Owner"])
@@ -44,22 +17,36 @@ async def test_release_after_the_grace(config, collector, caplog, how):
     assert caplog.text.count("now NotAvailable: d") == 1
 
 
-@pytest.mark.parametrize(
-    ("event", "minutes"), [("sighting", 15), ("outage", 15), ("restart", 75)]
-)
+@pytest.mark.parametrize(("event", "minutes"), [("sighting", 15), ("restart", 75)])
 async def test_timer_starts_again(config, collector, event, minutes):
     agent = await start(config, collector, "d")
     collector.ads.clear()
     await asyncio.sleep(12 * MINUTE)
     if event == "sighting":
         collector.hear("d")
-    elif event == "outage":
-        collector.down_until = now() + 70
     else:
         collector.restart()
     await asyncio.sleep(70)
     collector.ads.clear()
     assert minutes - 1 <= await minutes_as("Available", agent, "d") <= minutes + 6
+
+
+async def test_outage_pauses_the_timer(config, collector):
+    agent = await start(config, collector, "d")
+    collector.ads.clear()
+    assert await minutes_as("Available", agent, "d", limit=10) == 10
+    collector.down_until = now() + 60 * MINUTE
+    assert 65 <= await minutes_as("Available", agent, "d") <= 71
+
+
+@pytest.mark.parametrize(("limit", "minutes"), [(None, 300), ("1h", 60), ("off", 900)])
+async def test_limit_bounds_the_doubt(config, collector, limit, minutes):
+    config["BatchSystem"]["grace"] = {"limit": limit} if limit else {}
+    agent, waited = await start(config, collector, "d"), 0
+    while waited < 900 and (await agent.get_machine_status("d")).name == "Available":
+        collector.restart()
+        waited += await minutes_as("Available", agent, "d", limit=30)
+    assert minutes <= waited <= minutes + 3
 
 
 async def test_outage_releases_nothing_and_is_logged_once(config, collector, caplog):
@@ -83,10 +70,49 @@ async def test_missing_drone_keeps_its_ratios_for_the_grace(config, collector):
     ("known", "vanish", "minutes"), [(2, 2, 15), (6, 3, 15), (5, 3, 75)]
 )
 async def test_mass_absence(config, collector, known, vanish, minutes):
-    agent = await start(config, collector, *map(str, range(known)))
-    for drone in range(vanish):
-        del collector.ads[str(drone)]
-    assert minutes < await minutes_as("Available", agent, "0") <= minutes + 3
+    agent = await start(config, collector, *(drones := [*map(str, range(known))]))
+    for drone in drones[:vanish]:
+        del collector.ads[drone]
+    waited = await minutes_as("Available", agent, "0", others=drones)
+    assert minutes < waited <= minutes + 3
+
+
+@pytest.mark.parametrize("how", ["in Owner", "while draining", "never joined"])
+async def test_every_way_to_a_release_counts_for_a_mass_absence(config, collector, how):
+    config["BatchSystem"]["grace"] = {"join": "15m"}
+    agent = await start(config, collector, *(() if how == "never joined" else "abc"))
+    for drone in "abc":
+        if how == "in Owner":
+            collector.hear(drone, "Owner")
+        elif how == "while draining":
+            await agent.drain_machine(drone)
+            del collector.ads[drone]
+        else:
+            await agent.integrate_machine(drone)
+    status = (await agent.get_machine_status("a")).name
+    assert 75 < await minutes_as(status, agent, "a", others="bc") <= 93
+
+
+async def test_site_of_a_mass_absence_is_in_the_uuid(config, collector, caplog):
+    ours, others = [f"site-{n}" for n in range(3)], [f"far-{n}" for n in range(5)]
+    agent = await start(config, collector, *(drones := ours + others))
+    for drone in (*ours, "far-0"):
+        del collector.ads[drone]
+    assert await minutes_as("Available", agent, "far-0", others=drones) <= 17
+    assert 58 <= await minutes_as("Available", agent, "site-0", others=drones) <= 62
+    assert "Mass absence at Site: 3 of 3" in caplog.text
+
+
+@pytest.mark.parametrize(("ran_on", "minutes"), [(5, 15), (20, 75)])
+async def test_drones_about_which_tardis_stops_asking_have_ended(
+    config, collector, ran_on, minutes
+):
+    """Unless they ran on for so long that their end is not why their ads went"""
+    agent = await start(config, collector, *"abcd")
+    collector.ads.clear()
+    assert await minutes_as("Available", agent, "a", ran_on, others="bcd") == ran_on
+    waited = ran_on + await minutes_as("Available", agent, "a")
+    assert minutes < waited <= minutes + 3
 
 
 async def test_join_deadline_counts_only_trusted_answers(config, collector):
@@ -122,7 +148,7 @@ async def test_thousands_of_drains_run_few_at_a_time(config, collectors, collect
 
     collectors.drain = drain
     await asyncio.gather(*map(agent.drain_machine, drones))
-    assert (len(drained), most) == (2000, 8)
+    assert (len(drained), most) == (2000, 6)
 
 
 async def test_bug_of_ours_does_not_reach_tardis(config, collectors, collector, caplog):

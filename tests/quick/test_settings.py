@@ -33,6 +33,11 @@ def test_defaults(config):
     assert found.backoff == BackoffSettings(5, 60, 1800)
 
 
+def test_limit_follows_the_other_windows(config):
+    assert overlay(config, "grace:").limit == 5 * 3600
+    assert overlay(config, "grace: {absence: 1m, collector_warmup: 2m}").limit == 720
+
+
 @pytest.mark.parametrize(
     ("text", "seconds"),
     {
@@ -54,6 +59,7 @@ def test_bad_durations(config, text):
 
 @pytest.mark.parametrize("off", ["off", "'off'", "OFF", "no", "false"])
 def test_off(config, off):
+    assert overlay(config, f"grace: {{limit: {off}}}").limit is None
     assert overlay(config, f"mass_absence: {off}").mass_absence is None
     found = site(config, f"{{backoff: {off}, grace: {{removal: {off}}}}}")
     assert found.backoff is found.removal is None

@@ -11,7 +11,7 @@ from tardis_resilient.core.ads import SPOOLING
 from tardis_resilient.pacing import now
 from tests.support.statuses import COMPLETED, HELD, IDLE, REMOVED, RUNNING, SUSPENDED
 
-from .world import drone_of
+from .world import AD_LIFETIME, LEASE, LONGEST_PAYLOAD, drone_of
 
 
 class Faults:
@@ -115,7 +115,7 @@ class Faults:
                 for collector in self.world.collectors:
                     collector.restart()
                 for startd in self.world.startds.values():
-                    startd.silent_until = end
+                    startd.silent_until = max(startd.silent_until, end)
                 return f"until {end:.0f}"
 
     def do_freeze_collector(self):
@@ -123,11 +123,93 @@ class Faults:
         self.random.choice(self.world.collectors).frozen_until = end
         return f"until {end:.0f}"
 
+    async def in_order(self, least=1):
+        """Wait until nothing is amiss, and give the startds if there are enough"""
+        history = self.history
+        history.wanted = max(history.wanted, least)
+        await history.settle()
+        await history.advance(max(1000, self._no_gap_before["overlay"] - now()))
+        startds = self.working_startds()
+        return startds if len(startds) == len(self.daemon.drones) >= least else []
+
+    async def outlive(self, startd, within, meanwhile=lambda: None):
+        """The startd dies, and is to be released in time, whatever goes on meanwhile"""
+        self.world.kill(startd)
+        self.world.drop_ads(self.referee.doom(startd.drone))
+        deadline = now() + max(within, LEASE) + 600
+        while self.history.registry.state(startd.drone) == "Available":
+            if now() > deadline:
+                self.referee.violate("dead drone stays", startd.drone)
+            meanwhile()
+            await self.history.advance(300)
+        return startd.drone
+
+    async def do_restart_collectors_again_and_again(self):
+        def restart():
+            for collector in self.world.collectors:
+                if now() - collector.started >= 1200:
+                    collector.restart()
+
+        limit = self.history.layout.windows.longest_absence
+        if all(c.signals for c in self.world.collectors) and limit <= 18000:
+            if startds := await self.in_order():
+                return await self.outlive(startds[0], limit, restart)
+
+    async def do_fail_every_fifth_collector_query(self):
+        def keep_failing():
+            for collector in self.world.collectors:
+                collector.flaky_until = self.until(400)
+
+        windows = self.history.layout.windows
+        if all(c.signals for c in self.world.collectors):
+            if startds := await self.in_order():
+                within = windows.collector_warmup + 1.25 * windows.absence
+                return await self.outlive(startds[0], within, keep_failing)
+
+    # The overlay's schedds
+
+    def do_stop_a_witness(self):
+        if self.world.witnesses:
+            witness = self.random.choice(self.world.witnesses)
+            how = self.random.choice(["down_until", "frozen_until"])
+            setattr(witness, how, end := self.until(60, 600, 2000, 5000))
+            for collector in self.world.collectors if how == "down_until" else ():
+                collector.schedds.discard(witness.name)
+            return f"{witness.name} {how} {end:.0f}"
+
+    async def do_lose_a_startd_while_a_witness_is_frozen(self):
+        def freeze():
+            self.world.witnesses[0].frozen_until = self.until(400)
+
+        windows = self.history.layout.windows
+        if self.world.witnesses and (startds := await self.in_order()):
+            within = max(windows.collector_warmup + windows.absence, LEASE)
+            return await self.outlive(startds[0], within + windows.absence, freeze)
+
     # Startds
+
+    def busy_startd(self):
+        if self.world.witnesses and (startd := self.some_startd()):
+            if not startd.payload and now() >= startd.silent_until:
+                self.world.employ(startd, LONGEST_PAYLOAD)
+            return startd if startd.payload else None
+
+    def do_cut_a_busy_startd_off(self):
+        """For good, or until long after its windows"""
+        if startd := self.busy_startd():
+            if self.random.random() < 0.5:
+                self.silence(startd, math.inf)
+                return self.referee.doom(startd.drone)
+            self.silence(startd, self.until(2000, 6000))
+            return self.referee.excuse(startd.drone)
+
+    async def do_cut_a_busy_startd_off_and_restart_all(self):
+        if (drone := self.do_cut_a_busy_startd_off()) and self.do_restart_collector():
+            return await self.do_restart_tardis() and drone
 
     def silence(self, startd, end):
         self.world.drop_ads(startd.drone)
-        startd.silent_until = startd.next_update = end
+        startd.silent_until = startd.next_update = max(startd.silent_until, end)
 
     def do_lose_one_ad(self):
         if (startd := self.some_startd()) and self.gap("overlay", 480):
@@ -141,16 +223,11 @@ class Faults:
 
     async def do_lose_all_ads(self):
         """Only a pool that was in order shows this as a mass absence"""
-        history = self.history
-        history.wanted = max(history.wanted, 3)
-        await history.settle()
-        await history.advance(max(1000, self._no_gap_before["overlay"] - now()))
-        startds = self.working_startds()
-        if len(startds) == len(self.daemon.drones) >= 3 and self.gap("overlay", 3000):
+        if (startds := await self.in_order(3)) and self.gap("overlay", 3000):
             self._spare_tardis_until = end = self.until(1500, 3000)
             for startd in startds:
                 self.silence(startd, end)
-            await history.advance(70)
+            await self.history.advance(1100)  # a job that ends sooner would explain it
             return f"of {len(startds)} until {end:.0f}"
 
     def do_go_to_owner_briefly(self):
@@ -160,7 +237,7 @@ class Faults:
 
     def do_go_to_owner(self):
         if startd := self.some_startd():
-            startd.owner_until, startd.next_update, startd.busy = math.inf, now(), False
+            startd.owner_until, startd.next_update = math.inf, now()
             return self.referee.doom(startd.drone)
 
     def do_spoil_a_ratio(self):
@@ -170,7 +247,7 @@ class Faults:
 
     def do_kill_startd(self):
         if startd := self.some_startd():
-            startd.dead = True
+            self.world.kill(startd)
             return self.referee.doom(startd.drone)
 
     # Schedds
@@ -243,6 +320,13 @@ class Faults:
             (schedd := self.some_schedd()).blind_until = self.until(100)
             return schedd.label
 
+    async def do_answer_with_the_first_row(self):
+        """For much longer than the site's grace.absence"""
+        if await self.in_order(2):
+            (schedd := self.some_schedd()).curt_until = self.until(600, 2 * AD_LIFETIME)
+            await self.history.advance(schedd.curt_until - now() + 100)
+            return schedd.label
+
     def do_limit_jobs(self):
         schedd = self.some_schedd()
         schedd.limit = len(schedd.jobs) + 1
@@ -300,6 +384,26 @@ class Faults:
             if drone_of(job) in self.daemon.cancelled:
                 self.referee.excuse(drone_of(job))
             return drone_of(job)
+
+    async def do_cancel_a_grid_job_that_shows_as_idle(self):
+        job = await self.idle_job() if self.history.layout.grid else None
+        if job and job not in self.world.startds and "pilot" not in job.notes:
+            self.world.start(job, lag=self.until(1500) - now())
+            await self.history.advance(self.random.choice([100, 500]))
+            if (startd := self.world.startds.get(job)) and self.random.random() < 0.5:
+                self.silence(startd, self.until(480))
+            if drone_of(job) in self.daemon.drones:
+                self.daemon.cancel(drone_of(job))
+                return self.referee.excuse(drone_of(job))
+
+    async def do_start_a_second_job(self):
+        """A submit that was repeated, and that we see only after the schedd's outage"""
+        job = self.some_job(RUNNING)
+        if job and job.uuid in self.daemon.drones and "pilot" not in job.notes:
+            (second,) = job.schedd.add([{"uuid": job.uuid, "site": job.site}])
+            self.world.start(job.schedd.jobs[second])
+            job.schedd.down_until = self.until(5, 900)
+            return self.referee.excuse(job.uuid)
 
     async def do_hold_job_briefly(self):
         if job := await self.idle_job():
@@ -399,10 +503,11 @@ class Faults:
             act = job.schedd.act
 
             async def start_first(action, jobs):
-                if job.status == IDLE and any(other.id == job.id for other in jobs):
+                idle = job.status == IDLE and job not in self.world.startds
+                if idle and any(other.id == job.id for other in jobs):
                     self.world.start(job)
-                    if job in self.world.startds:
-                        self.world.startds[job].busy = True
+                    if job in self.world.startds and self.world.witnesses:
+                        self.world.employ(self.world.startds[job], 1200)
                 return await act(action, jobs)
 
             job.schedd.act = start_first
@@ -416,6 +521,17 @@ class Faults:
         if self.random.random() < 0.3:
             self.history.registry.unreadable_until = end + 100
         return f"until {end:.0f}"
+
+    async def do_lose_the_registry(self):
+        """Jobs without tags would be nobody's"""
+        history = self.history
+        tagged = all(job.uuid or not drone_of(job) for job in self.world.jobs())
+        if tagged and (lost := set(history.registry.rows)):
+            if await self.do_restart_tardis():
+                history.registry.rows.clear()
+                self.referee.gone |= lost
+                self.referee.unwatched |= lost
+                return sorted(map(self.referee.doom, lost))
 
     async def do_restart_tardis_in_a_submit(self):
         if now() >= self._spare_tardis_until and self.history.order(2):

@@ -15,6 +15,7 @@ from tardis.resources import dronestates
 
 from tardis_resilient import condor
 from tardis_resilient.core import events, invariants
+from tardis_resilient.core.drone import StartdPhase
 from tardis_resilient.core.fleet import Fleet
 from tardis_resilient.host import registry
 from tardis_resilient.pacing import now
@@ -26,13 +27,9 @@ from .daemon import Daemon, Registry
 from .faults import Faults
 from .layout import Layout
 from .referee import Referee, Violation
-from .world import World
+from .world import LEASE, LONGEST_PAYLOAD, World
 
 TICK = 20
-#: Seconds after the last fault by which all has to be in order: a dead startd's ad
-#: stays for 30m; then a warm-up or mass absence, grace.absence, grace.removal, the
-#: longest backoff with a trial's lifetime, and TARDIS's steps.
-BOUND = 1800 + 3600 + 900 + 3600 + 1800 + 600 + 1500
 
 
 class History(logging.Handler):
@@ -51,6 +48,20 @@ class History(logging.Handler):
         #: kinds of fault that struck; and decisions, by what was before and reason
         self.reached = Counter()
 
+    @property
+    def bound(self):
+        """Seconds after the last fault by which all has to be in order.
+
+        A dead startd's ad stays for 30m. Then come a warm-up or mass absence and
+        grace.absence or grace.join, or else a payload or its lease; the site's
+        windows; grace.removal; the longest backoff with a trial's lifetime; and
+        TARDIS's steps.
+        """
+        windows = self.layout.windows
+        timer = 1800 + windows.collector_warmup + max(windows.absence, 1800)
+        site = windows.site_absence + windows.orphan
+        return max(timer, LONGEST_PAYLOAD, LEASE) + site + 3600 + 1800 + 600 + 1500
+
     def emit(self, record):
         if record.exc_info:
             self.referee.violate("exception", repr(record.exc_info[1]))
@@ -60,6 +71,10 @@ class History(logging.Handler):
         def checked(fleet, event, at):
             outcome = handle(fleet, event, at)
             self.reached.update((d.before, d.reason) for d in outcome.decisions)
+            self.referee.observe(event)
+            for decision in outcome.decisions:
+                if decision.after is StartdPhase.RELEASED:
+                    self.referee.check_release(decision.drone)
             # Nearly all events are TARDIS's questions, which concern one drone.
             concerned = None
             if isinstance(event, events.MachineStatusAsked | events.RatiosAsked):
@@ -81,7 +96,7 @@ class History(logging.Handler):
 
     async def restart(self, downtime=0):
         await self.daemon.kill()
-        self.referee.unwatched |= self.referee.gone
+        self.referee.tardis_killed()
         self._down_until = now() + downtime
 
     async def advance(self, seconds):
@@ -97,7 +112,7 @@ class History(logging.Handler):
             await asyncio.sleep(min(TICK, end - now()) + 1e-3)
             self.referee.tick()
 
-    async def until(self, condition, limit=BOUND):
+    async def until(self, condition, limit=4 * 3600):
         """Gives the seconds that it took"""
         began = now()
         while not condition():
@@ -108,7 +123,7 @@ class History(logging.Handler):
     async def settle(self):
         """Let all faults end, and then all has to come into order"""
         await self.advance(max(self.faults.over_at, self._down_until) + 1 - now())
-        deadline = now() + BOUND
+        deadline = now() + self.bound
         await self.advance(300)
         while disorder := self.referee.disorder():
             if now() > deadline:
@@ -130,7 +145,6 @@ class History(logging.Handler):
             job.notes["drone"] = uuid
             job.queued -= 86400
             self.world.start(job)
-            self.world.startds[job].busy = True
             for collector in self.world.collectors:
                 collector.hear(uuid)
             self.registry.rows[uuid] = registry.Row(
@@ -142,6 +156,8 @@ class History(logging.Handler):
         self.world = World(self.layout, self.random)
         for schedd in self.world.schedds:
             schedd.on_action = self.referee.check_action
+        # A stated limit: to be rid of a second job with a payload, we drain both.
+        self.world.on_drain_of_twins = self.referee.excuse
         self.daemon = Daemon(
             self.layout.config(jdl),
             self.registry,
@@ -162,7 +178,7 @@ class History(logging.Handler):
         ours = logging.getLogger("cobald.runtime.tardis.resilient")
         with ExitStack() as stack:
             jdl = Path(stack.enter_context(tempfile.TemporaryDirectory()), "drone.jdl")
-            jdl.write_text(SLEEPER)
+            jdl.write_text(SLEEPER + "universe = grid\n" * self.layout.grid)
             stack.callback(ours.setLevel, ours.level)
             ours.setLevel(logging.INFO)
             for patcher in (

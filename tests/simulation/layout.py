@@ -1,5 +1,6 @@
 """The set-up in which a history plays. The defaults are the plainest one."""
 
+import math
 from dataclasses import dataclass, field
 
 from tardis_resilient.testing import daemon
@@ -25,6 +26,43 @@ class CollectorLayout:
     age: int = 86400
     signals: bool = True
     skew: int = 0
+    #: whether the startds and schedds report to it
+    hears: bool = True
+
+
+@dataclass
+class Windows:
+    """In seconds. The defaults are the product's."""
+
+    absence: int = 900
+    collector_warmup: int = 3600
+    limit: int | str | None = None
+    site_absence: int = 120
+    orphan: int = 600
+
+    @classmethod
+    def drawn(cls, random):
+        return cls(
+            random.choice([1, 30, 900, 7200]),
+            random.choice([1, 60, 3600, 7200]),
+            random.choice([None, None, "off", 120]),
+            random.choice([1, 120, 1800]),
+            random.choice([1, 600, 7200]),
+        )
+
+    @property
+    def longest_absence(self):
+        """What ``grace.limit`` comes to"""
+        if self.limit == "off":
+            return math.inf
+        return self.limit or 4 * (self.collector_warmup + self.absence)
+
+    @property
+    def generous(self):
+        """Whether they outlast all that the faults do to healthy drones"""
+        default, keys = Windows(), ("absence", "collector_warmup", "site_absence")
+        keys += ("longest_absence",)
+        return all(getattr(self, key) >= getattr(default, key) for key in keys)
 
 
 @dataclass
@@ -39,6 +77,10 @@ class Layout:
     stock_names_drone: bool = True
     orphans: str = "report"
     join: str = "off"
+    #: how many schedds the overlay has
+    witnesses: int = 1
+    grid: bool = False
+    windows: Windows = field(default_factory=Windows)
 
     @classmethod
     def drawn(cls, random):
@@ -67,21 +109,30 @@ class Layout:
                     random.choice([0, 1800, 86400, 86400]),
                     random.random() < 0.85,
                     skew(),
+                    hears=number == 0 or random.random() < 0.7,
                 )
-                for _ in range(random.choice([1, 1, 2]))
+                for number in range(random.choice([1, 1, 2]))
             ],
             wanted,
             inherited=random.choice([0, wanted]),
             stock_names_drone=random.random() < 0.5,
             orphans=random.choice(["report", "remove"]),
             join=random.choice(["off", "30m"]),
+            witnesses=random.choice([0, 1, 1, 2]),
+            grid=random.random() < 0.4,
+            windows=Windows.drawn(random) if random.random() < 0.5 else Windows(),
         )
 
     def config(self, jdl):
-        """With all windows but ``grace.join`` at their defaults"""
+        windows = self.windows
         config = daemon.tardis_config(jdl, "model", heartbeat=60)
         config["Plugins"] = {"SqliteRegistry": {"db_file": "model"}}
-        config["BatchSystem"]["grace"] = {"join": self.join}
+        config["BatchSystem"]["grace"] = {
+            "join": self.join,
+            "absence": windows.absence,
+            "collector_warmup": windows.collector_warmup,
+            **({"limit": windows.limit} if windows.limit else {}),
+        }
         (entry,), size = config["Sites"], config.pop(SITE)["MachineMetaData"]["small"]
         sites = list(dict.fromkeys(site for site, _ in self.routes))
         config["Sites"] = [entry | {"name": site} for site in sites]
@@ -89,6 +140,7 @@ class Layout:
             types = {t: schedd for (s, t), schedd in self.routes.items() if s == site}
             config[site] = {
                 "orphans": self.orphans,
+                "grace": {"absence": windows.site_absence, "orphan": windows.orphan},
                 "MachineTypes": list(types),
                 "MachineMetaData": dict.fromkeys(types, size),
                 "MachineTypeConfiguration": {

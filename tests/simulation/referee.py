@@ -2,11 +2,14 @@
 
 A drone is *doomed* once it is dead for good, and has to end. It is *excused* while
 something may end it that need not: until it has been seen at work again. All other
-faults stay within the windows, and must end no drone.
+faults stay within the windows, and must end no drone, if the windows are generous.
+
+Whatever the windows, we release and end no drone that has a payload, but for the limits
+that ``docs/faults.md`` states.
 """
 
+from tardis_resilient.core import events
 from tardis_resilient.pacing import now
-from tests.support.statuses import RUNNING
 from tests.support.tardis import metric
 
 from .world import drone_of
@@ -14,6 +17,8 @@ from .world import drone_of
 #: seconds at work, with all daemons up, after which the adapters must have noticed:
 #: the longest pause after a failed query, and three heartbeats
 RECOVERY = 240 + 180
+#: seconds from our last look to an action: a refresh, and a schedd that is frozen
+LATENCY = 60 + 120 + 20
 
 
 class Violation(AssertionError):
@@ -31,6 +36,18 @@ class Referee:
         #: drones that TARDIS had given up when it restarted: their jobs are orphans
         self.unwatched = set()
         self.gone, self.violations = set(), []
+        #: the overlay's schedds that a collector has named to this run of TARDIS
+        self._named = set()
+        #: by schedd: when its silence began, and when one last lasted grace.absence
+        self._silent_since, self._given_up = {}, {}
+
+    def tardis_killed(self):
+        self.unwatched |= self.gone
+        self._named = set()
+
+    def observe(self, event):
+        if isinstance(event, events.CollectorAnswered):
+            self._named |= event.answer.schedds.keys()
 
     def violate(self, check, detail):
         self.violations.append(Violation(check, f"{detail}, at {now():.0f} s"))
@@ -60,6 +77,12 @@ class Referee:
                 self.excused[drone] = now()
             elif now() - since >= RECOVERY:
                 del self.excused[drone]
+        for witness in self._history.world.witnesses:
+            since = self._silent_since.setdefault(witness, now())
+            if witness.reachable:
+                self._silent_since[witness] = now()
+            elif now() - since >= self._history.layout.windows.absence - 60:
+                self._given_up[witness] = now()
         if self.violations:
             raise self.violations[0]
 
@@ -68,7 +91,7 @@ class Referee:
         history, world = self._history, self._history.world
         jobs = world.live_jobs(drone)
         startd = world.startds.get(jobs[0]) if len(jobs) == 1 else None
-        ads = [c.reachable and c.ads.get(drone) for c in world.collectors]
+        ads = [c.reachable and c.ads.get(drone) for c in world.collectors if c.hears]
         return bool(
             startd
             and not startd.dead
@@ -79,19 +102,39 @@ class Referee:
         )
 
     def _must_live(self, drone):
-        return drone not in self.doomed and drone not in self.excused
+        excused = drone in self.doomed or drone in self.excused
+        return self._history.layout.windows.generous and not excused
+
+    def _protected(self, startd):
+        """Whether it has a payload that we must know of"""
+        if not (payload := startd.payload) or now() - payload.began < LATENCY:
+            return False
+        witness = payload.witness
+        silent = now() - self._given_up.get(witness, -LATENCY) < LATENCY
+        unknown = self._named and witness.name not in self._named
+        if not silent and not unknown:
+            return True
+        return any(
+            ad[0].payloads and now() - max(ad[1], c.down_until, c.frozen_until) > 500
+            for c in self._history.world.collectors
+            if (ad := c.ads.get(startd.drone))
+        )
+
+    def check_release(self, drone):
+        """Another site adapter has no gate, and would end it"""
+        startds = self._history.world.startds.values()
+        if any(s.drone == drone and self._protected(s) for s in startds):
+            self.violate("released with a payload", drone)
 
     def check_action(self, job, action):
         history, drone = self._history, drone_of(job)
         if drone is None:
             self.violate("stranger", f"{action.value} of job {job.id}")
+        elif (startd := history.world.startds.get(job)) and self._protected(startd):
+            self.violate("payload killed", f"{action.value} of {drone}")
         elif drone in history.registry.rows and history.world.live_jobs(drone) == [job]:
-            startd = history.world.startds.get(job)
-            busy = job.status == RUNNING and startd and startd.busy
-            # A stated limit: one twin's ad can say Drained while the other works.
-            busy = busy and drone not in history.world.twins
             wanted = drone not in history.daemon.cancelled
-            if self._must_live(drone) and (busy or wanted):
+            if self._must_live(drone) and (wanted or (startd and startd.payload)):
                 self.violate("healthy drone stopped", f"{action.value} of {drone}")
 
     def check_down(self, row):

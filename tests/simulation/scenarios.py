@@ -257,7 +257,7 @@ async def trial_that_stays_idle_gives_way(history, schedd):
 # Phases that need an exit
 
 
-@scenario({"suspend": "fails"})
+@scenario({"suspend": "fails"}, witnesses=0)
 async def removal_follows_a_suspend_that_fails(history, schedd):
     (drone,) = await launch(history)
     history.daemon.cancel(drone)
@@ -295,7 +295,7 @@ async def startd_that_comes_and_goes_while_the_schedd_is_down(history, schedd):
     schedd.down_until = now() + HOUR
     await history.advance(10 * MINUTE)
     (startd,) = history.world.startds.values()
-    startd.dead = True
+    history.world.kill(startd)
     history.world.drop_ads(history.referee.doom(drone))
     await history.advance(HOUR)
 
@@ -314,7 +314,7 @@ async def ad_returns_after_the_window_but_before_tardis_asks(history, schedd):
 async def suspect_returns_while_tardis_does_not_ask(history, schedd):
     (drone,) = await launch(history)
     (startd,) = history.world.startds.values()
-    startd.drained_at = now() + 2 * HOUR
+    history.world.employ(startd, 2 * HOUR)
     history.daemon.cancel(drone)
     await reach(history, "Draining", drone)
     schedd.down_until = now() + HOUR
@@ -334,9 +334,10 @@ async def ended_job_returns_before_tardis_asks(history, schedd):
     schedd.jobs.clear()
 
 
-@scenario(orphans="remove")
-async def orphan_is_removed_once_it_is_old(history, schedd):
-    schedd.add([{"uuid": "unknown", "site": "Site"}])
+@scenario(orphans="remove", witnesses=0)
+async def orphan_is_removed_once_we_have_known_it_for_its_grace(history, schedd):
+    (orphan,) = schedd.add([{"uuid": "unknown", "site": "Site"}])
+    schedd.jobs[orphan].queued -= 86400
     assert 10 * MINUTE < await history.until(lambda: not schedd.jobs) < 12 * MINUTE
 
 

@@ -6,27 +6,35 @@ from unittest.mock import patch
 
 import pytest
 
+from tardis_resilient.condor.jdl import Jdl
+from tardis_resilient.control.gatekeeper import Gatekeeper
 from tardis_resilient.control.schedd_poller import ScheddPoller
 from tardis_resilient.core import (
-    health,
+    absence,
+    gate,
     identity,
     job_actions,
     job_phases,
     startd_phases,
     verdicts,
+    witnesses,
 )
 from tardis_resilient.core.ads import Action
-from tardis_resilient.core.drone import Intent
+from tardis_resilient.core.debounce import Debounce
+from tardis_resilient.core.inquiries import Inquiries
+from tardis_resilient.core.payloads import Payloads
 from tardis_resilient.core.reasons import Reason
 from tardis_resilient.core.site import JobIdClaims
 from tardis_resilient.core.startd_tracker import StartdTracker
-from tardis_resilient.core.strays import Strays
 from tardis_resilient.core.trust import Trust
+from tardis_resilient.core.witnesses import Witness
 from tardis_resilient.failures import Failure
 from tardis_resilient.host import overlay_adapter, site_adapter
 
+from . import ending_scenarios  # noqa: F401  (it adds to SCENARIOS)
 from .faults import Faults
 from .history import play
+from .referee import Violation
 from .scenarios import SCENARIOS
 
 pytestmark = pytest.mark.slow
@@ -70,14 +78,11 @@ def overlay(**values):
     return setting(overlay_adapter, "overlay_settings", **values)
 
 
-def spare(spared, action=Strays._action):
-    return patch.object(
-        Strays,
-        "_action",
-        lambda self, ad, kind, at: (
-            None if kind is spared else action(self, ad, kind, at)
-        ),
-    )
+def spare(spared, each=Gatekeeper.try_now):
+    def try_now(self, site, acts, since):
+        return each(self, site, [a for a in acts if a.reason is not spared], since)
+
+    return patch.object(Gatekeeper, "try_now", try_now)
 
 
 async def failure_as_empty_queue(self, scope, query=ScheddPoller._query):
@@ -87,21 +92,34 @@ async def failure_as_empty_queue(self, scope, query=ScheddPoller._query):
         return [], {}
 
 
-def stop_by_suspend_alone(job, out, stop=job_actions.stop):
-    stop(job, out)
-    job.drone.intent = Intent.DRAIN
+def word_of_any_collector(answers, listed_by, word_of=absence.word_of):
+    return word_of(answers, answers.addresses)
 
 
-def never_missing(job, window, out):
+def never_missing(job, window, out, advertises):
     job.absence.add(out.now)
 
 
 STOPPED, STAYS = "healthy drone stopped", "dead drone stays"
 LEAK, EXCEPTION, STRANGER = "not one to one", "exception", "stranger"
+RELEASED, KILLED = "released with a payload", "payload killed"
 #: how to turn each off, and the check that then fails
 SAFEGUARDS = {
+    "the witness": (patch.object(Payloads, "run_on", lambda *_: False), RELEASED),
+    "the gate": (patch.object(gate, "admit", lambda _, acts, *__: acts), KILLED),
+    "memory of schedds": (patch.object(witnesses, "_FORGET", -1), RELEASED),
+    "silence ends": (patch.object(Witness, "silent_until", lambda *_: -1), STAYS),
+    "the ad vouches for the job": (
+        patch.object(StartdTracker, "advertises", lambda *_: False),
+        STOPPED,
+    ),
+    "timers pause": (
+        patch.object(Debounce, "resume", lambda self, *_: self.reset()),
+        STAYS,
+    ),
+    "grace.limit": (overlay(limit=None), STAYS),
     "overlay absence debounce": (overlay(absence=0), STOPPED),
-    "overlay absence ends": (overlay(absence=10**9), STAYS),
+    "overlay absence ends": (overlay(absence=10**9, limit=None), STAYS),
     "collector warm-up": (patch.object(Trust, "trusted", lambda *_: True), STOPPED),
     "mass absence": (overlay(mass_absence=None), STOPPED),
     "status from the registry": (
@@ -122,14 +140,10 @@ SAFEGUARDS = {
         patch.object(verdicts, "_SPOOLING_LIMIT", 0),
         STOPPED,
     ),
-    "failures add up": (patch.object(health, "_MOST_FAILURES", 10**9), STAYS),
-    "remove only while idle": (
-        patch.object(job_actions, "removal_for", lambda _: Action.REMOVE),
-        STOPPED,
-    ),
+    "failures add up": (patch.object(verdicts, "_MOST_FAILURES", 10**9), STAYS),
     "forced removal": (site(removal=None), STAYS),
     "stop without suspend": (
-        patch.object(job_actions, "stop", stop_by_suspend_alone),
+        patch.object(job_actions, "stopped", lambda *_: None),
         STAYS,
     ),
     "removal of duplicates": (spare(Reason.DUPLICATE), LEAK),
@@ -160,3 +174,39 @@ def test_history_fails_without(safeguard):
     with turned_off:
         violations = filter(None, (play(seed)[1] for seed in range(HISTORIES)))
         assert check in (found for found, _ in violations)
+
+
+#: for what few drawn histories need: how to turn each off, and the scenario that fails
+RARER_SAFEGUARDS = {
+    "the gate for grid jobs": (
+        patch.object(Jdl, "is_grid", False),
+        "grid_job_shows_as_idle_and_has_no_ad",
+    ),
+    "the ad of an idle job": (
+        patch.object(gate, "_runs_unseen", lambda *_: False),
+        "routed_job_shows_as_idle",
+    ),
+    "remove only while idle": (
+        patch.object(job_actions, "removal_for", lambda _: Action.REMOVE),
+        "job_starts_as_it_is_removed",
+    ),
+    "a new run": (
+        patch.object(StartdTracker, "job_started", lambda *_: None),
+        "job_starts_again_while_missing_or_released",
+    ),
+    "a collector that had the ad": (
+        patch.object(absence, "word_of", word_of_any_collector),
+        "only_collector_that_had_the_drones_is_down",
+    ),
+    "unknown schedds": (
+        patch.object(Inquiries, "collector_started", lambda *_: None),
+        "tardis_restarts_and_no_collector_names_the_schedds",
+    ),
+}
+
+
+@pytest.mark.parametrize("safeguard", RARER_SAFEGUARDS)
+def test_scenario_fails_without(safeguard):
+    turned_off, name = RARER_SAFEGUARDS[safeguard]
+    with turned_off, pytest.raises(Violation):
+        SCENARIOS[name]()

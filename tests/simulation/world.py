@@ -1,23 +1,43 @@
-"""Startds on top of the model: what a drone's job does once it runs"""
+"""Startds and payloads on top of the model: what a drone's job does once it runs"""
 
+import asyncio
 from dataclasses import asdict, dataclass
 
 from tardis_resilient.core.ads import SPOOLING
 from tardis_resilient.failures import Failure
 from tardis_resilient.pacing import now
-from tests.support.model import ModelCollector, ModelCollectors, ModelSchedd
+from tests.support.model import (
+    ModelCollector,
+    ModelCollectors,
+    ModelSchedd,
+    ModelWitness,
+)
 from tests.support.statuses import COMPLETED, HELD, IDLE, REMOVED, RUNNING
 
 UPDATE_INTERVAL, AD_LIFETIME = 300, 900
+#: how long a schedd goes on showing a job whose startd has died, and reuses a claim
+LEASE, CLAIM_WORKLIFE = 2400, 1200
+LONGEST_PAYLOAD = 7200
 
 
-@dataclass
+@dataclass(eq=False)
+class Payload:
+    witness: ModelWitness
+    began: float
+    ends: float
+    #: when its schedd claimed the slot
+    claimed: float
+
+
+@dataclass(eq=False)
 class Startd:
     drone: str
     next_update: float
-    #: whether a user's job runs on it
-    busy: bool = False
-    drained_at: float | None = None
+    payload: Payload | None = None
+    #: the last one, if its schedd is about to run another on the same claim
+    predecessor: Payload | None = None
+    idle_until: float = -1
+    draining: bool = False
     dead: bool = False
     silent_until: float = -1
     owner_until: float = -1
@@ -42,9 +62,13 @@ class World:
         self.collectors = [ModelCollector(**asdict(c)) for c in layout.collectors]
         self.overlay = ModelCollectors(*self.collectors)
         self.overlay.on_drain = self._drain
+        self.witnesses = [
+            self.overlay.add_witness(f"w{number}") for number in range(layout.witnesses)
+        ]
+        self._witness_updates = dict.fromkeys(self.witnesses, 0)
+        #: by job; those of one drone share a slot ad
         self.startds = {}
-        #: drones that have had two startds at once, which share one slot ad
-        self.twins = set()
+        self.on_drain_of_twins = lambda drone: None
         #: the chance of an idle job to start in one tick
         self.free_slots = 0.15
         self._swept = 0
@@ -64,23 +88,50 @@ class World:
         submits = (tags for s in self.schedds for tags in (*s.pending, *s.withheld))
         return any(tag["uuid"] == drone for tags in submits for tag in tags)
 
-    def start(self, job):
-        job.move(RUNNING)
+    def start(self, job, lag=0):
+        """With a ``lag``, it shows as idle for that long, as a grid job does"""
+        if lag:
+            job.notes["shows_idle_until"] = now() + lag
+        else:
+            job.move(RUNNING)
         if pilot := job.notes.get("pilot"):
             pilot(job)
         elif drone := drone_of(job):
-            if any(s.drone == drone for j, s in self.startds.items() if j is not job):
-                self.twins.add(drone)
+            if job in self.startds:
+                self._end_payload(self.startds[job])
             self.startds[job] = Startd(drone, now() + self.random.uniform(0, 90))
 
-    def _drain(self, drone):
+    def employ(self, startd, seconds=None):
+        """Start a payload on it, in place of any other"""
+        self._end_payload(startd)
+        last, startd.predecessor = startd.predecessor, None
+        witness = last.witness if last else self.random.choice(self.witnesses)
+        seconds = seconds or self.random.choice([100, 600, 1200, LONGEST_PAYLOAD])
+        claimed = last.claimed if last else now()
+        startd.payload = Payload(witness, now(), now() + seconds, claimed)
+        witness.running[startd.payload] = startd.drone
+        startd.next_update = now()
+
+    def _end_payload(self, startd):
+        if payload := startd.payload:
+            payload.witness.running.pop(payload, None)
+            startd.payload, startd.next_update = None, now()
+
+    def kill(self, startd):
+        """Its schedd goes on showing the payload until the lease runs out"""
+        if startd.payload:
+            startd.payload.ends = now() + LEASE
+        startd.dead, startd.payload = True, None
+
+    async def _drain(self, drone):
         alive = [s for s in self.startds.values() if s.drone == drone and not s.dead]
         if not alive:
+            await asyncio.sleep(20)
             raise Failure("failed to send DRAIN_JOBS")
-        for startd in alive:
-            if startd.drained_at is None:
-                startd.drained_at = now() + self.random.uniform(0, 1200)
-                startd.next_update = now()
+        if len(alive) > 1:
+            self.on_drain_of_twins(drone)
+        for startd in (startd for startd in alive if not startd.draining):
+            startd.draining, startd.next_update = True, now()
 
     def tick(self):
         for schedd in self.schedds:
@@ -88,11 +139,17 @@ class World:
             for job in list(schedd.jobs.values()):
                 self._schedule(job)
         for job, startd in list(self.startds.items()):
-            if job.status != RUNNING or job.schedd.jobs.get(job.id) is not job:
-                del self.startds[job]
+            lags = job.status == IDLE and "shows_idle_until" in job.notes
+            queued = job.schedd.jobs.get(job.id) is job
+            if not queued or not (job.status == RUNNING or lags):
+                job.notes.pop("shows_idle_until", None)
+                self._end_payload(self.startds.pop(job))
                 self.drop_ads(startd.drone)
             elif not startd.dead:
-                self._run(startd)
+                self._work(startd)
+                self._advertise(startd)
+        for witness in self.witnesses:
+            self._run_witness(witness)
         if now() >= self._swept + AD_LIFETIME:
             self._swept = now()
             for collector in self.collectors:
@@ -101,7 +158,11 @@ class World:
                         del collector.ads[drone]
 
     def _schedule(self, job):
-        if job.status == IDLE:
+        if job.status == IDLE and "shows_idle_until" in job.notes:
+            if now() >= job.notes["shows_idle_until"]:
+                del job.notes["shows_idle_until"]
+                job.move(RUNNING)
+        elif job.status == IDLE:
             if job.schedd.reachable and self.random.random() < self.free_slots:
                 self.start(job)
         elif job.status == HELD and now() >= job.notes.get("release", float("inf")):
@@ -110,24 +171,46 @@ class World:
         elif job.hold_code == SPOOLING and "release" not in job.notes:
             job.notes["release"] = now() + self.random.uniform(0, 400)
 
-    def _run(self, startd):
-        draining = startd.drained_at is not None
-        if draining and startd.busy and now() >= startd.drained_at:
-            startd.busy, startd.next_update = False, now()
+    def _run_witness(self, witness):
+        for payload in [p for p in witness.running if p.ends <= now()]:
+            del witness.running[payload]
+        if not witness.reachable:
+            self._witness_updates[witness] = 0
+        elif now() >= self._witness_updates[witness]:
+            self._witness_updates[witness] = now() + self.random.uniform(200, 280)
+            for collector in self.collectors:
+                collector.hear_schedd(witness)
+
+    def _work(self, startd):
+        if payload := startd.payload:
+            if now() >= payload.ends:
+                self._end_payload(startd)
+                startd.idle_until = now() + self.random.choice([0, 0, 600, 4000])
+                if max(startd.idle_until - payload.claimed, 0) < CLAIM_WORKLIFE:
+                    startd.predecessor = payload if startd.idle_until == now() else None
+        elif self.witnesses and not startd.draining:
+            matchable = now() >= startd.silent_until and any(
+                c.reachable and startd.drone in c.ads for c in self.collectors
+            )
+            willing = now() >= max(startd.idle_until, startd.owner_until)
+            if willing and (matchable or startd.predecessor):
+                if all(witness.reachable for witness in self.witnesses):
+                    self.employ(startd)
+            startd.predecessor = None
+
+    def _advertise(self, startd):
         if now() < max(startd.next_update, startd.silent_until):
             return
         startd.next_update = now() + UPDATE_INTERVAL - 20
-        state = ("Unclaimed", "Idle")
-        if draining:
-            state = ("Drained", "Retiring" if startd.busy else "Idle")
+        state, jobs = ("Unclaimed", "Idle"), int(bool(startd.payload))
+        if startd.draining:
+            state = ("Drained", "Retiring" if jobs else "Idle")
         elif now() < startd.owner_until:
             state = ("Owner", "Idle")
             startd.next_update = min(startd.next_update, startd.owner_until)
-        else:
-            startd.busy = True
         for collector in self.collectors:
             if collector not in startd.refused:
-                collector.hear(startd.drone, *state, (startd.ratio,))
+                collector.hear(startd.drone, *state, (startd.ratio,), jobs)
         startd.refused = frozenset(c for c in startd.refused if not c.reachable)
 
     def drop_ads(self, drone):

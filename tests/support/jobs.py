@@ -63,6 +63,11 @@ def await_status(pool, job_id, status=RUNNING):
     wait_until(lambda: statuses(pool).get(job_id) == status, f"{job_id} to be {status}")
 
 
+def starts(event_log):
+    """How often its jobs have begun to run. ``NumJobStarts`` in the queue lags."""
+    return event_log.read_text().count("Job executing")
+
+
 def tags(pool):
     """The drone of each job in the queue, sorted"""
     ads = pool.jobs("TardisDroneUuid", "ClusterId")
@@ -138,3 +143,30 @@ def submit_requirement(expression, reason, warning=False):
         "SUBMIT_REQUIREMENT_Policy_REASON": f'"{reason}"',
         "SUBMIT_REQUIREMENT_Policy_IS_WARNING": warning,
     }
+
+
+def condor_c(htcondor, poll):
+    """Settings for a schedd whose grid jobs get their status every ``poll`` seconds"""
+    programs = htcondor.release_dir / "sbin"
+    return {
+        "CONDOR_GAHP": programs / "condor_c-gahp",
+        "CONDOR_GAHP_WORKER": programs / "condor_c-gahp_worker_thread",
+        "C_GAHP_LOG": "$(LOG)/CGAHPLog",
+        "C_GAHP_WORKER_THREAD_LOG": "$(LOG)/CGAHPWorkerLog",
+        "C_GAHP_CONTACT_SCHEDD_DELAY": 1,
+        "GRIDMANAGER_CONTACT_SCHEDD_DELAY": 1,
+        "GRIDMANAGER_JOB_PROBE_INTERVAL": poll,
+        "CONDOR_JOB_POLL_INTERVAL": poll,
+    }
+
+
+def grid_lines(schedd, pool):
+    """For a JDL whose jobs go on to that schedd"""
+    return (
+        "universe = grid",
+        f"grid_resource = condor {schedd} {pool.address}",
+        "+remote_JobUniverse = 5",
+        "+remote_Requirements = true",
+        '+remote_ShouldTransferFiles = "YES"',
+        '+remote_WhenToTransferOutput = "ON_EXIT"',
+    )

@@ -19,6 +19,7 @@ from tardis_resilient.core.ads import (
     Start,
     cluster_of,
 )
+from tardis_resilient.core.payloads import Payloads
 from tardis_resilient.failures import Failure, OverQuota, Refused, Timeout
 from tardis_resilient.pacing import now
 from tests.support.statuses import COMPLETED, HELD, IDLE, REMOVED, RUNNING, SUSPENDED
@@ -131,7 +132,8 @@ class ModelSchedd(Daemon):
         self.flaky_until, self._queries = -1, 0
         self.new_notes = {}
         self.history_works = True
-        self.blind_until = -1
+        #: until then, answers are empty; or have only their first row
+        self.blind_until = self.curt_until = -1
         self.lingers = ()
         self.stderr = b""
         #: how many of the next actions lose their reply, or arrive twice
@@ -142,7 +144,9 @@ class ModelSchedd(Daemon):
 
     @property
     def dependable(self):
-        return self.reachable and now() >= max(self.flaky_until, self.blind_until)
+        return self.reachable and now() >= max(
+            self.flaky_until, self.blind_until, self.curt_until
+        )
 
     def add(self, tags):
         """One cluster, with a job for each set of attributes"""
@@ -199,6 +203,7 @@ class ModelSchedd(Daemon):
             )
         ]
         blind = now() < self.blind_until
+        jobs = jobs[:1] if now() < self.curt_until else jobs
         await asyncio.sleep(self.latency)
         return [] if blind else jobs
 
@@ -275,23 +280,44 @@ class ModelSchedd(Daemon):
         return Tail(self.stderr[-size:], len(self.stderr), self.clock())
 
 
-class ModelCollector(Daemon):
-    def __init__(self, age=0, signals=True, **options):
+class ModelWitness(Daemon):
+    """A schedd of the overlay"""
+
+    def __init__(self, name, **options):
         super().__init__(**options)
-        self.started, self.signals = now() - age, signals
+        self.name = name
+        #: the drone of each running job, by any key
+        self.running = {}
+
+
+class ModelCollector(Daemon):
+    def __init__(self, age=0, signals=True, hears=True, **options):
+        super().__init__(**options)
+        self.started, self.signals, self.hears = now() - age, signals, hears
         #: slot, and when it was last heard from, by drone
         self.ads = {}
+        self.schedds = set()
+        #: until then, every fifth query fails
+        self.flaky_until = -1
 
     def restart(self, downtime=0):
         self.down_until = self.started = max(now() + downtime, self.down_until)
         self.ads.clear()
+        self.schedds.clear()
 
-    def hear(self, drone, state="Unclaimed", activity="Idle", ratios=(0.75,)):
-        if self.reachable:
-            self.ads[drone] = Slot(f"slot1@{drone}", state, activity, ratios), now()
+    def hear(self, drone, state="Unclaimed", activity="Idle", ratios=(0.75,), jobs=0):
+        if self.reachable and self.hears:
+            fields = (state, activity, ratios, False, jobs, self.clock())
+            self.ads[drone] = Slot(f"slot1@{drone}@node", *fields), now()
+
+    def hear_schedd(self, witness):
+        if self.reachable and self.hears:
+            self.schedds.add(witness.name)
 
     async def query(self):
         await self.reach("query")
+        if now() < self.flaky_until and len(self.calls) % 5 == 0:
+            raise Failure("communication error")
         start = Start(
             "collector's StatsLifetime",
             int(EPOCH + self.skew + self.started),
@@ -299,13 +325,20 @@ class ModelCollector(Daemon):
             - self.started,
         )
         slots = {drone: slot for drone, (slot, _) in self.ads.items()}
-        return CollectorAnswer(slots, [start] if self.signals else [])
+        schedds = {name: f"<{name}>" for name in sorted(self.schedds)}
+        return CollectorAnswer(slots, [start] if self.signals else [], schedds)
 
 
 class ModelCollectors:
     def __init__(self, *collectors):
         self.members = {f"cm{n}": collector for n, collector in enumerate(collectors)}
-        self.on_drain = lambda drone: None
+        self.witnesses = {}
+
+    def add_witness(self, name):
+        self.witnesses[name] = witness = ModelWitness(name)
+        for collector in self.members.values():
+            collector.hear_schedd(witness)
+        return witness
 
     async def addresses(self):
         return list(self.members)
@@ -313,9 +346,19 @@ class ModelCollectors:
     async def query(self, address):
         return await self.members[address].query()
 
+    async def payloads(self, schedd, address):
+        await (witness := self.witnesses[schedd]).reach("payloads")
+        payloads = Payloads()
+        for drone in witness.running.values():
+            payloads.add(f"slot1_1@{drone}@node")
+        return payloads
+
+    async def on_drain(self, drone):
+        """What the startd makes of it"""
+
     async def drain(self, address, slot):
-        collector, drone = self.members[address], slot.partition("@")[2]
+        collector, drone = self.members[address], slot.split("@")[1]
         await collector.reach("drain")
         if drone not in collector.ads:
             raise Failure(f"can't find address for startd {slot}")
-        self.on_drain(drone)
+        await self.on_drain(drone)

@@ -1,0 +1,60 @@
+"""The startds that have been missing for too long, and their release"""
+
+import math
+
+from ..settings import OverlaySettings
+from . import startd_phases
+from .drone import DroneStartd
+from .inquiries import Inquiries
+from .outcome import Outcome
+from .reasons import Reason
+from .startd_phases import DRAINED, SUSPECT
+from .verdicts import job_has_ended
+
+
+class Suspects:
+    def __init__(self, settings: OverlaySettings, inquiries: Inquiries):
+        self._settings, self._inquiries = settings, inquiries
+        #: those of the last round, and whether a collector had its ad, in state Owner
+        self.in_owner: dict[DroneStartd, bool] = {}
+
+    def review(self, out: Outcome) -> bool:
+        """Release whom we can. True if any is left that waits for the schedds."""
+        waiting = False
+        for startd in self.in_owner:
+            if out.now - startd.asked <= self._settings.longest_lull:
+                waiting |= self._try_release(startd, out)
+        return waiting
+
+    def asked(self, startd: DroneStartd, out: Outcome) -> None:
+        """TARDIS asks about a suspect, which we let be while it did not"""
+        if not self._inquiries.is_active(startd.drone.uuid, out.now):
+            self._try_release(startd, out)
+
+    def _try_release(self, startd: DroneStartd, out: Outcome) -> bool:
+        """True if it waits for the schedds. One that is ending anyway is no news."""
+        drone, absence, inquiries = startd.drone, startd.absence, self._inquiries
+        if startd.phase is not SUSPECT or absence is None:
+            return False
+        if startd.status is DRAINED or job_has_ended(startd):
+            return False
+        listed = startd.slot if self.in_owner[startd] else None
+        not_before = -math.inf if inquiries.is_active(drone.uuid, out.now) else out.now
+        inquiry = inquiries.open(
+            drone.uuid, drone.site, startd.slot, not_before, out.now
+        )
+        if not (finding := inquiries.find(inquiry, listed, out)).cleared:
+            return listed is None or not listed.payloads
+        startd_phases.release(
+            *(startd, out),
+            window=self._window(absence.cause),
+            in_owner=listed is not None,
+            silent=", ".join(finding.silent) or None,
+        )
+        return False
+
+    def _window(self, cause: Reason | None) -> float | None:
+        if cause is Reason.NEVER_JOINED:
+            return self._settings.join
+        limited = cause is Reason.LIMIT_REACHED
+        return self._settings.limit if limited else self._settings.absence

@@ -1,0 +1,150 @@
+"""The overlay's schedds are asked only at need, and no silent daemon delays others"""
+
+import asyncio
+
+import pytest
+
+from tardis_resilient.pacing import spawn
+from tardis_resilient.testing.drones import PAYLOAD
+from tardis_resilient.testing.processes import wait_until
+from tests.support import cli
+from tests.support.overlay import daemon_that_never_answers, kept, use_fake_sites
+from tests.support.tardis import metric
+
+from . import on_both_backends, on_every_path
+
+
+def with_schedd(pool):
+    wait_until(lambda: pool.run("condor_status", "-schedd").stdout, "the schedd's ad")
+    return pool
+
+
+def advertise(pool, command, **ad):
+    text = "".join(f"{key} = {value}\n" for key, value in ad.items())
+    pool.run("condor_advertise", "-tcp", command, "-", stdin=text)
+
+
+@pytest.fixture
+def overlay(new_pool, use):
+    return with_schedd(use(new_pool("collector schedd")))
+
+
+@pytest.fixture
+def watch(new_tardis):
+    """Started, with this many drones of another site adapter"""
+
+    def watch(pool, count, **settings):
+        use_fake_sites(tardis := new_tardis(pool.address))
+        grace = {"absence": 3, "collector_warmup": 0}
+        tardis.overlay |= {"grace": grace, "mass_absence": "off", **settings}
+        tardis.all = tardis.start().order(count)
+        pool.advertise({drone: {} for drone in tardis.all})
+        tardis.reach("Available", *tardis.all)
+        return tardis
+
+    return watch
+
+
+def test_one_query_for_all_suspects_and_none_without(overlay, watch, wrappers):
+    queries = wrappers.count("condor_q")
+    tardis = watch(overlay, 20)
+    drone, *dead = tardis.all
+    tardis.stay("Available", drone, steps=5)
+    assert queries() == 0
+    waiting, opened = wrappers.gate("condor_status")
+    tardis.until(waiting.exists, "a query that has to see all of them gone")
+    overlay.withdraw(*dead)
+    tardis.until(lambda: len(overlay.slots("Name")) == 1, "the ads to go")
+    opened.touch()
+    tardis.reach("Down", *dead)
+    tardis.stay("Available", drone)
+    assert queries() == 1
+
+
+@on_both_backends
+def test_frozen_schedd_is_waited_for_once(overlay, watch, caplog):
+    tardis = watch(overlay, 2, timeout="10m")
+    dead, drone = tardis.all
+    before = metric("releases_total", reason="silent_schedd")
+    with overlay.frozen("schedd"):
+        overlay.withdraw(dead)
+        tardis.stay("Available", dead, drone, steps=7)
+        tardis.reach("Down", dead)
+    assert "@localhost gave no word" in tardis.logged(caplog, "now NotAvailable")
+    assert metric("releases_total", reason="silent_schedd") == before + 1
+
+
+@on_every_path
+def test_schedd_that_has_only_a_submitter_ad(new_pool, use, watch):
+    """As from a flock. Its job is tied to the drone by the address alone."""
+    overlay, other = use(new_pool("collector")), with_schedd(new_pool())
+    other.submit(f"{PAYLOAD}queue\n")
+    running = wait_until(
+        lambda: other.jobs(where="isString(StartdIpAddr)"), "a payload"
+    )
+    schedd = other.run("condor_status", "-schedd", "-af:V", "MyAddress").stdout.strip()
+    advertise(
+        *(overlay, "UPDATE_SUBMITTOR_AD"),
+        **{"MyType": '"Submitter"', "Name": '"user@x"', "ScheddName": '"far@x"'},
+        **dict.fromkeys(("MyAddress", "ScheddIpAddr"), schedd),
+    )
+    tardis = watch(overlay, 2)
+    busy, dead = tardis.all
+    overlay.advertise({busy: {"MyAddress": f'"{running[0]["StartdIpAddr"]}"'}})
+    tardis.stay("Available", busy)
+    everything = {"MyType": '"Query"', "TargetType": '"Machine"', "Requirements": True}
+    advertise(overlay, "INVALIDATE_STARTD_ADS", **everything)
+    tardis.reach("Down", dead)
+    assert (tardis.state(busy), kept()) == ("Available", 1)
+    other.run("condor_rm", "-all")
+    tardis.reach("Down", busy)
+
+
+@on_both_backends
+def test_startds_that_never_answer_delay_no_other_drain(new_pool, use, watch):
+    named = {"TardisDroneUuid": '"d"', "STARTD_ATTRS": "TardisDroneUuid"}
+    pool = use(new_pool("collector startd", named))
+    tardis = watch(pool, 1, timeout="10m")
+    batch, call = tardis.batch, tardis.call
+
+    def status(drone):
+        return call(batch.get_machine_status(drone)).name
+
+    with daemon_that_never_answers() as address:
+        hung = [f"hung{number}" for number in range(12)]
+        (real,) = wait_until(lambda: [a for a in pool.slots() if "Arch" in a], "its ad")
+        ad = {key: f'"{real[key]}"' for key in ("CondorVersion", "CondorPlatform")}
+        pool.advertise({drone: {**ad, "MyAddress": address} for drone in hung})
+        tardis.until(lambda: {*map(status, ["d", *hung])} == {"Available"}, "the ads")
+
+        async def first_to_be_drained():
+            drains = {spawn(batch.drain_machine(d)): d for d in [*hung, "d"]}
+            done, _ = await asyncio.wait(drains, return_when="FIRST_COMPLETED")
+            return [drains[drain] for drain in done]
+
+        assert call(first_to_be_drained()) == ["d"]
+        tardis.until(lambda: status("d") == "Drained", "the drain")
+
+
+@on_every_path
+def test_check_warns_of_what_would_blind_the_witness(overlay, new_tardis):
+    tardis = new_tardis(overlay.address)
+
+    def warnings():
+        findings = cli.report("check", cli.save(tardis))["findings"]
+        return "\n".join(finding["message"] for finding in findings)
+
+    (drone,) = tardis.start().launch(1, "Booting")
+    assert "overlay's schedd" not in warnings()
+    overlay.advertise({drone: {"Name": '"slot1@worker"'}})
+    for name, address in (("gone", "<127.0.0.1:1>"), ("odd", '<127.0.0.1:1?\\">')):
+        advertise(
+            *(overlay, "UPDATE_SCHEDD_AD"),
+            **{"MyType": '"Scheduler"', "Name": f'"{name}"'},
+            **dict.fromkeys(("MyAddress", "ScheddIpAddr"), f'"{address}"'),
+        )
+    told = warnings()
+    (gone,) = (line for line in told.splitlines() if "overlay's schedd gone" in line)
+    assert "Connection refused" in gone and "collector" not in gone
+    assert "Cannot query the overlay's schedd odd" in told
+    assert "lacks their drone's uuid: slot1@worker" in told

@@ -1,0 +1,154 @@
+"""The schedds' word before a release, with windows of a second, on the virtual clock"""
+
+import asyncio
+from datetime import datetime, timedelta
+from unittest.mock import patch
+
+import pytest
+
+from tardis_resilient.core.ads import Slot
+from tardis_resilient.core.payloads import Marks, Payloads
+from tardis_resilient.failures import Timeout
+from tardis_resilient.host import registry
+from tardis_resilient.pacing import now
+from tests.support.tardis import metric
+from tests.support.virtual import MINUTE, minutes_as, start
+
+DRONE = "site-0123456789"
+ADDRESS = "<10.0.0.1:9618?CCBID=10.0.0.9:9618%231&addrs=10.0.0.1-9618&sock=startd_1_a>"
+
+
+@pytest.mark.parametrize(
+    ("remote_host", "address", "tied"),
+    [
+        ("slot1_3@Pilot@node", "", True),
+        ("slot1_3@pilot@other", "", False),
+        ("slot1_3@other", ADDRESS.replace("%231", "%232"), True),
+        ("slot1_3@other", ADDRESS.replace("1_a", "2_b"), False),
+        (f"slot1_3@{DRONE}@node", "", True),
+        (f"slot1_3@glidein_{DRONE.upper()}.example.org", "", True),
+        (f"slot1_3@{DRONE}0@node", "", False),
+        (f"slot1_3@my{DRONE}@node", "", False),
+        ("", "", False),
+    ],
+)
+def test_job_is_tied_to_a_drone(remote_host, address, tied):
+    (payloads := Payloads()).add(remote_host, address)
+    last_ad = Slot("slot1@pilot@node", "Unclaimed", "Idle", address=ADDRESS)
+    assert payloads.run_on(Marks.of(DRONE, last_ad)) is tied
+    assert not payloads.run_on(Marks.of("other-drone", None))
+
+
+@pytest.fixture
+def schedd(config, collectors):
+    config["BatchSystem"]["grace"] = {"absence": 1, "collector_warmup": 1}
+    return collectors.add_witness("schedd")
+
+
+async def test_payload_keeps_a_drone_whose_schedd_the_collector_has_lost(
+    config, collector, schedd, caplog
+):
+    agent = await start(config, collector, DRONE)
+    schedd.running["job"] = DRONE
+    collector.restart()
+    assert await minutes_as("Available", agent, DRONE, limit=600) == 600
+    assert 595 * MINUTE < metric("longest_kept_seconds", site="Site") < 600 * MINUTE
+    assert caplog.text.count("Kept by a payload") == 1
+    schedd.running.clear()
+    assert await minutes_as("Available", agent, DRONE) <= 3
+    assert metric("drones_kept_by_payload") == 0
+
+
+async def test_claim_that_is_between_two_jobs(config, collector, schedd):
+    agent = await start(config, collector, DRONE)
+    collector.ads.clear()
+    for _ in range(5):
+        schedd.running["job"] = DRONE
+        assert await minutes_as("Available", agent, DRONE, limit=5) >= 5
+        schedd.running.clear()
+        await asyncio.sleep(50)
+
+
+@pytest.mark.parametrize("fault", ["down_until", "frozen_until"])
+async def test_silent_schedd_is_worth_one_more_grace(
+    config, collector, collectors, caplog, fault
+):
+    collectors.add_witness("talks")
+    setattr(collectors.add_witness("mute"), fault, float("inf"))
+    agent = await start(config, collector, DRONE)
+    collector.ads.clear()
+    assert 30 < await minutes_as("Available", agent, DRONE) <= 34
+    assert caplog.text.count("No word from the overlay's schedd mute on") == 1
+    assert "The schedd mute gave no word" in caplog.text
+
+
+async def test_slow_schedd_is_heard_out(config, collector, schedd):
+    config["BatchSystem"]["max_age"] = 1 / 60
+    schedd.latency, schedd.running["job"] = 9, DRONE
+    agent = await start(config, collector, DRONE)
+    collector.ads.clear()
+    assert await minutes_as("Available", agent, DRONE, limit=3) == 3
+
+
+async def test_retired_schedd_is_forgotten(config, collector, collectors):
+    retired = collectors.add_witness("retired")
+    agent = await start(config, collector, DRONE)
+    collector.schedds.clear()
+    retired.down_until = float("inf")
+    await asyncio.sleep(60 * MINUTE)
+    collector.ads.clear()
+    assert await minutes_as("Available", agent, DRONE) <= 18
+
+
+async def test_drone_that_did_not_join_may_have_a_payload(config, collector, schedd):
+    config["BatchSystem"]["grace"]["join"] = 1
+    agent = await start(config, collector)
+    await agent.integrate_machine(DRONE)
+    schedd.running["job"] = DRONE
+    assert await minutes_as("NotAvailable", agent, DRONE, limit=60) == 60
+    schedd.running.clear()
+    assert await minutes_as("NotAvailable", agent, DRONE) <= 3
+    assert (await agent.get_machine_status(DRONE)).name == "Drained"
+
+
+async def test_no_schedd_is_no_news_after_both_have_restarted(
+    config, collector, schedd
+):
+    """The collector and TARDIS. The schedd's ad comes with its next update."""
+    config["Plugins"] = {"SqliteRegistry": {"db_file": "drones.db"}}
+    made = datetime.now() - timedelta(days=1)
+    row = registry.Row(DRONE, "Site", "small", "AvailableState", "1.0", made, made)
+    collector.restart()
+    with patch.object(registry, "read", lambda *_, **__: [row]):
+        agent = await start(config, collector)
+        assert 10 <= await minutes_as("Available", agent, DRONE) <= 12
+
+
+async def test_ad_with_a_payload_is_not_drained(config, collector):
+    agent = await start(config, collector, DRONE)
+    collector.hear(DRONE, "Drained", "Idle", jobs=1)
+    await asyncio.sleep(2 * MINUTE)
+    assert (await agent.get_machine_status(DRONE)).name == "Draining"
+
+
+async def test_startds_that_hang_delay_no_other_drain(config, collectors, collector):
+    hung = [f"hung{number}" for number in range(30)]
+    agent = await start(config, collector, *hung, "first", "second")
+
+    async def on_drain(drone):
+        await asyncio.sleep(120 if drone in hung else 0.5)
+        if drone in hung:
+            raise Timeout("no answer")
+
+    async def seconds_behind_them(drone):
+        others = asyncio.gather(*map(agent.drain_machine, hung))
+        await asyncio.sleep(0.1)
+        began = now()
+        await agent.drain_machine(drone)
+        took = now() - began
+        await others
+        return took
+
+    collectors.on_drain = on_drain
+    assert await seconds_behind_them("first") < 12
+    assert await seconds_behind_them("second") < 1

@@ -1,0 +1,179 @@
+"""Written histories in which there is cause to end a drone, and it may be at work"""
+
+import math
+
+from tardis_resilient.pacing import now
+from tests.support.statuses import HELD, IDLE, RUNNING
+
+from .layout import CollectorLayout, ScheddLayout, Windows
+from .scenarios import HOUR, MINUTE, launch, logged, reach, scenario
+
+SECONDS = Windows(absence=1, collector_warmup=1, site_absence=1, orphan=1)
+
+
+async def at_work(history, seconds=2 * HOUR):
+    """Gives a drone's job and startd, once its ad shows a payload"""
+    await launch(history)
+    ((job, startd),) = history.world.startds.items()
+    history.world.employ(startd, seconds)
+    await history.advance(5 * MINUTE)
+    return job, startd
+
+
+async def shows_as_idle(history, schedd):
+    """Gives the startd of a Booting drone, which has a payload"""
+    history.world.free_slots = 0
+    await reach(history, "Booting", *history.order())
+    (job,) = schedd.jobs.values()
+    history.world.start(job, lag=3 * HOUR)
+    history.world.employ(startd := history.world.startds[job], HOUR)
+    await history.advance(5 * MINUTE)
+    return startd
+
+
+# The gate
+
+
+@scenario(grid=True)
+async def grid_job_shows_as_idle_and_has_no_ad(history, schedd):
+    startd = await shows_as_idle(history, schedd)
+    history.faults.silence(startd, math.inf)
+    await history.advance(2 * MINUTE)
+    history.daemon.cancel(startd.drone)
+    assert await reach(history, "Down", startd.drone, limit=2 * HOUR) > 50 * MINUTE
+
+
+@scenario()
+async def routed_job_shows_as_idle(history, schedd):
+    history.daemon.cancel((startd := await shows_as_idle(history, schedd)).drone)
+    await history.until(lambda: startd.draining, limit=3 * MINUTE)
+
+
+@scenario()
+async def job_starts_as_it_is_removed(history, schedd):
+    history.world.free_slots = 0
+    await reach(history, "Booting", *history.order())
+    await history.faults.do_cancel_drone_as_it_starts()
+
+
+@scenario()
+async def idle_and_drained_drones_ask_no_witness(history, schedd):
+    drones = await launch(history)
+    history.world.free_slots = 0
+    await reach(history, "Booting", *(idle := history.order()))
+    for drone in drones + idle:
+        history.daemon.cancel(drone)
+    await reach(history, "Down", *drones, *idle, limit=3 * HOUR)
+    await history.advance(HOUR)
+    assert not history.world.witnesses[0].calls
+
+
+@scenario()
+async def idle_second_job_goes_without_a_drain(history, schedd):
+    job, startd = await at_work(history)
+    history.world.free_slots = 0
+    schedd.add([{"uuid": job.uuid, "site": job.site}])
+    await history.until(lambda: len(schedd.jobs) == 1, limit=2 * MINUTE)
+    assert not startd.draining
+
+
+@scenario()
+async def ad_that_a_held_job_left_behind_does_not_keep_it(history, schedd):
+    job, startd = await at_work(history)
+    history.world.kill(history.world.startds.pop(job))
+    await history.advance(2 * MINUTE)
+    job.move(HELD)
+    assert await reach(history, "Down", history.referee.job_lost(job)) < 10 * MINUTE
+    assert history.world.collectors[0].ads[startd.drone][0].payloads
+
+
+@scenario(windows=SECONDS)
+async def released_drone_comes_back_and_gets_work(history, schedd):
+    """TARDIS never asks the overlay again: the last veto is the gate's"""
+    (drone,) = await launch(history)
+    (startd,) = history.world.startds.values()
+    history.world.employ(startd, 1)
+    history.faults.silence(startd, math.inf)
+    await reach(history, "ShutDown", drone)
+    schedd.down_until = now() + 10 * MINUTE
+    startd.silent_until = -1
+    history.world.employ(startd, HOUR)
+    assert await reach(history, "Down", drone, limit=2 * HOUR) > HOUR
+    assert startd.draining
+
+
+@scenario(windows=Windows(absence=HOUR, orphan=1), orphans="remove")
+async def silent_witness_delays_no_idle_stray(history, schedd):
+    history.world.witnesses[0].frozen_until = now() + 2 * HOUR
+    history.world.free_slots = 0
+    (running,) = schedd.add([{"uuid": "running", "site": "Site"}])
+    schedd.jobs[running].move(RUNNING)
+    await history.advance(5 * MINUTE)
+    schedd.add([{"uuid": "idle", "site": "Site"}])
+    await history.until(lambda: [*schedd.jobs] == [running], limit=3 * MINUTE)
+    assert 50 * MINUTE < await history.until(lambda: not schedd.jobs) < HOUR
+
+
+# Each half informs the other
+
+
+async def _starts_again_after(history, schedd, outage):
+    """TARDIS never sees it idle, and its new startd takes a while"""
+    ((job, startd),) = history.world.startds.items()
+    schedd.down_until = now() + outage
+    job.move(IDLE)
+    await history.advance(outage - 30)
+    history.world.start(job)
+    history.faults.silence(history.world.startds[job], now() + 12 * MINUTE)
+    await history.advance(HOUR)
+    assert history.registry.state(startd.drone) == "Available"
+
+
+@scenario(witnesses=0)
+async def job_starts_again_while_missing_or_released(history, schedd):
+    await launch(history)
+    for outage in (10 * MINUTE, HOUR):
+        await _starts_again_after(history, schedd, outage)
+
+
+@scenario()
+async def job_starts_again_while_suspect(history, schedd):
+    _, startd = await at_work(history)
+    history.world.kill(startd)
+    await _starts_again_after(history, schedd, 30 * MINUTE)
+
+
+@scenario(schedds=[ScheddLayout(history_works=False)])
+async def restored_job_is_hidden_while_its_drone_advertises(history, schedd):
+    (drone,) = await launch(history)
+    schedd.blind_until = now() + HOUR
+    await history.restart()
+    await history.advance(HOUR + 5 * MINUTE)
+    assert logged(history, "but still advertising")
+    assert history.registry.state(drone) == "Available"
+
+
+# Absence
+
+
+@scenario(collectors=[CollectorLayout(), CollectorLayout(hears=False)], witnesses=0)
+async def only_collector_that_had_the_drones_is_down(history, schedd):
+    await launch(history, 2)
+    history.world.collectors[0].down_until = history.faults.until(4 * HOUR)
+    await history.advance(2 * HOUR)
+    await history.restart()
+
+
+@scenario(collectors=[CollectorLayout(), CollectorLayout(hears=False)], windows=SECONDS)
+async def tardis_restarts_and_no_collector_names_the_schedds(history, schedd):
+    await at_work(history)
+    history.world.collectors[0].restart(history.faults.until(HOUR) - now())
+    await history.restart()
+
+
+@scenario()
+async def collector_restarts_while_a_payload_keeps_a_suspect(history, schedd):
+    _, startd = await at_work(history, 30 * MINUTE)
+    history.faults.silence(startd, history.faults.until(70 * MINUTE))
+    await history.until(lambda: logged(history, "Kept by a payload"))
+    history.world.collectors[0].restart()
