@@ -15,7 +15,7 @@ groups:
         annotations:
           summary: No collector is trusted, so drones with a dead startd are not released
 
-      # A drone that ends counts for a few minutes too: scale this to your turnover.
+      # A drone that ends counts until we know that: scale this to your turnover.
       - alert: TardisDronesInGrace
         expr: tardis_resilient_drones_in_grace > 10
         for: 2h

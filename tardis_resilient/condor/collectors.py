@@ -104,7 +104,9 @@ def _read_slot(row: Row) -> tuple[str, Slot]:
     if by_host := not uuid or type(uuid) is not str:
         uuid = str(machine).split(".")[0]
     fields = (
-        *(str(name), intern(str(state)), intern(str(activity))),
+        str(name),
+        intern(str(state)),
+        intern(str(activity)),
         tuple(row[15:]),
         by_host,
         max(row[13], 0) if type(row[13]) is int else 0,

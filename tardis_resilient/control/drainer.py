@@ -30,23 +30,35 @@ class Drainer:
         self._fast = asyncio.Semaphore(_FAST_LANE)
         self._slow = asyncio.Semaphore(_SLOW_LANE)
         self._waiting, self._usual = 0, 0.0
-        #: by drone: the drain under way, and when a slow one has ended
-        self._drains: dict[str, asyncio.Task[None]] = {}
+        #: by drone: its try in each lane, and when its last slow one has ended
+        self._fast_tries: dict[str, asyncio.Task[None]] = {}
+        self._slow_tries: set[str] = set()
         self._was_slow: dict[str, float] = {}
         self._warnings = RateLimit(_WARN_EVERY)
 
     def start(self, order: Drain) -> "asyncio.Task[None]":
-        if order.uuid not in self._drains:
-            self._drains[order.uuid] = spawn(self._drain(order))
-        return self._drains[order.uuid]
+        """The task does not wait for the slow lane, where a turn can take long"""
+        if order.uuid not in self._fast_tries:
+            self._fast_tries[order.uuid] = spawn(self._drain(order))
+        return self._fast_tries[order.uuid]
 
     async def _drain(self, order: Drain) -> None:
+        uuid = order.uuid
         try:
-            if order.uuid in self._was_slow or not await self._in_fast_lane(order):
-                async with self._slow:
-                    await self._send(order)
+            if uuid in self._slow_tries:
+                return
+            if uuid in self._was_slow or not await self._in_fast_lane(order):
+                self._slow_tries.add(uuid)
+                spawn(self._in_slow_lane(order))
         finally:
-            del self._drains[order.uuid]
+            del self._fast_tries[uuid]
+
+    async def _in_slow_lane(self, order: Drain) -> None:
+        try:
+            async with self._slow:
+                await self._send(order)
+        finally:
+            self._slow_tries.remove(order.uuid)
 
     @property
     def _long(self) -> float:

@@ -50,5 +50,6 @@ class WitnessPoller:
             else:
                 outage.over()
                 self._outages.pop(name, None)
-        del self._queries[name]
+            finally:
+                del self._queries[name]
         self._tell(WitnessAnswered(name, payloads))

@@ -38,7 +38,7 @@ def admit(site: Site, acts: Sequence[Act], since: float, out: Outcome) -> Iterat
             age = min(age, _FRESH)
         inquiries = overlay.inquiries
         inquiry = inquiries.open(act.uuid, site.name, last_ad, since - age, out.now)
-        finding = inquiries.find(inquiry, listed, out)
+        finding = inquiries.find(inquiry, listed, since - age, out)
         if inquiry.not_before <= since:  # or it is too soon for a second look
             to_ask |= {witness.name: witness for witness in finding.to_ask}
         if _wants_drain(act, listed, has_payload=inquiry.kept_since is not None):

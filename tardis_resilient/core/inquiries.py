@@ -41,7 +41,7 @@ class Inquiry:
     #: since when a payload has kept it
     kept_since: float | None = None
     #: the schedds whose silence we have made known
-    silent: tuple[str, ...] = ()
+    silent: frozenset[str] = frozenset()
 
 
 class Finding(NamedTuple):
@@ -69,7 +69,7 @@ class Inquiries:
     def open(
         self, uuid: str, site: str, last_ad: Slot | None, not_before: float, now: float
     ) -> Inquiry:
-        """Begin an inquiry, or go on with it"""
+        """Begin an inquiry, or go on with it. ``not_before`` is for its beginning."""
         if (inquiry := self._open.get(uuid)) is None:
             had_payload = last_ad is not None and last_ad.payloads > 0
             marks = Marks.of(uuid, last_ad)
@@ -77,7 +77,8 @@ class Inquiries:
             self._open[uuid] = inquiry
         elif last_ad is not None:
             inquiry.marks = Marks.of(uuid, last_ad)
-        inquiry.not_before = max(inquiry.not_before, not_before)
+        if not self._recent(inquiry, now):
+            inquiry.not_before = not_before
         inquiry.consulted = now
         return inquiry
 
@@ -88,12 +89,19 @@ class Inquiries:
     def close(self, uuid: str) -> None:
         self._open.pop(uuid, None)
 
-    def find(self, inquiry: Inquiry, listed: Slot | None, out: Outcome) -> Finding:
-        """:param listed: the drone's ad, if a collector has it now"""
+    def find(
+        self, inquiry: Inquiry, listed: Slot | None, not_before: float, out: Outcome
+    ) -> Finding:
+        """By answers whose query began ``not_before`` this time.
+
+        :param listed: the drone's ad, if a collector has it now
+        """
         if listed is not None and listed.payloads:
             self._keep(inquiry, "its slot ad", out)
             return Finding(False)
-        finding, employer = self._hear(inquiry, out.now)
+        finding, employer = self._hear(
+            inquiry, max(not_before, inquiry.not_before), out.now
+        )
         if employer is not None:
             self._keep(inquiry, f"the schedd {employer}", out)
         elif finding.cleared and inquiry.had_payload and any(self._witnesses.all()):
@@ -101,28 +109,29 @@ class Inquiries:
             return Finding(False)
         elif finding.cleared:
             inquiry.kept_since = None
-        if finding.silent != inquiry.silent:
-            inquiry.silent = finding.silent
-            if finding.silent and not finding.cleared:
-                out.note(
-                    *(Reason.SCHEDD_SILENT, inquiry.site, inquiry.marks.uuid),
-                    schedds=", ".join(finding.silent),
-                    window=self._settings.absence,
-                )
+        if not (finding.cleared or inquiry.silent.issuperset(finding.silent)):
+            inquiry.silent = inquiry.silent.union(finding.silent)
+            out.note(
+                *(Reason.SCHEDD_SILENT, inquiry.site, inquiry.marks.uuid),
+                schedds=", ".join(finding.silent),
+                window=self._settings.absence,
+            )
         return finding
 
-    def _hear(self, inquiry: Inquiry, now: float) -> tuple[Finding, str | None]:
+    def _hear(
+        self, inquiry: Inquiry, not_before: float, now: float
+    ) -> tuple[Finding, str | None]:
         """What the schedds say, and the name of one that has a job on the drone"""
         cleared = self._witnesses.listed_once
         if not any(self._witnesses.all()) and not inquiry.marks.startd_name:
             cleared &= now >= self._schedds_unknown_until
         employer, to_ask, silent = None, [], []
         for witness in self._witnesses.all():
-            fresh = witness.as_of >= inquiry.not_before
+            fresh = witness.as_of >= not_before
             employs = witness.payloads and witness.payloads.run_on(inquiry.marks)
             if fresh and not employs:
                 continue
-            if (until := witness.silent_until(now)) >= inquiry.not_before:
+            if (until := witness.silent_until(now)) >= not_before:
                 silent.append(witness.name)
                 since = max(witness.silent_since, inquiry.opened)
                 if until - since >= self._settings.absence:
@@ -130,7 +139,7 @@ class Inquiries:
             cleared = False
             if employs and fresh:
                 employer = witness.name
-            elif witness.failed < inquiry.not_before:
+            elif witness.failed < not_before:
                 to_ask.append(witness)
         return Finding(cleared, tuple(to_ask), tuple(silent)), employer
 

@@ -241,7 +241,7 @@ class StartdTracker:
                     yield Vanishing(out.now, startd, gap)
 
     def _judge(self, absent: Sequence[DroneStartd], out: Outcome) -> None:
-        self._suspects.in_owner = {}
+        self._suspects.members = {}
         for startd in absent:
             drone, gap = startd.drone, startd.absence
             assert gap is not None
@@ -251,7 +251,7 @@ class StartdTracker:
                 cause = absence.overdue(gap, self.settings, undoubted, joining=joining)
                 startd_phases.judged(startd, cause, out)
             if startd.phase is SUSPECT:
-                self._suspects.in_owner[startd] = drone.uuid in self.slots
+                self._suspects.members[startd] = self.slots.get(drone.uuid)
             if drone.job is None and out.now - startd.asked > _FORGET_AFTER:
                 if startd.phase is not MISSING and drone.uuid not in self.slots:
                     drone.startd = None
@@ -269,8 +269,9 @@ class StartdTracker:
     def in_grace(self, now: float) -> int:
         """How many startds are missing, and keep their status meanwhile"""
         return sum(
-            startd.phase in (MISSING, SUSPECT) and self._still_asked(startd, now)
+            self._still_asked(startd, now) and not job_has_ended(startd)
             for startd in self._startds()
+            if startd.phase in (MISSING, SUSPECT)
         )
 
     def witness_answered(

@@ -1,9 +1,8 @@
 """The startds that have been missing for too long, and their release"""
 
-import math
-
 from ..settings import OverlaySettings
 from . import startd_phases
+from .ads import Slot
 from .drone import DroneStartd
 from .inquiries import Inquiries
 from .outcome import Outcome
@@ -15,13 +14,13 @@ from .verdicts import job_has_ended
 class Suspects:
     def __init__(self, settings: OverlaySettings, inquiries: Inquiries):
         self._settings, self._inquiries = settings, inquiries
-        #: those of the last round, and whether a collector had its ad, in state Owner
-        self.in_owner: dict[DroneStartd, bool] = {}
+        #: those of the last round, with their ad if it is there, in state Owner
+        self.members: dict[DroneStartd, Slot | None] = {}
 
     def review(self, out: Outcome) -> bool:
         """Release whom we can. True if any is left that waits for the schedds."""
         waiting = False
-        for startd in self.in_owner:
+        for startd in self.members:
             if out.now - startd.asked <= self._settings.longest_lull:
                 waiting |= self._try_release(startd, out)
         return waiting
@@ -38,12 +37,10 @@ class Suspects:
             return False
         if startd.status is DRAINED or job_has_ended(startd):
             return False
-        listed = startd.slot if self.in_owner[startd] else None
-        not_before = -math.inf if inquiries.is_active(drone.uuid, out.now) else out.now
-        inquiry = inquiries.open(
-            drone.uuid, drone.site, startd.slot, not_before, out.now
-        )
-        if not (finding := inquiries.find(inquiry, listed, out)).cleared:
+        listed = self.members[startd]
+        inquiry = inquiries.open(drone.uuid, drone.site, startd.slot, out.now, out.now)
+        finding = inquiries.find(inquiry, listed, inquiry.not_before, out)
+        if not finding.cleared:
             return listed is None or not listed.payloads
         startd_phases.release(
             *(startd, out),

@@ -1,10 +1,7 @@
 """The overlay's schedds are asked only at need, and no silent daemon delays others"""
 
-import asyncio
-
 import pytest
 
-from tardis_resilient.pacing import spawn
 from tardis_resilient.testing.drones import PAYLOAD
 from tardis_resilient.testing.processes import wait_until
 from tests.support import cli
@@ -101,7 +98,7 @@ def test_schedd_that_has_only_a_submitter_ad(new_pool, use, watch):
 
 
 @on_both_backends
-def test_startds_that_never_answer_delay_no_other_drain(new_pool, use, watch):
+def test_startds_that_never_answer_delay_no_other_drain(new_pool, use, watch, caplog):
     named = {"TardisDroneUuid": '"d"', "STARTD_ATTRS": "TardisDroneUuid"}
     pool = use(new_pool("collector startd", named))
     tardis = watch(pool, 1, timeout="10m")
@@ -117,13 +114,9 @@ def test_startds_that_never_answer_delay_no_other_drain(new_pool, use, watch):
         pool.advertise({drone: {**ad, "MyAddress": address} for drone in hung})
         tardis.until(lambda: {*map(status, ["d", *hung])} == {"Available"}, "the ads")
 
-        async def first_to_be_drained():
-            drains = {spawn(batch.drain_machine(d)): d for d in [*hung, "d"]}
-            done, _ = await asyncio.wait(drains, return_when="FIRST_COMPLETED")
-            return [drains[drain] for drain in done]
-
-        assert call(first_to_be_drained()) == ["d"]
+        tardis.gather(map(batch.drain_machine, [*hung, "d"]))
         tardis.until(lambda: status("d") == "Drained", "the drain")
+        assert caplog.text.count("Cannot drain") == 0
 
 
 @on_every_path

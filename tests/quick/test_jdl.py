@@ -98,7 +98,7 @@ def test_pipe_is_refused_without_a_wait(read, tmp_path):
     ("line", "options", "grid"),
     [
         (" Universe=GRID", {}, True),
-        ("universe = $(kind)\ngrid_resource = condor a b", {}, True),
+        ("universe = $$(kind)\ngrid_resource = condor a b", {}, True),
         ("", {"append": "universe = grid"}, True),
         ("# universe = grid\nuniverse = vanilla", {}, False),
     ],

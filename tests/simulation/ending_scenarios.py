@@ -1,5 +1,6 @@
 """Written histories in which there is cause to end a drone, and it may be at work"""
 
+import asyncio
 import math
 
 from tardis_resilient.pacing import now
@@ -112,6 +113,42 @@ async def silent_witness_delays_no_idle_stray(history, schedd):
     schedd.add([{"uuid": "idle", "site": "Site"}])
     await history.until(lambda: [*schedd.jobs] == [running], limit=3 * MINUTE)
     assert 50 * MINUTE < await history.until(lambda: not schedd.jobs) < HOUR
+
+
+@scenario(orphans="remove")
+async def witness_is_slower_than_the_refresh(history, schedd):
+    history.world.witnesses[0].latency = 100
+    schedd.add([{"uuid": "orphan", "site": "Site"}])
+    await history.until(lambda: history.world.startds)
+    (startd,) = history.world.startds.values()
+    history.world.kill(startd)
+    await history.until(lambda: not schedd.jobs, limit=20 * MINUTE)
+
+
+@scenario(orphans="remove")
+async def silence_at_the_gate_is_logged_once(history, schedd):
+    history.world.witnesses[0].down_until = history.faults.until(HOUR)
+    schedd.add([{"uuid": "orphan", "site": "Site"}])
+    await history.until(lambda: history.world.startds)
+    history.world.kill(*history.world.startds.values())
+    await history.until(lambda: not schedd.jobs, limit=30 * MINUTE)
+    assert len(logged(history, "No word from")) == 1
+
+
+@scenario(witnesses=0)
+async def dead_drones_do_not_wait_for_each_others_drains(history, schedd):
+    history.daemon.config["BatchSystem"]["mass_absence"] = "off"
+    await history.restart()
+    await history.advance(1)
+    drones = await launch(history, 100)
+    for startd in history.world.startds.values():
+        history.world.kill(startd)
+        history.daemon.cancel(startd.drone)
+    await history.advance(5 * MINUTE)
+    await asyncio.wait_for(history.daemon.overlay.drain_machine(drones[-1]), MINUTE)
+    for drone in drones:
+        history.world.drop_ads(drone)
+    assert await reach(history, "Down", *drones) < 23 * MINUTE
 
 
 # Each half informs the other
