@@ -1,5 +1,7 @@
-"""Real drones live through a collector restart and a schedd restart"""
+"""Real drones live through restarts of collector and schedd, and being cut off"""
 
+import os
+import re
 import signal
 import sys
 import tempfile
@@ -11,6 +13,7 @@ from typing import Annotated, Any
 
 import typer
 from rich.console import Console
+from rich.markup import escape
 from rich.table import Table
 
 from ..core.ads import JobStatus
@@ -24,7 +27,10 @@ from .pool import Pool
 DRONES = 3
 #: seconds: a startd's updates, the collector's warm-up, and a drone's grace
 UPDATES, WARMUP, ABSENCE = 15, 35, 35
+#: ``grace.limit``, which no other window outlasts
+_LIMIT = WARMUP + ABSENCE
 _RESTART_AFTER = 10
+_VERDICT = re.compile("(?:Kept by a payload|Missing from a trusted collector).*")
 _SCALE_STOCK = f"""
 import datetime, tardis.adapters.batchsystems.htcondor as stock
 stock.timedelta = lambda seconds: datetime.timedelta(seconds={WARMUP})
@@ -47,6 +53,7 @@ class Stage:
         config["BatchSystem"]["grace"] = {
             "absence": ABSENCE,
             "collector_warmup": WARMUP,
+            "limit": _LIMIT,
         }
         if adapter == STOCK:
             config[SITE]["bulk_size"] = 1
@@ -97,6 +104,25 @@ class Stage:
             ad.get("TardisDroneUuid") for ad in self.overlay.slots("TardisDroneUuid")
         }
         return self.jobs.keys() & self.running_drones().keys() <= slots
+
+    @contextmanager
+    def _one_cut_off(self) -> Iterator[None]:
+        """The collector drops the ads of a drone with a payload, and takes no more"""
+        drone = max(self.running_payloads(), default="none")
+        pool, theirs = self.overlay, f'TardisDroneUuid =?= "{drone}"'
+        before = pool.config.read_text()
+        pool.config.write_text(f"{before}COLLECTOR_REQUIREMENTS = !({theirs})\n")
+        os.kill(pool.pid("collector"), signal.SIGHUP)
+        query = f'MyType = "Query"\nTargetType = "Machine"\nRequirements = {theirs}\n'
+
+        def dropped() -> bool:
+            pool.run("condor_advertise", "INVALIDATE_STARTD_ADS", "-", stdin=query)
+            return {"TardisDroneUuid": drone} not in pool.slots("TardisDroneUuid")
+
+        processes.wait_until(dropped, "the ad to go")
+        yield
+        pool.config.write_text(before)
+        os.kill(pool.pid("collector"), signal.SIGHUP)
 
     def remove_one(self) -> str | None:
         """Remove the job of a drone that is still there, and stop counting it"""
@@ -158,6 +184,21 @@ class Play:
                 stack.enter_context(pool(stage).down(daemon))
             yield
 
+    def _cut_one_off(self) -> None:
+        say(
+            "[bold]Cutting a working drone off from the collector[/bold] for"
+            f" {_LIMIT + 10} s, which is longer than all windows."
+        )
+        ours = self.stages[0].daemon
+        with ExitStack() as stack:
+            for stage in self.stages:
+                stack.enter_context(stage._one_cut_off())
+            end = time.monotonic() + _LIMIT + 10
+            self.until("our verdict", lambda _: _VERDICT.search(ours.log))
+            say(f"  {OURS} logs: {escape(_VERDICT.findall(ours.log)[0])}")
+            self.watch(end - time.monotonic())
+        self.until("the drone to advertise again", Stage.advertised)
+
     def perform(self) -> None:
         say(f"COBalD runs, and orders {DRONES} drones within 30 s. Payloads wait.")
         self.until("the payloads to run", Stage.at_work)
@@ -167,7 +208,7 @@ class Play:
             pass
         self.until("the drones to advertise again", Stage.advertised)
         say("Every drone that still runs is back in the collector.")
-        self.watch(10)
+        self._cut_one_off()
         say("[bold]Removing one drone's job by hand.[/bold]")
         removed = {stage.adapter: stage.remove_one() for stage in self.stages}
         self.until(
@@ -201,7 +242,8 @@ def main(
         say(
             f"HTCondor {stages[0].site.htcondor.version}. Time is scaled down: startds"
             f" update every {UPDATES} s (usually 5m), grace.collector_warmup is"
-            f" {WARMUP} s (1h), and grace.absence {ABSENCE} s (15m)."
+            f" {WARMUP} s (1h), grace.absence {ABSENCE} s (15m), and grace.limit"
+            f" {_LIMIT} s (5h)."
         )
         if compare:
             say(
