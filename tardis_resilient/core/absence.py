@@ -3,7 +3,8 @@
 Two timers run. One counts every round in which a collector answers, towards
 ``grace.limit``. The other counts only the word of a collector that can show the
 absence: one that is trusted, and has had the drone's ad. A round without such an answer
-pauses a timer. A sighting resets both, and a restart of the collector the second.
+pauses a timer. A sighting resets both, and a restart of the collector the second. After
+a mass absence, the second starts anew in a copy, since hindsight may take that back.
 """
 
 import math
@@ -43,33 +44,45 @@ def word_of(answers: Round, listed_by: Collection[str]) -> Word:
     return Word(True, since, any(source.just_started for source in sources.values()))
 
 
-def count_round(
-    absence: Absence, word: Word, refresh: float, last_round: float, now: float
-) -> None:
-    """:param last_round: when the round before this ended, with or without answers"""
+class Moment(NamedTuple):
+    now: float
+    #: when the round before this one ended, with or without answers
+    last_round: float
+    refresh: float
 
-    def add(timer: Debounce) -> None:
-        if timer.last < last_round:
-            timer.resume(now, refresh)
-        timer.add(now)
+    def add_to(self, timer: Debounce) -> None:
+        if timer.last < self.last_round:
+            timer.resume(self.now, self.refresh)
+        timer.add(self.now)
 
-    add(absence.answered)
+
+def count_round(absence: Absence, word: Word, doubt_until: float, at: Moment) -> None:
+    """:param doubt_until: the end of the doubt after the last mass absence"""
+    at.add_to(absence.answered)
     if word.answered and word.trusted_since > absence.proven.last:
         absence.proven.reset()
-    if word.trusted:
-        add(absence.proven)
+        absence.undoubted.reset()
+    if not word.trusted:
+        return
+    at.add_to(absence.proven)
+    if at.now >= doubt_until:
+        if absence.doubt_ended != doubt_until:
+            absence.doubt_ended = doubt_until
+            absence.undoubted.reset()
+        at.add_to(absence.undoubted)
 
 
 def overdue(
-    absence: Absence, settings: OverlaySettings, undoubted: float, *, joining: bool
+    absence: Absence, settings: OverlaySettings, doubt_until: float, *, joining: bool
 ) -> Reason | None:
-    """Why it has lasted too long, if it has.
-
-    :param undoubted: seconds since the doubt after a mass absence has ended
-    """
+    """Why it has lasted too long, if it has"""
     if (window := settings.join if joining else settings.absence) is None:
         return None
-    if absence.proven.lasted(window) and undoubted >= window:
+    if doubt_until < absence.began:
+        proven = absence.proven.lasted(window)
+    else:
+        proven = absence.doubt_ended == doubt_until and absence.undoubted.lasted(window)
+    if proven:
         return Reason.NEVER_JOINED if joining else Reason.ABSENT_TOO_LONG
     if settings.limit is None:
         return None

@@ -173,10 +173,14 @@ class DroneJob:
 class Absence:
     """A run of rounds in which no ad has proved a startd; see ``absence``"""
 
+    began: float
     #: the rounds in which any collector answered
     answered: Debounce = field(default_factory=Debounce)
     #: those in which a collector answered that can show this absence
     proven: Debounce = field(default_factory=Debounce)
+    #: those of them since the doubt after a mass absence, and when that ended
+    undoubted: Debounce = field(default_factory=Debounce)
+    doubt_ended: float = -math.inf
     #: whether ``mass_absence`` has heard of it, or is not to
     weighed: bool = False
     #: whether the drone's job is known to have outlasted the ad

@@ -3,7 +3,7 @@
 Those that became candidates for release within one ``grace.absence`` are weighed
 against those that are present: at each site, and over all. A drone whose job has ended
 with its ad is no part of it, and we often learn that later. So each wave is weighed
-anew in every round, and it holds the drones' timers up without changing them.
+anew in every round, and says only until when there is doubt.
 """
 
 import math
@@ -47,6 +47,8 @@ class MassAbsence:
         self._waves: dict[str, list[Wave]] = defaultdict(list)
         #: by site: the end of the doubt after its last wave that still counts
         self._doubt_until: dict[str, float] = {}
+        #: the same, of the waves that are too old to be weighed again
+        self._settled: dict[str, float] = {}
 
     def doubt_until(self, site: str = OVERALL) -> float:
         """Until then, no collector can show that a drone of this site is absent"""
@@ -113,16 +115,16 @@ class MassAbsence:
         return count if enough else 0
 
     def _review(self, out: Outcome) -> None:
-        settings, before = self._settings, self._doubt_until
-        warmup = settings.collector_warmup
-        lasts = warmup + max(settings.absence, settings.join or 0)
-        self._doubt_until = {}
-        for site, waves in list(self._waves.items()):
-            waves[:] = (wave for wave in waves if out.now - wave.at <= lasts)
+        before, warmup = self._doubt_until, self._settings.collector_warmup
+        hindsight = warmup + self._settings.absence
+        for site, waves in self._waves.items():
+            while waves and out.now - waves[0].at > hindsight:
+                if self._count(wave := waves.pop(0)):
+                    self._settled[site] = wave.at + warmup
+        self._doubt_until = dict(self._settled)
+        for site, waves in self._waves.items():
             if newest := next(filter(self._count, reversed(waves)), None):
                 self._doubt_until[site] = newest.at + warmup
-            elif not waves:
-                del self._waves[site]
         lifted = [
             site
             for site, end in before.items()

@@ -112,7 +112,7 @@ def lacking(
     reason = Reason.SLOT_IN_OWNER if in_owner else Reason.AD_MISSING
     _move(startd, reason, out, **evidence)
     if startd.absence is None:
-        startd.absence = Absence()
+        startd.absence = Absence(out.now)
     return startd.absence
 
 
@@ -145,7 +145,7 @@ def new_run(startd: DroneStartd, out: Outcome) -> None:
             begin(startd.drone, None, out).asked = startd.asked
         return
     _move(startd, Reason.NEW_RUN, out)
-    startd.absence = Absence(weighed=True)
+    startd.absence = Absence(out.now, weighed=True)
     if startd.status is not DRAINING:
         _set_status(startd, AVAILABLE, Reason.NEW_RUN, out)
 

@@ -218,6 +218,7 @@ class StartdTracker:
     ) -> Iterator[Vanishing]:
         """Give those that have now become candidates for release"""
         settings, word_of = self.settings, cache(partial(absence.word_of, answers))
+        moment = absence.Moment(out.now, last_round, settings.refresh)
         for startd in absent:
             drone = startd.drone
             word = word_of(startd.listed_by or self._site_listed_by[drone.site])
@@ -227,7 +228,8 @@ class StartdTracker:
                 window=settings.absence,
                 trusted=word.trusted,
             )
-            absence.count_round(gap, word, settings.refresh, last_round, out.now)
+            doubt_until = self.mass_absence.doubt_until(drone.site)
+            absence.count_round(gap, word, doubt_until, moment)
             self.mass_absence.confirm(startd, gap, back=False)
             if startd.phase is JOINING:
                 candidate = settings.join is not None and gap.proven.lasted(
@@ -246,9 +248,9 @@ class StartdTracker:
             drone, gap = startd.drone, startd.absence
             assert gap is not None
             if startd.phase is not RELEASED:
-                undoubted = out.now - self.mass_absence.doubt_until(drone.site)
+                doubt = self.mass_absence.doubt_until(drone.site)
                 joining = startd.phase is JOINING or gap.cause is Reason.NEVER_JOINED
-                cause = absence.overdue(gap, self.settings, undoubted, joining=joining)
+                cause = absence.overdue(gap, self.settings, doubt, joining=joining)
                 startd_phases.judged(startd, cause, out)
             if startd.phase is SUSPECT:
                 self._suspects.members[startd] = self.slots.get(drone.uuid)

@@ -77,6 +77,14 @@ async def test_mass_absence(config, collector, known, vanish, minutes):
     assert minutes < waited <= minutes + 3
 
 
+async def test_outage_after_a_mass_absence_does_not_count(config, collector):
+    agent = await start(config, collector, *"abc")
+    collector.ads.clear()
+    await minutes_as("Available", agent, "a", limit=30, others="bc")
+    collector.down_until = now() + 120 * MINUTE
+    assert 135 <= await minutes_as("Available", agent, "a", others="bc") <= 141
+
+
 @pytest.mark.parametrize("how", ["in Owner", "while draining", "never joined"])
 async def test_every_way_to_a_release_counts_for_a_mass_absence(config, collector, how):
     config["BatchSystem"]["grace"] = {"join": "15m"}

@@ -163,7 +163,7 @@ class Faults:
         windows = self.history.layout.windows
         if all(c.signals for c in self.world.collectors):
             if startds := await self.in_order():
-                within = windows.collector_warmup + 1.25 * windows.absence
+                within = windows.collector_warmup + 1.5 * windows.absence
                 return await self.outlive(startds[0], within, keep_failing)
 
     # The overlay's schedds
