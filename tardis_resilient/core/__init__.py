@@ -21,6 +21,6 @@ has found that the drone has no payload.
 
 Read ``drone``, the two tables of phases and ``verdicts`` first. ``job_tracker`` and
 ``startd_tracker`` match the drones against the answers of schedds and collectors,
-``absence`` and ``mass_absence`` say when a startd has been missing for too long, and
+``roll_call`` finds the startds that have been missing for too long, and
 ``job_actions`` and ``strays`` decide what is done to jobs.
 """

@@ -1,14 +1,12 @@
-"""The drones' startds, matched against the collectors' answers"""
+"""The overlay's half of all drones: what it is told, and what it is asked"""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cache, partial
+from collections.abc import Mapping, Sequence
 
 from ..settings import OverlaySettings
-from . import absence, startd_phases, witnesses
+from . import startd_phases, witnesses
 from .ads import Slot
-from .collectors import Collectors, Round, Source
+from .collectors import Collectors, Source
 from .drone import (
     Drone,
     DroneJob,
@@ -19,20 +17,18 @@ from .drone import (
     OverlayStatus,
 )
 from .inquiries import Inquiries
-from .mass_absence import MassAbsence, Vanishing
 from .outcome import Drain, Outcome, TellRatios
 from .payloads import Payloads
 from .ratios import Ratios
 from .reasons import Reason
+from .roll_call import RollCall
 from .startd_phases import (
     AVAILABLE,
     DRAINED,
     DRAINING,
-    JOINING,
     MISSING,
     NOT_AVAILABLE,
     PRESENT,
-    RELEASED,
     SUSPECT,
 )
 from .suspects import Suspects
@@ -48,13 +44,10 @@ class StartdTracker:
         self.collectors = Collectors(settings.collector_warmup)
         self.witnesses = witnesses.Witnesses()
         self.inquiries = Inquiries(settings, self.witnesses)
-        self.mass_absence = MassAbsence(settings, self._has_ended)
-        #: the ads of the last round by drone uuid, their sources, and its time
+        self.roll_call = RollCall(settings, drones)
+        #: the ads of the last round by drone uuid, and their sources
         self.slots: Mapping[str, Slot] = {}
         self.sources: Mapping[str, Source] = {}
-        self._last_round = -math.inf
-        #: by site: the collectors that have had the ad of any of its drones
-        self._site_listed_by: dict[str, frozenset[str]] = defaultdict(frozenset)
         self._suspects = Suspects(settings, self.inquiries)
         self._ratios = Ratios(settings)
         #: whether there is a registry that we have not been able to read yet
@@ -68,8 +61,8 @@ class StartdTracker:
     ) -> DroneStartd:
         startd = startd_phases.begin(self._drones.get_or_add(uuid), restored, out)
         if (slot := self.slots.get(uuid)) is not None:
-            self._note_listing(startd)
-            startd_phases.shown(startd, slot, self._last_round, out)
+            self.roll_call.note_listing(startd, self.sources)
+            startd_phases.shown(startd, slot, self.roll_call.last_round, out)
         return startd
 
     def restore(self, known: KnownDrone, out: Outcome) -> None:
@@ -162,119 +155,30 @@ class StartdTracker:
     def end_round(self, addresses: Sequence[str], out: Outcome) -> None:
         """Take in the answers that have come since the last round"""
         answers = self.collectors.end_round(addresses)
-        last_round, self._last_round = self._last_round, out.now
         self.slots, self.sources = answers.slots, answers.sources
         self.inquiries.tidy(out.now)
+        absent, back = self.roll_call.take(answers, out)
         if not self.sources:
             return
-        self.inquiries.collector_started(
-            self.collectors.latest_start, self._oldest_restored
-        )
+        started = self.collectors.latest_start
+        self.inquiries.collector_started(started, self._oldest_restored)
         self.witnesses.listed(answers.schedds, out.now)
-        absent = self._match(out)
-        vanished = list(self._count_absences(absent, answers, last_round, out))
-        present = (s for s in self._startds() if s.phase is PRESENT)
-        self.mass_absence.weigh(vanished, present, out)
-        self._judge(absent, out)
+        for startd in back:
+            self.inquiries.close(startd.drone.uuid)
+        for startd in absent:
+            self._forget_if_stale(startd, out.now)
+        self._suspects.members = {
+            s: self.slots.get(s.drone.uuid) for s in absent if s.phase is SUSPECT
+        }
         if self._suspects.review(out):
             out.instructions += witnesses.ask(self.witnesses.all())
 
-    def _startds(self) -> Iterator[DroneStartd]:
-        return (drone.startd for drone in self._drones.values() if drone.startd)
-
-    def _match(self, out: Outcome) -> list[DroneStartd]:
-        """Give the startds that no ad proves"""
-        absent, slots, answering = [], self.slots, frozenset(self.sources)
-        for uuid, drone in self._drones.items():
-            slot = slots.get(uuid)
-            if (startd := drone.startd) is None:
-                drone.joined |= slot_verdict(slot) is not None
-            elif slot is None:
-                absent.append(startd)
-            else:
-                if not startd.listed_by >= answering:
-                    self._note_listing(startd)
-                gap = startd.absence
-                if not startd_phases.shown(startd, slot, out.now, out):
-                    absent.append(startd)
-                elif gap is not None:
-                    self.mass_absence.confirm(startd, gap, back=True)
-                    self.inquiries.close(uuid)
-        return absent
-
-    def _note_listing(self, startd: DroneStartd) -> None:
+    def _forget_if_stale(self, startd: DroneStartd, now: float) -> None:
         drone = startd.drone
-        for address, source in self.sources.items():
-            if address not in startd.listed_by and drone.uuid in source.slots:
-                startd.listed_by = _with(startd.listed_by, address)
-                self._site_listed_by[drone.site] |= startd.listed_by
-
-    def _count_absences(
-        self,
-        absent: Sequence[DroneStartd],
-        answers: Round,
-        last_round: float,
-        out: Outcome,
-    ) -> Iterator[Vanishing]:
-        """Give those that have now become candidates for release"""
-        settings, word_of = self.settings, cache(partial(absence.word_of, answers))
-        moment = absence.Moment(out.now, last_round, settings.refresh)
-        for startd in absent:
-            drone = startd.drone
-            word = word_of(startd.listed_by or self._site_listed_by[drone.site])
-            gap = startd_phases.lacking(
-                *(startd, out),
-                in_owner=drone.uuid in self.slots,
-                window=settings.absence,
-                trusted=word.trusted,
-            )
-            doubt_until = self.mass_absence.doubt_until(drone.site)
-            absence.count_round(gap, word, doubt_until, moment)
-            self.mass_absence.confirm(startd, gap, back=False)
-            if startd.phase is JOINING:
-                candidate = settings.join is not None and gap.proven.lasted(
-                    settings.join
-                )
-            else:
-                candidate = startd.status is not DRAINED and word.answered
-            if candidate and not gap.weighed:
-                gap.weighed = True
-                if not word.just_started:
-                    yield Vanishing(out.now, startd, gap)
-
-    def _judge(self, absent: Sequence[DroneStartd], out: Outcome) -> None:
-        self._suspects.members = {}
-        for startd in absent:
-            drone, gap = startd.drone, startd.absence
-            assert gap is not None
-            if startd.phase is not RELEASED:
-                doubt = self.mass_absence.doubt_until(drone.site)
-                joining = startd.phase is JOINING or gap.cause is Reason.NEVER_JOINED
-                cause = absence.overdue(gap, self.settings, doubt, joining=joining)
-                startd_phases.judged(startd, cause, out)
-            if startd.phase is SUSPECT:
-                self._suspects.members[startd] = self.slots.get(drone.uuid)
-            if drone.job is None and out.now - startd.asked > _FORGET_AFTER:
-                if startd.phase is not MISSING and drone.uuid not in self.slots:
-                    drone.startd = None
-                    del self._drones[drone.uuid]
-
-    def _still_asked(self, startd: DroneStartd, now: float) -> bool:
-        return now - startd.asked <= self.settings.longest_lull
-
-    def _has_ended(self, startd: DroneStartd) -> bool:
-        """Of another site adapter's drone, we only see that TARDIS stops asking"""
-        if startd.drone.job is None and not self._still_asked(startd, self._last_round):
-            return True
-        return job_has_ended(startd)
-
-    def in_grace(self, now: float) -> int:
-        """How many startds are missing, and keep their status meanwhile"""
-        return sum(
-            self._still_asked(startd, now) and not job_has_ended(startd)
-            for startd in self._startds()
-            if startd.phase in (MISSING, SUSPECT)
-        )
+        if drone.job is None and now - startd.asked > _FORGET_AFTER:
+            if startd.phase is not MISSING and drone.uuid not in self.slots:
+                drone.startd = None
+                del self._drones[drone.uuid]
 
     def witness_answered(
         self, schedd: str, payloads: Payloads | None, out: Outcome
@@ -283,8 +187,12 @@ class StartdTracker:
         if not self.witnesses.being_asked:  # else the last answer or next round does it
             self._suspects.review(out)
 
-
-@cache
-def _with(addresses: frozenset[str], address: str) -> frozenset[str]:
-    """So that thousands of startds share one set"""
-    return addresses | {address}
+    def in_grace(self, now: float) -> int:
+        """How many startds are missing, and keep their status meanwhile"""
+        startds = (drone.startd for drone in self._drones.values())
+        return sum(
+            now - startd.asked <= self.settings.longest_lull
+            and not job_has_ended(startd)
+            for startd in startds
+            if startd and startd.phase in (MISSING, SUSPECT)
+        )

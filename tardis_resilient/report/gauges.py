@@ -52,7 +52,7 @@ def watch_collector(
     address: str, tracker: StartdTracker, answered: Callable[[], float]
 ) -> None:
     trust = tracker.collectors[address].trust
-    doubt_until = tracker.mass_absence.doubt_until
+    doubt_until = tracker.roll_call.mass_absence.doubt_until
     metrics.collector_age.watch(lambda: trust.age(now()), collector=address)
     metrics.collector_trusted.watch(
         lambda: int(trust.trusted(now()) and now() >= doubt_until()),
