@@ -87,12 +87,16 @@ async def _create(*argv: str, **options: Any) -> asyncio.subprocess.Process:
     try:
         await asyncio.wait([starting])
     except asyncio.CancelledError:
+        # Were we to cancel it, asyncio would kill the process, but not its group.
+        starting.add_done_callback(_kill_group)
         # When all tasks are cancelled, asyncio waits for ever for the pipes that one
         # of its own was to connect. It has killed the process by then.
-        if starting.cancel():
-            asyncio.get_running_loop().call_later(0.2, starting.cancel)
-        elif not starting.cancelled() and starting.exception() is None:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(starting.result().pid, signal.SIGKILL)
+        asyncio.get_running_loop().call_later(0.5, starting.cancel)
         raise
     return starting.result()
+
+
+def _kill_group(starting: "asyncio.Future[asyncio.subprocess.Process]") -> None:
+    if not starting.cancelled() and starting.exception() is None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(starting.result().pid, signal.SIGKILL)

@@ -65,6 +65,32 @@ def test_command_that_times_out_ends_with_its_children(tmp_path):
     asyncio.run(time_out())
 
 
+def test_command_that_is_cancelled_as_it_starts_ends_with_its_children(
+    tmp_path, monkeypatch
+):
+    file, create = tmp_path / "pids", asyncio.create_subprocess_exec
+    script = f"sleep 60 & echo $$ $! >{file}; wait"
+
+    async def cancel():
+        async def start_slowly(*argv, **options):
+            process = await create(*argv, **options)
+            wait_until(lambda: file.exists() and file.read_text(), "its child")
+            call.cancel()
+            for _ in range(10):
+                await asyncio.sleep(0)
+            return process
+
+        monkeypatch.setattr(asyncio, "create_subprocess_exec", start_slowly)
+        call = asyncio.ensure_future(Runner(None, 600).run(["sh", "-c", script]))
+        await asyncio.wait([call])
+        pids = [*map(int, file.read_text().split())]
+        await asyncio.to_thread(
+            wait_until, lambda: not any(map(alive, pids)), "ends", 20
+        )
+
+    asyncio.run(cancel())
+
+
 def test_what_a_finished_command_leaves_in_the_background_goes_on(tmp_path):
     os.mkfifo(gate := tmp_path / "gate")
     script = f"(timeout --foreground 60 cat {gate} >{tmp_path}/seen) >/dev/null 2>&1 &"
