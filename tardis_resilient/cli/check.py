@@ -163,7 +163,7 @@ def _check_keepalive(section: str, access: Access, setup: Setup) -> None:
 async def _check_windows(setup: Setup, overlay: OverlaySettings, view: View) -> None:
     interval, whose = float(_DEFAULT_UPDATE_INTERVAL), "HTCondor's default"
     if view.overlay_known and setup.collectors is not None:
-        if told := await setup.collectors.update_interval():
+        if told := await setup.collectors.interval("UPDATE_INTERVAL"):
             interval, whose = told, "the pool's"
     for key, window in _overlay_windows(overlay).items():
         if window is not None and window < 2 * interval:

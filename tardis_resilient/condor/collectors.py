@@ -213,7 +213,7 @@ class RealCollectors(Collectors):
     async def check_drain(self, address: str, slot: str) -> None:
         await self._transport.check_drain(address, slot)
 
-    async def update_interval(self) -> float | None:
+    async def interval(self, name: str) -> float | None:
         with suppress(Failure, ValueError):
-            return float(await self._transport.setting("UPDATE_INTERVAL"))
+            return float(await self._transport.setting(name))
         return None

@@ -89,5 +89,5 @@ class Collectors(Protocol):
     async def check_drain(self, address: str, slot: str) -> None:
         """Raise ``Denied`` if it is known beforehand that a drain would be"""
 
-    async def update_interval(self) -> float | None:
-        """Seconds between a startd's updates, by HTCondor's configuration here"""
+    async def interval(self, name: str) -> float | None:
+        """Seconds between a daemon's ads, by this key of the configuration here"""

@@ -5,7 +5,12 @@ import logging
 import math
 
 from ..condor.interface import Collectors
-from ..core.events import CollectorAnswered, CollectorFailed, CollectorsPolled
+from ..core.events import (
+    CollectorAnswered,
+    CollectorFailed,
+    CollectorsPolled,
+    ScheddIntervalFound,
+)
 from ..core.outcome import AskWitnesses
 from ..core.startd_tracker import StartdTracker
 from ..failures import Failure
@@ -65,6 +70,7 @@ class CollectorPoller:
         self._refresh = refresh = tracker.settings.refresh
         self._collectors: dict[str, _Collector] = {}
         self._listed = -math.inf
+        self._interval_sought = False
         self._listing = Outage(
             "find the overlay's collectors", "Drones keep their status", refresh
         )
@@ -98,6 +104,14 @@ class CollectorPoller:
             self._witnesses.start(order)
         if not self._tracker.sources:
             raise Failure("none answers")
+        if not self._interval_sought and self._tracker.witnesses.in_doubt(now()):
+            self._interval_sought = True
+            spawn(self._find_schedd_interval())
+
+    async def _find_schedd_interval(self) -> None:
+        """It tells how long a collector that has started may lack the schedds' ads"""
+        if seconds := await self._source.interval("SCHEDD_INTERVAL"):
+            self._tell(ScheddIntervalFound(seconds))
 
     async def _list_collectors(self) -> None:
         if now() < self._listed + _ADDRESSES_FOR:

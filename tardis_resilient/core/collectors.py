@@ -41,8 +41,9 @@ class Collector:
     unused: CollectorAnswer | None = None
     trusted: bool | None = None
     trusted_since: float = math.inf
-    #: ``Trust.born`` at its first answer
+    #: since when it can have been collecting, as we first found it
     first_start: float = math.inf
+    has_failed: bool = False
     #: ``Trust.epoch`` in the last round that had an answer of it
     epoch: int = 0
 
@@ -72,7 +73,7 @@ class Collectors:
                 left=max(self._warmup - age, 0),
             )
         if collector.trusted is None:
-            collector.first_start = trust.born
+            collector.first_start = out.now if collector.has_failed else trust.born
         collector.trusted = trusted
         if restarted or not trusted:
             collector.trusted_since = math.inf
@@ -81,7 +82,7 @@ class Collectors:
 
     def failed(self, address: str) -> None:
         self[address].trust.outage()
-        self[address].unused = None
+        self[address].unused, self[address].has_failed = None, True
 
     def end_round(self, addresses: Sequence[str]) -> Round:
         self._by_address = {address: self[address] for address in addresses}

@@ -120,6 +120,13 @@ class CollectorsPolled(Event):
 
 
 @dataclass
+class ScheddIntervalFound(Event):
+    """``SCHEDD_INTERVAL`` of HTCondor's configuration here"""
+
+    seconds: float
+
+
+@dataclass
 class WitnessAsked(Event):
     """The query of one of the overlay's schedds has begun"""
 

@@ -119,6 +119,8 @@ class Fleet:
                 self.overlay.collectors.failed(address)
             case events.CollectorsPolled(addresses):
                 self.overlay.end_round(addresses, out)
+            case events.ScheddIntervalFound(seconds):
+                self.overlay.witnesses.schedd_interval = seconds
             case events.WitnessAsked(schedd):
                 self.overlay.witnesses.asked(schedd, now)
             case events.WitnessAnswered(schedd, payloads):

@@ -10,7 +10,6 @@ A schedd does not answer         It is cleared after ``grace.absence`` of that
 The second time is for a claim that was just between two jobs.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -24,8 +23,6 @@ from .witnesses import Witness, Witnesses
 
 #: seconds after its last use that we forget an inquiry
 _FORGET_AFTER = 3600
-#: seconds; twice HTCondor's default for the time between a schedd's ads
-_SCHEDDS_ADVERTISE_WITHIN = 600
 
 
 @dataclass(slots=True)
@@ -56,15 +53,6 @@ class Inquiries:
     def __init__(self, settings: OverlaySettings, witnesses: Witnesses):
         self._settings, self._witnesses = settings, witnesses
         self._open: dict[str, Inquiry] = {}
-        #: until then, that we know of no schedd does not mean that there is none
-        self._schedds_unknown_until = -math.inf
-
-    def collector_started(self, at: float, oldest_drone: float) -> None:
-        """If that was while drones ran and we did not, it may lack their schedds yet"""
-        late = at >= oldest_drone
-        self._schedds_unknown_until = (
-            at + _SCHEDDS_ADVERTISE_WITHIN if late else -math.inf
-        )
 
     def open(
         self, uuid: str, site: str, last_ad: Slot | None, not_before: float, now: float
@@ -123,8 +111,8 @@ class Inquiries:
     ) -> tuple[Finding, str | None]:
         """What the schedds say, and the name of one that has a job on the drone"""
         cleared = self._witnesses.listed_once
-        if not any(self._witnesses.all()) and not inquiry.marks.startd_name:
-            cleared &= now >= self._schedds_unknown_until
+        if not inquiry.marks.startd_name:  # we have not seen the pool as it was
+            cleared &= not self._witnesses.in_doubt(now)
         employer, to_ask, silent = None, [], []
         for witness in self._witnesses.all():
             fresh = witness.as_of >= not_before

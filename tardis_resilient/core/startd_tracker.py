@@ -42,7 +42,7 @@ class StartdTracker:
     def __init__(self, settings: OverlaySettings, drones: Drones):
         self.settings, self._drones = settings, drones
         self.collectors = Collectors(settings.collector_warmup)
-        self.witnesses = witnesses.Witnesses()
+        self.witnesses = witnesses.Witnesses(settings.limit)
         self.inquiries = Inquiries(settings, self.witnesses)
         self.roll_call = RollCall(settings, drones)
         #: the ads of the last round by drone uuid, and their sources
@@ -161,7 +161,7 @@ class StartdTracker:
         if not self.sources:
             return
         started = self.collectors.latest_start
-        self.inquiries.collector_started(started, self._oldest_restored)
+        self.witnesses.collector_started(started, self._oldest_restored)
         self.witnesses.listed(answers.schedds, out.now)
         for startd in back:
             self.inquiries.close(startd.drone.uuid)

@@ -14,6 +14,8 @@ from .payloads import Payloads
 #: Seconds from when the collectors first lack a schedd's ad until we forget it: at a
 #: query that fails, or without one. A collector that has restarted lacks it too.
 _FORGET_IF_SILENT, _FORGET = 3600, 7 * 86400
+#: HTCondor's default for the seconds between a schedd's ads
+SCHEDD_INTERVAL = 300
 #: seconds that a query may take before it counts as silence, however short the windows
 PATIENCE = 10
 
@@ -38,17 +40,40 @@ class Witness:
 
 
 class Witnesses:
-    def __init__(self) -> None:
+    """:param limit: ``grace.limit``"""
+
+    def __init__(self, limit: float | None) -> None:
+        self._limit = math.inf if limit is None else limit
+        self.schedd_interval: float = SCHEDD_INTERVAL
+        #: when a collector first answered, and when the last one began to fill
+        self._first_answer, self._filling_since = math.inf, -math.inf
         self._by_name: dict[str, Witness] = {}
-        #: whether any collector has answered yet, so that we can know them
-        self.listed_once = False
+
+    @property
+    def listed_once(self) -> bool:
+        """Whether any collector has answered yet, so that we can know them"""
+        return self._first_answer < math.inf
+
+    def collector_started(self, at: float, oldest_drone: float) -> None:
+        """If that was while drones ran and we did not, it may lack their schedds yet.
+
+        :param at: infinite while a collector has never answered
+        """
+        self._filling_since = at if at >= oldest_drone else -math.inf
+
+    def in_doubt(self, now: float) -> bool:
+        """Whether we know of no schedd, and yet there may be some"""
+        since, wait = self._filling_since, 2 * self.schedd_interval
+        if since == math.inf:
+            since, wait = self._first_answer, max(self._limit, wait)
+        return not self._by_name and now - since < wait
 
     def all(self) -> Iterable[Witness]:
         return self._by_name.values()
 
     def listed(self, schedds: Mapping[str, str], now: float) -> None:
         """The collectors that have answered have these addresses, by name"""
-        self.listed_once = True
+        self._first_answer = min(self._first_answer, now)
         for name, address in schedds.items():
             witness = self._by_name.setdefault(name, Witness(name, address))
             witness.address, witness.unlisted_since = address, math.inf

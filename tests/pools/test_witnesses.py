@@ -71,6 +71,17 @@ def test_frozen_schedd_is_waited_for_once(overlay, watch, caplog):
     assert metric("releases_total", reason="silent_schedd") == before + 1
 
 
+@on_both_backends
+def test_pool_without_schedds_after_both_have_restarted(new_pool, use, watch):
+    """The collector and TARDIS. It takes two SCHEDD_INTERVAL to be sure."""
+    overlay = use(new_pool("collector", {"SCHEDD_INTERVAL": 10}))
+    tardis = watch(overlay, 1)
+    tardis.kill()
+    overlay.restart("collector")
+    tardis.start().stay("Available", *tardis.all, steps=7)
+    tardis.reach("Down", *tardis.all)
+
+
 @on_every_path
 def test_schedd_that_has_only_a_submitter_ad(new_pool, use, watch):
     """As from a flock. Its job is tied to the drone by the address alone."""

@@ -201,11 +201,18 @@ async def only_collector_that_had_the_drones_is_down(history, schedd):
     await history.restart()
 
 
-@scenario(collectors=[CollectorLayout(), CollectorLayout(hears=False)], windows=SECONDS)
+@scenario(windows=SECONDS)
 async def tardis_restarts_and_no_collector_names_the_schedds(history, schedd):
-    await at_work(history)
-    history.world.collectors[0].restart(history.faults.until(HOUR) - now())
-    await history.restart()
+    """The collector has restarted too; or else its ads have expired in an outage"""
+    _, startd = await at_work(history)
+    history.faults.silence(startd, history.faults.until(HOUR + 30 * MINUTE))
+    (collector,), (witness,) = history.world.collectors, history.world.witnesses
+    for outage in (0, 30 * MINUTE):
+        collector.restart()
+        collector.frozen_until = now() + outage
+        history.world.witness_updates[witness] = now() + outage + 9 * MINUTE
+        await history.restart()
+        await history.advance(outage + 15 * MINUTE)
 
 
 @scenario()

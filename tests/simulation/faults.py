@@ -71,6 +71,7 @@ class Faults:
             for job in self.world.jobs()
             if job.status in statuses and job.schedd.reachable and drone_of(job)
             if drone_of(job) not in self.referee.doomed
+            if "shows_idle_until" not in job.notes
         ]
         return self.random.choice(jobs) if jobs else None
 
@@ -387,7 +388,7 @@ class Faults:
 
     async def do_cancel_a_grid_job_that_shows_as_idle(self):
         job = await self.idle_job() if self.history.layout.grid else None
-        if job and job not in self.world.startds and "pilot" not in job.notes:
+        if job and "pilot" not in job.notes:
             self.world.start(job, lag=self.until(1500) - now())
             await self.history.advance(self.random.choice([100, 500]))
             if (startd := self.world.startds.get(job)) and self.random.random() < 0.5:

@@ -109,14 +109,15 @@ class Referee:
         """Whether it has a payload that we must know of"""
         if not (payload := startd.payload) or now() - payload.began < LATENCY:
             return False
-        witness = payload.witness
+        witness, collectors = payload.witness, self._history.world.collectors
         silent = now() - self._given_up.get(witness, -LATENCY) < LATENCY
-        unknown = self._named and witness.name not in self._named
+        hidden = any(c.hears and not c.reachable for c in collectors)
+        unknown = witness.name not in self._named and (self._named or hidden)
         if not silent and not unknown:
             return True
         return any(
             ad[0].payloads and now() - max(ad[1], c.down_until, c.frozen_until) > 500
-            for c in self._history.world.collectors
+            for c in collectors
             if (ad := c.ads.get(startd.drone))
         )
 

@@ -21,13 +21,12 @@ from tardis_resilient.core import (
 )
 from tardis_resilient.core.ads import Action
 from tardis_resilient.core.debounce import Debounce
-from tardis_resilient.core.inquiries import Inquiries
 from tardis_resilient.core.payloads import Payloads
 from tardis_resilient.core.reasons import Reason
 from tardis_resilient.core.site import JobIdClaims
 from tardis_resilient.core.startd_tracker import StartdTracker
 from tardis_resilient.core.trust import Trust
-from tardis_resilient.core.witnesses import Witness
+from tardis_resilient.core.witnesses import Witness, Witnesses
 from tardis_resilient.failures import Failure
 from tardis_resilient.host import overlay_adapter, site_adapter
 
@@ -199,7 +198,7 @@ RARER_SAFEGUARDS = {
         "only_collector_that_had_the_drones_is_down",
     ),
     "unknown schedds": (
-        patch.object(Inquiries, "collector_started", lambda *_: None),
+        patch.object(Witnesses, "collector_started", lambda *_: None),
         "tardis_restarts_and_no_collector_names_the_schedds",
     ),
 }

@@ -65,7 +65,7 @@ class World:
         self.witnesses = [
             self.overlay.add_witness(f"w{number}") for number in range(layout.witnesses)
         ]
-        self._witness_updates = dict.fromkeys(self.witnesses, 0)
+        self.witness_updates = dict.fromkeys(self.witnesses, 0)
         #: by job; those of one drone share a slot ad
         self.startds = {}
         self.on_drain_of_twins = lambda drone: None
@@ -175,9 +175,9 @@ class World:
         for payload in [p for p in witness.running if p.ends <= now()]:
             del witness.running[payload]
         if not witness.reachable:
-            self._witness_updates[witness] = 0
-        elif now() >= self._witness_updates[witness]:
-            self._witness_updates[witness] = now() + self.random.uniform(200, 280)
+            self.witness_updates[witness] = 0
+        elif now() >= self.witness_updates[witness]:
+            self.witness_updates[witness] = now() + self.random.uniform(200, 280)
             for collector in self.collectors:
                 collector.hear_schedd(witness)
 

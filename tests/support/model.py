@@ -353,6 +353,9 @@ class ModelCollectors:
             payloads.add(f"slot1_1@{drone}@node")
         return payloads
 
+    async def interval(self, name):
+        return 300
+
     async def on_drain(self, drone):
         """What the startd makes of it"""
 
