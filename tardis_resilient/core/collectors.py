@@ -41,9 +41,9 @@ class Collector:
     unused: CollectorAnswer | None = None
     trusted: bool | None = None
     trusted_since: float = math.inf
-    #: since when it can have been collecting, as we first found it
+    #: its start as we first found it, and put off by each outage
     first_start: float = math.inf
-    has_failed: bool = False
+    failing_since: float | None = None
     #: ``Trust.epoch`` in the last round that had an answer of it
     epoch: int = 0
 
@@ -72,17 +72,25 @@ class Collectors:
                 signal=trust.signal,
                 left=max(self._warmup - age, 0),
             )
-        if collector.trusted is None:
-            collector.first_start = out.now if collector.has_failed else trust.born
+        if (failed := collector.failing_since) is not None:
+            collector.first_start = min(
+                collector.first_start + out.now - failed, out.now
+            )
+        elif collector.trusted is None:
+            collector.first_start = trust.born
+        collector.failing_since = None
         collector.trusted = trusted
         if restarted or not trusted:
             collector.trusted_since = math.inf
         if trusted:
             collector.trusted_since = min(collector.trusted_since, out.now)
 
-    def failed(self, address: str) -> None:
-        self[address].trust.outage()
-        self[address].unused, self[address].has_failed = None, True
+    def failed(self, address: str, now: float) -> None:
+        collector = self[address]
+        collector.trust.outage()
+        collector.unused = None
+        if collector.failing_since is None:
+            collector.failing_since = now
 
     def end_round(self, addresses: Sequence[str]) -> Round:
         self._by_address = {address: self[address] for address in addresses}

@@ -116,7 +116,7 @@ class Fleet:
             case events.CollectorAnswered(address, answer):
                 self.overlay.collectors.answered(address, answer, out)
             case events.CollectorFailed(address):
-                self.overlay.collectors.failed(address)
+                self.overlay.collectors.failed(address, now)
             case events.CollectorsPolled(addresses):
                 self.overlay.end_round(addresses, out)
             case events.ScheddIntervalFound(seconds):

@@ -215,6 +215,18 @@ async def tardis_restarts_and_no_collector_names_the_schedds(history, schedd):
         await history.advance(outage + 15 * MINUTE)
 
 
+@scenario(windows=SECONDS)
+async def collector_is_down_while_it_should_get_the_schedds_ads(history, schedd):
+    _, startd = await at_work(history)
+    history.faults.silence(startd, history.faults.until(HOUR))
+    (collector,), (witness,) = history.world.collectors, history.world.witnesses
+    collector.restart()
+    history.world.witness_updates[witness] = now() + 37 * MINUTE
+    await history.restart()
+    await history.advance(2 * MINUTE)
+    collector.down_until = now() + 30 * MINUTE
+
+
 @scenario()
 async def collector_restarts_while_a_payload_keeps_a_suspect(history, schedd):
     _, startd = await at_work(history, 30 * MINUTE)

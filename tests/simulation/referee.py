@@ -151,8 +151,8 @@ class Referee:
             return "dead drone stays", [rows[uuid] for uuid in sorted(dead)]
         jobs = [job for job in history.world.jobs() if drone_of(job)]
         if not history.layout.windows.generous:
-            # A stated limit: a late job without tags is not found after a restart.
-            jobs = [j for j in jobs if j.uuid or drone_of(j) not in self.unwatched]
+            # A stated limit: a job without tags can be lost with its drone.
+            jobs = [j for j in jobs if j.uuid or drone_of(j) not in self.gone]
         if history.layout.orphans == "report":
             orphans = [job for job in jobs if job.uuid in self.unwatched]
             jobs = [job for job in jobs if job not in orphans]
