@@ -104,7 +104,7 @@ class CollectorPoller:
             self._witnesses.start(order)
         if not self._tracker.sources:
             raise Failure("none answers")
-        if not self._interval_sought and self._tracker.witnesses.in_doubt(now()):
+        if not self._interval_sought and self._tracker.witnesses.in_doubt:
             self._interval_sought = True
             spawn(self._find_schedd_interval())
 

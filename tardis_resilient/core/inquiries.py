@@ -112,7 +112,7 @@ class Inquiries:
         """What the schedds say, and the name of one that has a job on the drone"""
         cleared = self._witnesses.listed_once
         if not inquiry.marks.startd_name:  # we have not seen the pool as it was
-            cleared &= not self._witnesses.in_doubt(now)
+            cleared &= not self._witnesses.in_doubt
         employer, to_ask, silent = None, [], []
         for witness in self._witnesses.all():
             fresh = witness.as_of >= not_before

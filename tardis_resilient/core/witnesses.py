@@ -45,8 +45,9 @@ class Witnesses:
     def __init__(self, limit: float | None) -> None:
         self._limit = math.inf if limit is None else limit
         self.schedd_interval: float = SCHEDD_INTERVAL
-        #: when a collector first answered, and when the last one began to fill
-        self._first_answer, self._filling_since = math.inf, -math.inf
+        #: when collectors first and last answered, and when the last one began to fill
+        self._first_answer, self._last_answer = math.inf, -math.inf
+        self._filling_since = -math.inf
         self._by_name: dict[str, Witness] = {}
 
     @property
@@ -61,19 +62,20 @@ class Witnesses:
         """
         self._filling_since = at if at >= oldest_drone else -math.inf
 
-    def in_doubt(self, now: float) -> bool:
+    @property
+    def in_doubt(self) -> bool:
         """Whether we know of no schedd, and yet there may be some"""
         since, wait = self._filling_since, 2 * self.schedd_interval
         if since == math.inf:
             since, wait = self._first_answer, max(self._limit, wait)
-        return not self._by_name and now - since < wait
+        return not self._by_name and self._last_answer - since < wait
 
     def all(self) -> Iterable[Witness]:
         return self._by_name.values()
 
     def listed(self, schedds: Mapping[str, str], now: float) -> None:
         """The collectors that have answered have these addresses, by name"""
-        self._first_answer = min(self._first_answer, now)
+        self._first_answer, self._last_answer = min(self._first_answer, now), now
         for name, address in schedds.items():
             witness = self._by_name.setdefault(name, Witness(name, address))
             witness.address, witness.unlisted_since = address, math.inf

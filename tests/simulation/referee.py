@@ -111,7 +111,8 @@ class Referee:
             return False
         witness, collectors = payload.witness, self._history.world.collectors
         silent = now() - self._given_up.get(witness, -LATENCY) < LATENCY
-        hidden = any(c.hears and not c.reachable for c in collectors)
+        # Only a collector answers to which it does not report.
+        hidden = {c.hears for c in collectors if c.reachable} == {False}
         unknown = witness.name not in self._named and (self._named or hidden)
         if not silent and not unknown:
             return True
