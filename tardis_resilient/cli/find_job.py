@@ -84,7 +84,8 @@ class JobSearch:
         asked = now() + _ROUNDING
         jobs = (fleet.drones[uuid].job for uuid in self._uuids & fleet.drones.keys())
         return any(
-            job.id == ad.id and owns(job, ad, asked, fleet.tracker_of(job).names(job))
+            job.id == ad.id
+            and owns(job, ad, (asked, asked), fleet.tracker_of(job).names(job))
             for job in filter(None, jobs)
         )
 

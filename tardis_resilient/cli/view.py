@@ -145,7 +145,7 @@ class View:
         for _ in range(_MOST_QUERIES):
             scope, began = self.fleet.next_scope(schedd.label), now()
             try:
-                answer = QueueAnswer(await schedd.queue(scope), scope, began)
+                answer = QueueAnswer(await schedd.queue(scope), scope, began, now())
             except Failure as failure:
                 report.error = self._error(failure)
                 return

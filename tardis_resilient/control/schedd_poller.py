@@ -76,7 +76,7 @@ class ScheddPoller:
                 )
             else:
                 blindness.over()
-        answer = QueueAnswer(ads, scope, began)
+        answer = QueueAnswer(ads, scope, began, now())
         for instruction in self._tell(QueueAnswered(label, answer, self.hidden)):
             assert isinstance(instruction, FetchDetails | RemoveStrays)
             self._followers[instruction.site]([instruction])

@@ -24,8 +24,8 @@ _RANK = {
 class QueueAnswer:
     """One answer of a schedd, indexed for the drones that look into it"""
 
-    def __init__(self, ads: Iterable[Job], scope: Scope, began: float):
-        self.scope, self.began = scope, began
+    def __init__(self, ads: Iterable[Job], scope: Scope, began: float, ended: float):
+        self.scope, self.began, self._ended = scope, began, ended
         #: by drone uuid: one job, and the rare further ones
         self.tagged: dict[str, Job] = {}
         self.further: dict[str, list[Job]] = {}
@@ -53,7 +53,9 @@ class QueueAnswer:
             return tagged
         if last is not None or self.scope.names:
             ad = self.untagged.get(job.id or "")
-            if ad is not None and owns(job, ad, self.began, jdl_names_drone):
+            if ad is not None and owns(
+                job, ad, (self.began, self._ended), jdl_names_drone
+            ):
                 return [ad, *tagged]
             if last is None and (ad := self.named.get(job.drone.uuid)) is not None:
                 return [ad, *tagged]
@@ -63,10 +65,12 @@ class QueueAnswer:
         return tagged if tagged and last is None else None
 
 
-def owns(job: DroneJob, ad: Job, asked: float, jdl_names_drone: bool) -> bool:
+def owns(
+    job: DroneJob, ad: Job, asked: tuple[float, float], jdl_names_drone: bool
+) -> bool:
     """Whether an ad with the id of the drone's job is that job.
 
-    :param asked: when the query for ``ad`` began
+    :param asked: when the query for ``ad`` began and ended
     """
     if ad.uuid is not None:
         return ad.uuid == job.drone.uuid
@@ -77,11 +81,12 @@ def owns(job: DroneJob, ad: Job, asked: float, jdl_names_drone: bool) -> bool:
     if not ad.clock:
         return False
     # Ages, not dates: the schedd's clock need not agree with ours.
-    queued = asked - (ad.clock - ad.queued) - 1
+    earliest, latest = (at - (ad.clock - ad.queued) - 1 for at in asked)
     window, slack = (
         (_NARROW_WINDOW, 0) if jdl_names_drone else (_SUBMIT_WINDOW, _AGE_SLACK)
     )
-    return abs(queued - job.created) <= window and queued <= job.updated + slack
+    near = job.created - window <= earliest and latest <= job.created + window
+    return near and earliest <= job.updated + slack
 
 
 def job_to_keep(

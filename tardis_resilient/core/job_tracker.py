@@ -184,7 +184,7 @@ class JobTracker:
     def learn(self, job: DroneJob, details: JobDetails, out: Outcome) -> None:
         """Take in what became of a job that has the id of this one"""
         ad = details.job
-        if job.id != ad.id or not owns(job, ad, out.now, self.names(job)):
+        if job.id != ad.id or not owns(job, ad, (out.now, out.now), self.names(job)):
             return
         if ad.status in FINISHED and job.absence.count:
             job_phases.move(job, Reason.END_IN_HISTORY, out, status=ad.status.name)

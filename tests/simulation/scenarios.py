@@ -115,6 +115,19 @@ async def stranger_gets_the_id_of_a_young_drone(history, schedd):
     await history.restart()
 
 
+@scenario()
+async def stranger_with_the_id_shows_in_a_slow_answer(history, schedd):
+    """Its age then fits an earlier submit too"""
+    history.order()
+    await history.advance(100)
+    lose_queue(history, schedd)
+    schedd.history_works, schedd.latency = False, 50
+    (stranger,) = schedd.add([{}])
+    await history.restart()
+    await history.advance(HOUR)
+    assert not history.registry.rows and stranger in schedd.jobs
+
+
 # Drones that keep failing
 
 
