@@ -10,7 +10,7 @@ import typer
 
 from tardis_resilient.testing import installation
 
-from . import trials
+from . import suspects, trials
 from .bench import CONTESTANTS, new_bench
 from .churn import churn
 from .meter import Cost, mean, run
@@ -88,6 +88,20 @@ def compare_sites(count: int) -> None:
     )
 
 
+def compare_suspects(count: int) -> None:
+    lost = count // suspects.SHARE
+    progress(f"{lost} suspects among {count} drones")
+    quiet, busy = suspects.measure(count)
+    table(
+        "Suspects",
+        [f"{count:,} drones", "CPU", f"Queries of the {suspects.SCHEDDS} schedds"],
+        (
+            [case, f"{refresh.cpu:.2f}", refresh.queries]
+            for case, refresh in (("No suspects", quiet), (f"{lost:,} suspects", busy))
+        ),
+    )
+
+
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     print(f"\n## {title}\n")
     for row in (header, ["---"] * len(header), *rows):
@@ -127,6 +141,7 @@ def main(
     ],
     actions: Annotated[int, typer.Option(help="Drones to submit and remove.")] = 1000,
     spread: Annotated[int, typer.Option(help="Drones to spread over sites.")] = 20_000,
+    among: Annotated[int, typer.Option(help="Drones, a tenth suspect.")] = 10_000,
     turnover: Annotated[int, typer.Option(help="Drones that come and go.")] = 10**6,
 ) -> None:
     """Measure the adapters on a throw-away pool. A count of 0 leaves its part out."""
@@ -150,6 +165,8 @@ def main(
             print(f"\nAt {case}, {result.stock_failures:,} of stock's calls failed.")
     overlay = {case: result.overlay for case, (_, result) in results.items()}
     cost_table("Overlay: status and ratios", overlay, "collector")
+    if among:
+        compare_suspects(among)
     if spread:
         compare_sites(spread)
     if actions:
