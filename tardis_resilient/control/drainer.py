@@ -99,6 +99,6 @@ class Drainer:
         loud = self._warnings.allows(failure.remedy, now())
         overlay_logger.log(
             logging.WARNING if loud else logging.DEBUG,
-            "Cannot drain drone %s: %s. We try again while it takes work.",
+            "Cannot drain drone %s: %s. We will try again.",
             *(uuid, failure.explained),
         )
