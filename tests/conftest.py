@@ -22,6 +22,8 @@ def pytest_collection_modifyitems(items):
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
         if parameters.get("backend") == "bindings":
             item.add_marker("bindings")
+        if parameters.get("backend") == "ssh":  # the tools are the same as without it
+            item.add_marker("once")
 
 
 @pytest.hookimpl(tryfirst=True)

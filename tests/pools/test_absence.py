@@ -10,6 +10,8 @@ from tests.support.jobs import starts, statuses
 from tests.support.overlay import in_grace, trusted, use_fake_sites
 from tests.support.tardis import metric
 
+pytestmark = pytest.mark.once
+
 
 @pytest.fixture
 def overlay(new_pool):

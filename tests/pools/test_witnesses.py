@@ -42,6 +42,7 @@ def watch(new_tardis):
     return watch
 
 
+@pytest.mark.once
 def test_one_query_for_all_suspects_and_none_without(overlay, watch, wrappers):
     queries = wrappers.count("condor_q")
     tardis = watch(overlay, 20)
@@ -59,6 +60,7 @@ def test_one_query_for_all_suspects_and_none_without(overlay, watch, wrappers):
 
 
 @on_both_backends
+@pytest.mark.once
 def test_frozen_schedd_is_waited_for_once(overlay, watch, caplog):
     tardis = watch(overlay, 2, timeout="10m")
     dead, drone = tardis.all
@@ -72,6 +74,7 @@ def test_frozen_schedd_is_waited_for_once(overlay, watch, caplog):
 
 
 @on_both_backends
+@pytest.mark.once
 def test_pool_without_schedds_after_both_have_restarted(new_pool, use, watch):
     """The collector and TARDIS. It takes two SCHEDD_INTERVAL to be sure."""
     overlay = use(new_pool("collector", {"SCHEDD_INTERVAL": 10}))
@@ -109,6 +112,7 @@ def test_schedd_that_has_only_a_submitter_ad(new_pool, use, watch):
 
 
 @on_both_backends
+@pytest.mark.once
 def test_startds_that_never_answer_delay_no_other_drain(new_pool, use, watch, caplog):
     named = {"TardisDroneUuid": '"d"', "STARTD_ATTRS": "TardisDroneUuid"}
     pool = use(new_pool("collector startd", named))

@@ -87,6 +87,7 @@ def test_collector_refuses_the_ads_of_working_drones(
     assert (kept(), metric("releases_total", site="Site")) == (0, before + 2)
 
 
+@pytest.mark.once
 def test_drone_of_another_site_adapter_whose_name_lacks_the_uuid(
     pool, overlay, with_drones, tmp_path
 ):
@@ -119,6 +120,7 @@ def test_slot_goes_to_owner_under_its_payload(pool, overlay, with_drones, tmp_pa
     assert metric("releases_total", reason="owner") == before + 1
 
 
+@pytest.mark.once
 def test_orphans_after_a_lost_registry_are_drained(
     pool, overlay, with_drones, tmp_path, caplog
 ):
@@ -158,6 +160,7 @@ def test_grid_job_that_still_shows_as_idle_is_drained(
     tardis.reach("Down", drone)
 
 
+@pytest.mark.once
 def test_late_job_is_drained(pool, overlay, with_drones, tmp_path, wrappers):
     """It commits, and gets a payload, while we cannot query the schedd"""
     tardis = with_drones()
@@ -173,6 +176,7 @@ def test_late_job_is_drained(pool, overlay, with_drones, tmp_path, wrappers):
     tardis.until(lambda: not pool.jobs(), "the removal")
 
 
+@pytest.mark.once
 def test_second_job_with_a_payload_is_drained(
     pool, overlay, with_drones, tmp_path, wrappers
 ):
