@@ -8,7 +8,7 @@ pipeline:
     rate: 1
   - !Standardiser
     minimum: 4
-  - __type__: tardis.resources.poolfactory.create_composite_pool
+  - __type__: tardis_resilient.create_composite_pool
 
 tardis:
   Plugins:

@@ -72,6 +72,36 @@ def running(task: "asyncio.Task[Any] | None") -> bool:
     return task is not None and not task.done()
 
 
+class Background:
+    """Endless work that begins as soon as there is an event loop"""
+
+    def __init__(self, work: Callable[[], Coroutine[Any, Any, None]]):
+        self._work = work
+        self._task: asyncio.Task[None] | None = None
+
+    def start(self) -> None:
+        if not running(self._task):
+            with suppress(RuntimeError):
+                asyncio.get_running_loop()
+                self._task = spawn(self._work())
+
+
+class Alarm:
+    """Lets one task sleep until a time, or until there is work for it"""
+
+    def __init__(self) -> None:
+        self._waiter: asyncio.Future[None] | None = None
+
+    def ring(self) -> None:
+        if self._waiter is not None and not self._waiter.done():
+            self._waiter.set_result(None)
+
+    async def wait(self, until: float | None = None) -> None:
+        self._waiter = asyncio.get_running_loop().create_future()
+        left = None if until is None else max(until - now(), 0)
+        await asyncio.wait([self._waiter], timeout=left)
+
+
 async def within(seconds: float, work: Coroutine[Any, Any, T], what: str) -> T:
     """The result of ``work``; unlike ``wait_for``, no wait for its cancellation"""
     task = _start(work)
@@ -171,15 +201,13 @@ class Refresher:
         self._begun = self._ended = 0
         self._waiters: list[asyncio.Future[None]] = []
         self._flight: asyncio.Task[None] | None = None
-        self._poller: asyncio.Task[None] | None = None
+        self._poller = Background(self._poll)
         self._retired = False
 
     def start(self) -> None:
         """Keep refreshing while nobody asks, as soon as there is an event loop"""
-        if not self._retired and not running(self._poller):
-            with suppress(RuntimeError):
-                asyncio.get_running_loop()
-                self._poller = spawn(self._poll())
+        if not self._retired:
+            self._poller.start()
 
     def retire(self) -> None:
         """From now on, refresh only when asked"""
@@ -253,7 +281,7 @@ class Batcher(Generic[T, R]):
     ):
         self._bulk, self._size, self._delay = bulk, size, delay
         self._waiting: deque[tuple[T, float, asyncio.Future[R | Failure]]] = deque()
-        self._full: asyncio.Future[None] | None = None
+        self._full = Alarm()
         self._task: asyncio.Task[None] | None = None
 
     async def __call__(self, item: T) -> R:
@@ -261,8 +289,8 @@ class Batcher(Generic[T, R]):
         self._waiting.append((item, now(), future))
         if not running(self._task):
             self._task = spawn(self._work())
-        elif len(self._waiting) >= self._size and self._full and not self._full.done():
-            self._full.set_result(None)
+        elif len(self._waiting) >= self._size:
+            self._full.ring()
         result: R | Failure = await future
         if isinstance(result, Failure):
             raise result.again()
@@ -271,9 +299,7 @@ class Batcher(Generic[T, R]):
     async def _work(self) -> None:
         while self._waiting:
             if len(self._waiting) < self._size:
-                self._full = asyncio.get_running_loop().create_future()
-                left = self._waiting[0][1] + self._delay - now()
-                await asyncio.wait([self._full], timeout=max(left, 0))
+                await self._full.wait(self._waiting[0][1] + self._delay)
             count = min(self._size, len(self._waiting))
             taken = [self._waiting.popleft() for _ in range(count)]
             batch = [(item, future) for item, _, future in taken if not future.done()]

@@ -16,6 +16,9 @@ from types import ModuleType
 
 #: the values of ``adapter:`` for our adapters and for TARDIS's own
 OURS, STOCK = "ResilientHTCondor", "HTCondor"
+#: the values of ``__type__:`` for our pool factory and for TARDIS's own
+OUR_FACTORY = "tardis_resilient.create_composite_pool"
+STOCK_FACTORY = "tardis.resources.poolfactory.create_composite_pool"
 
 _ALIASES = {
     "tardis.adapters.sites.resilienthtcondor": "tardis_resilient.site.adapter",

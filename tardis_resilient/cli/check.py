@@ -11,7 +11,7 @@ from ..core.payloads import names_drone
 from ..core.witnesses import Witness
 from ..failures import Denied, Failure
 from ..host.executors import ssh_parameters
-from ..plugin import OURS, STOCK
+from ..plugin import OUR_FACTORY, OURS, STOCK
 from ..settings import Access, OverlaySettings
 from ..wording import abbreviate, excerpt, format_duration
 from .findings import Finding
@@ -108,6 +108,14 @@ def _check_adapters(setup: Setup) -> None:
         findings.warning(
             "Neither the batch system nor a site uses HTCondor",
             f"Set 'adapter: {OURS}' where one should.",
+        )
+    if setup.stock_factory:
+        findings.warning(
+            "The pipeline still has TARDIS's pool factory, so a restart or an outage"
+            " can drain working drones, and a failing plugin or a locked registry ends"
+            " the daemon",
+            f"Change it to '__type__: {OUR_FACTORY}', or to the tag"
+            " !ResilientPoolFactory. Drones can keep running.",
         )
     if setup.adapters and setup.registry is None:
         findings.warning(

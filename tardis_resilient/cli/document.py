@@ -3,47 +3,67 @@
 from collections.abc import Iterator, Mapping
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
+from ..plugin import OUR_FACTORY, STOCK_FACTORY
 from ..settings import SettingsError
 from ..settings.values import nearest
+from ..wording import excerpt
 from . import executors, yaml_file
 from .findings import Findings
 from .yaml_file import Tagged
 
-_POOL_FACTORY = "tardis.resources.poolfactory.create_composite_pool"
+_FACTORY_TAGS = {
+    "!ResilientPoolFactory": OUR_FACTORY,
+    "!TardisPoolFactory": STOCK_FACTORY,
+}
 
 
-def _tagged_file(factory: Tagged) -> object:
-    given = factory.value or [None]
-    file = given.get("configuration") if isinstance(given, Mapping) else given[0]
-    if not file:
-        raise SettingsError(
-            f"{factory.where}: !TardisPoolFactory runs before the 'tardis:' section is"
-            f" read; give it a 'configuration' file, or write __type__: {_POOL_FACTORY}"
+class Document(NamedTuple):
+    #: TARDIS's part, with real executors
+    config: dict[str, Any]
+    #: whether the pipeline has TARDIS's own pool factory
+    stock_factory: bool
+
+
+def _configuration(arguments: object) -> object:
+    """The one argument of a pool factory, by name or by position"""
+    if isinstance(arguments, Mapping):
+        return arguments.get("configuration") or _configuration(
+            arguments.get("__args__")
         )
-    return file
+    return arguments[0] if isinstance(arguments, list) and arguments else None
 
 
-def _factory_files(node: object) -> Iterator[object]:
-    """The ``configuration`` of each pool factory in a pipeline"""
+def _factories(node: object) -> Iterator[tuple[str, object]]:
+    """Each pool factory in a pipeline, and its ``configuration``"""
     if isinstance(node, Tagged):
-        if node.tag == "!TardisPoolFactory":
-            yield _tagged_file(node)
+        if factory := _FACTORY_TAGS.get(node.tag):
+            if not (given := _configuration(node.value)) and factory == STOCK_FACTORY:
+                raise SettingsError(
+                    f"{node.where}: {node.tag} runs before the 'tardis:' section is"
+                    " read; give it a 'configuration' file, or write"
+                    " !ResilientPoolFactory"
+                )
+            yield factory, given
         node = node.value
     if isinstance(node, Mapping):
-        if node.get("__type__") == _POOL_FACTORY:
-            yield node.get("configuration")
+        if (name := str(node.get("__type__"))) in _FACTORY_TAGS.values():
+            yield name, _configuration(node)
+        elif nearest(name, [OUR_FACTORY], 0.9):
+            raise SettingsError(
+                f"pipeline: there is no {excerpt(name)}; did you mean {OUR_FACTORY}?"
+            )
         node = list(node.values())
     if isinstance(node, list):
         for item in node:
-            yield from _factory_files(item)
+            yield from _factories(item)
 
 
-def load(path: Path, findings: Findings) -> dict[str, Any]:
-    """TARDIS's part of a configuration, in either layout, with real executors"""
+def load(path: Path, findings: Findings) -> Document:
+    """A configuration in either layout"""
     if path.suffix == ".py":
         raise SettingsError(f"{path}: only YAML configurations can be read")
     plugins = {
@@ -59,7 +79,8 @@ def load(path: Path, findings: Findings) -> dict[str, Any]:
         config.update(content)  # TARDIS's separate file, named directly
     if isinstance(content.get("tardis"), Mapping):
         config.update(content["tardis"])
-    for file in filter(None, _factory_files(content.get("pipeline"))):
+    factories = list(_factories(content.get("pipeline")))
+    for file in filter(None, (given for _, given in factories)):
         if isinstance(file, Mapping):
             config.update(file)
         else:
@@ -82,4 +103,4 @@ def load(path: Path, findings: Findings) -> dict[str, Any]:
                 findings.error(
                     f"{name}.executor: {error}", "See TARDIS's manual on executors."
                 )
-    return config
+    return Document(config, any(name == STOCK_FACTORY for name, _ in factories))

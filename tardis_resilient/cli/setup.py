@@ -44,12 +44,14 @@ class Setup:
     #: site and machine type of each adapter that TARDIS makes, also of other kinds
     machine_types: list[tuple[str, str]] = field(default_factory=list)
     registry: Path | None = None
+    #: whether the pipeline has TARDIS's own pool factory
+    stock_factory: bool = False
 
 
 def load(path: Path, *, with_jdls: bool = True) -> Setup:
     setup = Setup()
     with setup.findings.collecting("Correct this file, or name the daemon's own."):
-        config = document.load(path, setup.findings)
+        config, setup.stock_factory = document.load(path, setup.findings)
         setup.registry = registry_path(config)
         setup.machine_types = listed_machine_types(config)
         _load_overlay(config, setup)

@@ -32,6 +32,10 @@ class OverlayController:
         assert isinstance(order, TellRatios)
         return order.ratios
 
+    def is_listed(self, uuid: str) -> bool:
+        """Whether a collector had its ad at the last refresh"""
+        return uuid in self._tracker.slots
+
     async def drain(self, uuid: str) -> None:
         await self._refresher.refresh_if_due()
         for order in self._tell(events.DrainAsked(uuid)):

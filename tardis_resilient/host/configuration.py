@@ -7,10 +7,12 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import cobald.daemon
 from tardis.configuration.configuration import Configuration
 
 from ..runtime import Runtime
 from ..settings import listed_machine_types, registry_path
+from . import lock
 from .states import require_known_states
 
 #: a site and a machine type; none for the batch system
@@ -45,14 +47,23 @@ def runtime_for(adapter: Adapter, config: Mapping[str, Any]) -> Runtime:
     global _run
     if _run is None or _run.sites is not config["Sites"] or _run.to_come[adapter] < 0:
         require_known_states()
+        if (registry := registry_path(config)) is not None and _in_a_daemon():
+            lock.hold(registry)
         if _run is not None:
             _run.runtime.retire()
         listed = listed_machine_types(config)
-        runtime = Runtime(set(listed), registry_path(config))
+        runtime = Runtime(set(listed), registry)
         repeats = Counter[Adapter]({kind: n - 1 for kind, n in Counter(listed).items()})
         _run = _Run(config["Sites"], runtime, repeats)
     _run.to_come[adapter] -= 1
     return _run.runtime
+
+
+def _in_a_daemon() -> bool:
+    """A program that only makes adapters, such as a test, keeps no daemon out"""
+    # COBalD's public flag is set by another thread, while the configuration loads.
+    runtime = cobald.daemon.runtime
+    return bool(getattr(runtime, "_meta_runner", runtime).running.is_set())
 
 
 def replace(config: dict[str, Any]) -> None:

@@ -4,6 +4,7 @@ from tardis.interfaces.batchsystemadapter import BatchSystemAdapter, MachineStat
 from tardis.utilities.attributedict import AttributeDict
 
 from ..core.drone import OverlayStatus
+from ..core.usage import Evidence
 from ..settings import overlay_settings
 from . import configuration
 
@@ -41,6 +42,14 @@ class ResilientHTCondorAdapter(BatchSystemAdapter):
 
     async def get_utilisation(self, drone_uuid: str) -> float:
         return min(await self._overlay.ratios(drone_uuid), default=1.0)
+
+    def evidence(
+        self, drone_uuid: str, utilisation: float, allocation: float
+    ) -> Evidence:
+        """For our pool factory: what is behind the two answers that it has just got"""
+        if not self._overlay.is_listed(drone_uuid):
+            return Evidence.NONE
+        return Evidence.RATIOS if utilisation <= allocation else Evidence.AD
 
     async def drain_machine(self, drone_uuid: str) -> None:
         """TARDIS asks again for as long as the drone is Available"""

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from tardis.interfaces.siteadapter import ResourceStatus
 from tardis.resources import dronestates
 
 from ..core.drone import Intent, OverlayStatus
@@ -16,11 +17,17 @@ class Meaning(NamedTuple):
     deployed: bool = True
     #: whether the drone should have a job
     needs_job: bool = True
+    #: the status of its job that usually leads here
+    status: ResourceStatus = ResourceStatus.Running
 
+
+_BOOTING, _STOPPED = ResourceStatus.Booting, ResourceStatus.Stopped
 
 STATES = {
-    "RequestState": Meaning(Intent.KEEP, deployed=False, needs_job=False),
-    "BootingState": Meaning(Intent.KEEP),
+    "RequestState": Meaning(
+        Intent.KEEP, deployed=False, needs_job=False, status=_BOOTING
+    ),
+    "BootingState": Meaning(Intent.KEEP, status=_BOOTING),
     "IntegrateState": Meaning(Intent.KEEP),
     "IntegratingState": Meaning(Intent.KEEP),
     "AvailableState": Meaning(Intent.KEEP, OverlayStatus.AVAILABLE),
@@ -29,8 +36,8 @@ STATES = {
     "DisintegrateState": Meaning(Intent.DRAIN),
     "ShutDownState": Meaning(Intent.DRAIN),
     "ShuttingDownState": Meaning(Intent.STOP),
-    "CleanupState": Meaning(Intent.DRAIN, needs_job=False),
-    "DownState": Meaning(Intent.DRAIN, needs_job=False),
+    "CleanupState": Meaning(Intent.DRAIN, needs_job=False, status=_STOPPED),
+    "DownState": Meaning(Intent.DRAIN, needs_job=False, status=ResourceStatus.Deleted),
 }
 #: the state of a drone at work
 AVAILABLE = "AvailableState"

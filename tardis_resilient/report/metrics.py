@@ -64,12 +64,21 @@ strays_removed = Count(
     "strays_removed_total", "Duplicate, late and orphan jobs removed"
 )
 refusals = Count("removals_refused_total", "Jobs that the schedd would not remove")
+plugin_failures = Count("plugin_failures_total", "Calls to a plugin that failed")
+plugin_drops = Count("plugin_notices_dropped_total", "Notices that a plugin never got")
+_plugin_backlog = Reading("plugin_backlog", "Notices that wait for a plugin")
 _failures = Count("command_failures_total", "Calls to HTCondor that failed")
 _durations = Histogram(
     _PREFIX + "command_duration_seconds",
     "Duration of calls to HTCondor",
     buckets=[0.1, 0.5, 2, 10, 30, 120],
 )
+
+
+def watch_plugin(plugin: str, backlog: Callable[[], int]) -> None:
+    plugin_failures.add(0, plugin=plugin)
+    plugin_drops.add(0, plugin=plugin)
+    _plugin_backlog.watch(backlog, plugin=plugin)
 
 
 @contextmanager

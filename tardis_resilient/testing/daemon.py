@@ -22,6 +22,7 @@ from ..host import configuration, registry
 from . import processes
 
 OURS, STOCK = plugin.OURS, plugin.STOCK
+OUR_FACTORY, STOCK_FACTORY = plugin.OUR_FACTORY, plugin.STOCK_FACTORY
 SITE, MACHINE_TYPE = "Site", "small"
 RATIOS = {"cpu_ratio": "Real(TotalSlotCpus-Cpus)/TotalSlotCpus"}
 
@@ -102,6 +103,7 @@ class Daemon:
 
     :param separate: put TARDIS's configuration into a file of its own
     :param prelude: Python to run in the daemon before COBalD
+    :param factory: the pool factory's ``__type__``
     """
 
     def __init__(
@@ -114,6 +116,7 @@ class Daemon:
         separate: bool = False,
         prelude: str = "",
         python: str = sys.executable,
+        factory: str = STOCK_FACTORY,
     ):
         self.folder, self.file = folder, folder / "cobald.yaml"
         self._environment, self._prelude, self._python = environment, prelude, python
@@ -121,17 +124,17 @@ class Daemon:
         self._process: subprocess.Popen[bytes] | None = None
         tardis = deepcopy(dict(config))
         tardis.setdefault("Plugins", {})["SqliteRegistry"] = {"db_file": "drones.db"}
-        factory = {"__type__": "tardis.resources.poolfactory.create_composite_pool"}
+        pool = {"__type__": factory}
         limits = {"minimum": drones, "maximum": drones}
         document: dict[str, Any] = {
             "pipeline": [
                 {"__type__": "cobald.controller.linear.LinearController"},
                 {"__type__": "cobald.decorator.standardiser.Standardiser", **limits},
-                factory,
+                pool,
             ]
         }
         if separate:
-            factory["configuration"] = "tardis.yaml"
+            pool["configuration"] = "tardis.yaml"
             (folder / "tardis.yaml").write_text(yaml.safe_dump(tardis, sort_keys=False))
         else:
             document["tardis"] = tardis

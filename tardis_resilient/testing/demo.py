@@ -1,4 +1,4 @@
-"""Real drones live through restarts of collector and schedd, and being cut off"""
+"""Real drones live through restarts of TARDIS and HTCondor, and being cut off"""
 
 import os
 import re
@@ -19,7 +19,7 @@ from rich.table import Table
 from ..core.ads import JobStatus
 from ..host.states import AVAILABLE, short_name
 from . import processes
-from .daemon import OURS, SITE, STOCK, Daemon, tardis_config
+from .daemon import OUR_FACTORY, OURS, SITE, STOCK, STOCK_FACTORY, Daemon, tardis_config
 from .drones import PAYLOAD, write_drone
 from .installation import NoHTCondor
 from .pool import Pool
@@ -30,6 +30,8 @@ UPDATES, WARMUP, ABSENCE = 15, 35, 35
 #: ``grace.limit``, which no other window outlasts
 _LIMIT = WARMUP + ABSENCE
 _RESTART_AFTER = 10
+#: seconds between COBalD's orders and cancellations of drones
+_STEP = 30
 _VERDICT = re.compile("(?:Kept by a payload|Missing from a trusted collector).*")
 _SCALE_STOCK = f"""
 import datetime, tardis.adapters.batchsystems.htcondor as stock
@@ -40,7 +42,7 @@ console = Console(highlight=False, soft_wrap=True)
 
 
 class Stage:
-    """A site pool, an overlay pool, and COBalD with one pair of adapters"""
+    """A site pool, an overlay pool, and COBalD with our parts or with TARDIS's own"""
 
     def __init__(self, adapter: str, stack: ExitStack):
         self.adapter, self.crashes = adapter, 0
@@ -59,10 +61,12 @@ class Stage:
             config[SITE]["bulk_size"] = 1
         masters = ("condor_status", "-master", "-af", "Name")
         processes.wait_until(lambda: self.overlay.run(*masters).stdout, "a master ad")
-        prelude = _SCALE_STOCK if adapter == STOCK else ""
-        self.daemon = stack.enter_context(
-            Daemon(folder, config, self.site.environment, DRONES, prelude=prelude)
+        self.daemon = Daemon(
+            *(folder, config, self.site.environment, DRONES),
+            prelude=_SCALE_STOCK if adapter == STOCK else "",
+            factory=STOCK_FACTORY if adapter == STOCK else OUR_FACTORY,
         )
+        stack.enter_context(self.daemon)
         self.overlay.submit(f"{PAYLOAD}queue {DRONES}\n")
         #: as they were before the first fault: job ids, and payloads, by drone
         self.jobs: dict[str, str] = {}
@@ -199,8 +203,19 @@ class Play:
             self.watch(end - time.monotonic())
         self.until("the drone to advertise again", Stage.advertised)
 
+    def _restart_tardis(self) -> None:
+        say(
+            "[bold]Killing TARDIS[/bold], and starting it again with the same registry."
+        )
+        for stage in self.stages:
+            stage.daemon.kill()
+            stage.daemon.start()
+            stage._restart_at = None
+        say(f"Waiting for COBalD's first step, {_STEP} s after its start.")
+        self.watch(_STEP + 10)
+
     def perform(self) -> None:
-        say(f"COBalD runs, and orders {DRONES} drones within 30 s. Payloads wait.")
+        say(f"COBalD runs, and orders {DRONES} drones within {_STEP} s. Payloads wait.")
         self.until("the payloads to run", Stage.at_work)
         self.watch(max(WARMUP + 10 - (time.monotonic() - _began), 0))
         say("[bold]Restarting the overlay's collector.[/bold] It comes back empty.")
@@ -209,6 +224,7 @@ class Play:
         self.until("the drones to advertise again", Stage.advertised)
         say("Every drone that still runs is back in the collector.")
         self._cut_one_off()
+        self._restart_tardis()
         say("[bold]Removing one drone's job by hand.[/bold]")
         removed = {stage.adapter: stage.remove_one() for stage in self.stages}
         self.until(
@@ -230,10 +246,10 @@ class Play:
 
 def main(
     compare: Annotated[
-        bool, typer.Option("--compare", help="Run the stock adapters beside ours.")
+        bool, typer.Option("--compare", help="Run stock TARDIS beside ours.")
     ] = False,
 ) -> None:
-    """Run COBalD with real drones on throw-away pools, and break HTCondor under it."""
+    """Run COBalD with real drones on throw-away pools, and break things under it."""
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     with ExitStack() as stack:

@@ -75,6 +75,7 @@ def test_ordinary_variants_give_the_same(file, save):
         ("after: 5", "after: '5'"),
         ("held: 5m", 'held: "300"'),
         ("backend: tools", "backend: Tools"),
+        ("__type__: tardis_resilient.create_composite_pool", "!ResilientPoolFactory"),
         ("absence: 2m\n      held: 5m\n      removal: 1h", ""),
     ],
 )
@@ -106,6 +107,8 @@ def test_other_spellings_give_the_same(old, new):
         ("jdl: drone", "jdl: dorne", "error", "dorne.jdl: cannot read the JDL"),
         ("tardis:\n", "Tardis:\n", "error", "(there is 'Tardis')"),
         ("__type__: tardis", "!TardisPoolFactory #", "error", "runs before the"),
+        ("tardis_resilient.", "tardis.resources.poolfactory.", "warning", "a restart"),
+        ("composite_pool", "composit_pool", "error", "did you mean tardis_resilient."),
     ],
 )  # fmt: skip
 def test_findings_name_their_cause(old, new, level, message):
@@ -125,14 +128,24 @@ def test_all_findings_at_once():
     ]
 
 
-def test_separate_file():
+@pytest.mark.parametrize(
+    "factory",
+    [
+        "!ResilientPoolFactory {configuration: own.yaml}",
+        "!ResilientPoolFactory [own.yaml]",
+        "{__type__: tardis_resilient.create_composite_pool, configuration: own.yaml}",
+        "{__type__: tardis_resilient.create_composite_pool, __args__: [own.yaml]}",
+        "!TardisPoolFactory {configuration: own.yaml}",
+    ],
+)
+def test_separate_file(factory):
     before = check("local.yaml")
     own = Path("local.yaml").read_text().partition("tardis:\n")[2]
     Path("own.yaml").write_text(own)
-    Path("main.yaml").write_text(
-        "pipeline: [!TardisPoolFactory {configuration: own.yaml}]"
-    )
-    assert check("main.yaml") == before
+    Path("main.yaml").write_text(f"pipeline: [{factory}]")
+    report = check("main.yaml")
+    assert ("TARDIS's pool factory" in told(report, "warning")) == ("!Tar" in factory)
+    assert report | {"findings": []} == before
 
 
 @pytest.mark.parametrize(

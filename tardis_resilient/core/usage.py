@@ -1,0 +1,189 @@
+"""What COBalD's controllers are told of the drones, and how their demand is split.
+
+While all drones have ratios and none is restored, the figures are those of TARDIS's own
+pools. A drone without ratios keeps its last ones for the split, so that no demand
+moves, and counts as fully used for the controller, so that none is taken away.
+"""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+#: Sums are integers in this unit, so that adding and taking away leaves no rest.
+_ONE = 2**60
+
+
+class Evidence(IntEnum):
+    """What the batch system has just said of a drone"""
+
+    NONE = 0
+    #: it has an ad, but no usable ratio
+    AD = 1
+    RATIOS = 2
+
+
+class Reading(NamedTuple):
+    """One drone"""
+
+    supply: float = 0
+    evidence: Evidence = Evidence.NONE
+    #: its last utilisation and allocation, if it has had any
+    ratios: tuple[float, float] | None = None
+    #: its cores, if it is older than this run of TARDIS and is to stay
+    restored: float = 0
+    #: whether it is a restored one that has not had an ad yet
+    unseen: bool = False
+
+
+class Usage(NamedTuple):
+    """A pool of drones, or several"""
+
+    supply: float
+    #: for the split: the utilisation by each drone's last ratios
+    weight: float
+    utilisation: float
+    #: by each drone's last ratios; none if there is supply, but never had any
+    last_allocation: float | None
+    #: drones with an ad; those of them with ratios; and restored ones yet to have an ad
+    listed: int
+    current: int
+    unseen: int
+    #: cores of the restored drones, and of those that are not known to be idle
+    restored: float
+    restored_in_use: float
+
+    @property
+    def allocation(self) -> float:
+        """0 while no drone has ratios, at which no controller asks for more"""
+        return 0.0 if self.supply and not self.current else self.last_allocation or 0.0
+
+    def outdated(self) -> "Usage":
+        """The same pool, once none of its drones has had an answer for too long"""
+        return self._replace(utilisation=max(self.utilisation, 1), listed=0, current=0)
+
+
+class _Sums(NamedTuple):
+    supply: int = 0
+    #: drones with supply, and those of them that have had ratios
+    working: int = 0
+    rated: int = 0
+    weight: int = 0
+    utilisation: int = 0
+    allocation: int = 0
+    listed: int = 0
+    current: int = 0
+    unseen: int = 0
+    restored: int = 0
+    restored_in_use: int = 0
+
+
+def _terms(drone: Reading) -> _Sums:
+    restored = int(drone.restored * _ONE)
+    if not drone.supply:
+        return _Sums(restored=restored, restored_in_use=restored)
+    weight, allocation = (int(ratio * _ONE) for ratio in drone.ratios or (0, 0))
+    current = drone.evidence is Evidence.RATIOS
+    return _Sums(
+        supply=int(drone.supply * _ONE),
+        working=1,
+        rated=drone.ratios is not None,
+        weight=weight,
+        utilisation=weight if current else max(weight, _ONE),
+        allocation=allocation,
+        listed=drone.evidence >= Evidence.AD,
+        current=current,
+        unseen=drone.unseen,
+        restored=restored,
+        restored_in_use=restored if allocation or drone.ratios is None else 0,
+    )
+
+
+class Tally:
+    """The usage of one pool, at a cost that does not grow with its drones.
+
+    One thread may change it while others read ``usage``.
+    """
+
+    def __init__(self) -> None:
+        self._sums = _Sums()
+        self.usage = _usage(self._sums)
+
+    def replace(self, old: Reading, new: Reading) -> None:
+        """A drone begins and ends with an empty reading"""
+        columns = zip(self._sums, _terms(old), _terms(new), strict=True)
+        self._sums = _Sums._make(total - out + in_ for total, out, in_ in columns)
+        self.usage = _usage(self._sums)
+
+
+def _usage(sums: _Sums) -> Usage:
+    """COBalD takes a pool without supply for fully used, so that it gets some"""
+    working, rated = sums.working * _ONE, sums.rated * _ONE
+    return Usage(
+        sums.supply / _ONE,
+        sums.weight / rated if rated else 1.0,
+        sums.utilisation / working if working else 1.0,
+        sums.allocation / rated if rated else None if working else 1.0,
+        *(sums.listed, sums.current, sums.unseen),
+        *(sums.restored / _ONE, sums.restored_in_use / _ONE),
+    )
+
+
+def combine(pools: Sequence[Usage]) -> Usage:
+    """Each pool counts by its weight"""
+    if not pools:
+        return _usage(_Sums())
+    if len(pools) == 1 and pools[0].weight:
+        return pools[0]
+    supplies, weights, utilisations, _, *counts = zip(*pools, strict=True)
+    rated = [pool for pool in pools if pool.last_allocation is not None]
+    allocations = [pool.last_allocation or 0 for pool in rated]
+    return Usage(
+        sum(supplies),
+        _mean(weights, weights),
+        _mean(utilisations, weights if any(weights) else supplies),
+        _mean(allocations, [pool.weight for pool in rated]) if rated else None,
+        *map(sum, counts),
+    )
+
+
+def _mean(values: Sequence[float], weights: Sequence[float]) -> float:
+    total = sum(weights)
+    weighted = sum(v * weight for v, weight in zip(values, weights, strict=True))
+    return weighted / total if total else 0.0
+
+
+class Split:
+    """Divides a demand among pools by their weights, but spares restored drones.
+
+    A restart loses the demand: COBalD starts again from what there is. Where a quota
+    has held one site back, the demand was much more than that, and its plain shares
+    would now drain the other sites. So until those shares cover the restored drones,
+    each pool has a claim, and only what is over or short goes toward the shares.
+    """
+
+    def __init__(self) -> None:
+        self._settled = False
+
+    def __call__(self, demand: float, pools: Sequence[Usage]) -> list[float]:
+        shares = _shares(demand, [pool.weight for pool in pools])
+        if self._settled:
+            return shares
+        unseen = any(pool.unseen for pool in pools)
+        claims = [p.restored if unseen else p.restored_in_use for p in pools]
+        if all(share >= claim for share, claim in zip(shares, claims, strict=True)):
+            self._settled = not unseen
+            return shares
+        if sum(claims) > demand:  # drones that still boot give way first
+            claims = [min(c, p.supply) for c, p in zip(claims, pools, strict=True)]
+        spare = demand - sum(claims)
+        gaps = [
+            max(share - claim if spare > 0 else claim - share, 0)
+            for share, claim in zip(shares, claims, strict=True)
+        ]
+        return [c + part for c, part in zip(claims, _shares(spare, gaps), strict=True)]
+
+
+def _shares(amount: float, weights: Sequence[float]) -> list[float]:
+    if not (total := sum(weights)):
+        return [amount / len(weights) for _ in weights]
+    return [amount * weight / total if weight else 0.0 for weight in weights]

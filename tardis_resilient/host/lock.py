@@ -1,0 +1,64 @@
+"""One daemon per registry. The kernel drops the lock when the daemon ends."""
+
+import fcntl
+import logging
+import os
+import socket
+import sys
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+from ..settings import SettingsError
+from ..wording import excerpt
+
+logger = logging.getLogger("cobald.runtime.tardis.resilient")
+
+#: lock files that this process holds, or has failed to make
+_held: set[Path] = set()
+
+
+def hold(registry: Path) -> None:
+    """Lock a file beside the registry for as long as this process lives"""
+    path = Path(f"{os.path.realpath(registry)}.lock")
+    if path in _held:
+        return
+    try:
+        _lock(path)
+    except BlockingIOError:
+        raise SettingsError(
+            f"another daemon uses the registry {registry}: {_holder(path)}. Two would"
+            " each submit all jobs: stop that one, or give this one another db_file"
+        ) from None
+    except OSError as error:
+        logger.warning(
+            "Cannot lock %s: %s. Nothing keeps a second daemon off this registry.",
+            *(path, error.strerror),
+        )
+    _held.add(path)
+
+
+def _lock(path: Path) -> None:
+    try:
+        file = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o644)
+    except PermissionError:  # root may have left it; it can still be locked
+        if not path.exists():
+            raise
+        file = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        os.close(file)
+        raise
+    holder = (
+        f"process {os.getpid()} on {socket.gethostname()}, started"
+        f" {datetime.now():%Y-%m-%d %H:%M:%S} with {' '.join(sys.argv[1:])}\n"
+    )
+    with suppress(OSError):  # a full disk takes only the name
+        os.ftruncate(file, 0)
+        os.write(file, os.fsencode(holder))
+
+
+def _holder(path: Path) -> str:
+    told = excerpt(path.read_text(errors="replace").strip(), 500)
+    return told or f"the process that has {path} open"
