@@ -10,7 +10,7 @@ import typer
 
 from tardis_resilient.testing import installation
 
-from . import suspects, trials
+from . import daemons, suspects, trials
 from .bench import CONTESTANTS, new_bench
 from .churn import churn
 from .meter import Cost, mean, run
@@ -102,6 +102,28 @@ def compare_suspects(count: int) -> None:
     )
 
 
+def compare_factories(counts: Sequence[int]) -> None:
+    """Many pools only where TARDIS's factory can keep up with its heartbeat"""
+    layouts = [(count, 1, 1) for count in counts]
+    layouts += [(count, MANY_SITES, 4) for count in counts if count <= STOCK_UP_TO]
+    cases = {}
+    for count, sites, types in layouts:
+        progress(f"the whole daemon with {count} drones in {sites} x {types} pools")
+        case = f"A heartbeat of {count:,} in {sites} x {types}"
+        cases[case] = daemons.heartbeat(count, sites, types)
+    progress(f"a ramp-up to {counts[0]} drones")
+    cases[f"A ramp-up to {counts[0]:,}"] = daemons.ramp_up(counts[0])
+    table(
+        "The whole daemon",
+        ["Drones, sites x machine types", "TARDIS's factory", "Ours", "Ratio"],
+        (
+            [case, f"{theirs:.2f}", f"{ours:.2f}", f"{theirs / ours:.1f}"]
+            for case, costs in cases.items()
+            for theirs, ours in [costs.values()]
+        ),
+    )
+
+
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     print(f"\n## {title}\n")
     for row in (header, ["---"] * len(header), *rows):
@@ -143,8 +165,11 @@ def main(
     spread: Annotated[int, typer.Option(help="Drones to spread over sites.")] = 20_000,
     among: Annotated[int, typer.Option(help="Drones, a tenth suspect.")] = 10_000,
     turnover: Annotated[int, typer.Option(help="Drones that come and go.")] = 10**6,
+    daemon: Annotated[list[int], typer.Option(help="Drones of a whole daemon.")] = [  # noqa: B006
+        *(3000, 10_000, 30_000)
+    ],
 ) -> None:
-    """Measure the adapters on a throw-away pool. A count of 0 leaves its part out."""
+    """Measure on a throw-away pool. A count of 0 leaves its part out."""
     print(
         f"HTCondor {installation.find().version}, Python {platform.python_version()},"
         f" {os.cpu_count()} cores ({platform.machine()})."
@@ -195,6 +220,8 @@ def main(
             for case, (n, r) in results.items()
         ),
     )
+    if counts := [*filter(None, daemon)]:
+        compare_factories(counts)
     if turnover:
         progress(f"{turnover} drones come and go")
         blocks = churn(turnover)

@@ -52,36 +52,40 @@ def description(drones: list[str], *, tagged: bool, site: str = SITE) -> str:
 
 
 class Bench:
-    def __init__(self, pool: Pool, sites: int):
-        self.pool = pool
+    def __init__(self, pool: Pool, sites: int, types: int):
+        self.pool, self.types = pool, MACHINE_TYPES[:types]
         self.sites = [SITE, *(f"{SITE}{number}" for number in range(1, sites))]
         self.drones: list[AttributeDict] = []
-        self._jdl, self._registry = pool.folder / "drone.jdl", pool.folder / "drones.db"
+        self._jdl, self.registry = pool.folder / "drone.jdl", pool.folder / "drones.db"
         self._jdl.write_text(SLEEPER)
 
     def configure(self, contestant: str) -> None:
+        daemon.configure(self.config(contestant))
+
+    def config(self, contestant: str) -> dict[str, Any]:
         adapter, backend = CONTESTANTS[contestant]
         config = daemon.tardis_config(self._jdl, self.pool.address, adapter, HEARTBEAT)
-        config["Plugins"] = {"SqliteRegistry": {"db_file": str(self._registry)}}
+        config["Plugins"] = {"SqliteRegistry": {"db_file": str(self.registry)}}
         config["BatchSystem"]["ratios"]["free"] = "Real(Cpus)/TotalSlotCpus"
         site: dict[str, Any] = config[SITE]
         site["backend"] = config["BatchSystem"]["backend"] = backend
-        site["MachineTypes"] = list(MACHINE_TYPES)
+        site["MachineTypes"] = list(self.types)
         for key in ("MachineTypeConfiguration", "MachineMetaData"):
-            site[key] = dict.fromkeys(MACHINE_TYPES, site[key][daemon.MACHINE_TYPE])
+            site[key] = dict.fromkeys(self.types, site[key][daemon.MACHINE_TYPE])
         config["Sites"] = [config["Sites"][0] | {"name": name} for name in self.sites]
-        daemon.configure(config | dict.fromkeys(self.sites, site))
+        return config | dict.fromkeys(self.sites, site)
 
     def site_agents(self) -> dict[tuple[str, str], SiteAgent]:
-        kinds = product(self.sites, MACHINE_TYPES)
+        kinds = product(self.sites, self.types)
         return {kind: daemon.site_agent(*kind) for kind in kinds}
 
     def fill(self, count: int, *, tagged: bool) -> None:
         names = uuids(count)
-        kinds = cycle((site, name) for name in MACHINE_TYPES for site in self.sites)
-        for start in range(0, count, _PER_CLUSTER):
+        kinds = cycle((site, name) for name in self.types for site in self.sites)
+        size = min(_PER_CLUSTER, max(count // (len(self.sites) * len(self.types)), 1))
+        for start in range(0, count, size):
             site, machine_type = next(kinds)
-            part = names[start : start + _PER_CLUSTER]
+            part = names[start : start + size]
             jobs = description(part, tagged=tagged, site=site)
             cluster = self.pool.submit(jobs).split(".")[0]
             for proc, uuid in enumerate(part):
@@ -90,7 +94,7 @@ class Bench:
                 self.drones.append(drone)
         self.configure("ours")
         SqliteRegistry()  # makes the tables, with all sites and machine types
-        with closing(sqlite3.connect(self._registry)) as connection, connection:
+        with closing(sqlite3.connect(self.registry)) as connection, connection:
             written = connection.executemany(
                 "INSERT INTO Resources (drone_uuid, remote_resource_uuid, created,"
                 " updated, site_id, machine_type_id, state_id)"
@@ -111,6 +115,11 @@ class Bench:
             )
             assert written.rowcount == count
 
+    def run_jobs(self) -> None:
+        """They only show as running, so that their drones stay Available"""
+        self.pool.run("condor_qedit", "-constraint", "true", "JobStatus", "2")
+        assert not self.pool.jobs("ClusterId", where="JobStatus != 2")
+
     def advertise(self) -> None:
         self.pool.advertise({drone.drone_uuid: {} for drone in self.drones})
         wait_until(lambda: len(self.pool.slots("Name")) == len(self.drones), "the ads")
@@ -119,7 +128,7 @@ class Bench:
 
 
 @contextmanager
-def new_bench(sites: int = 1) -> Iterator[Bench]:
+def new_bench(sites: int = 1, types: int = len(MACHINE_TYPES)) -> Iterator[Bench]:
     # Or stock could not submit in bulk on HTCondor 25.14.
     settings = {**_QUIET, "SUBMIT_PREVENT_MULTI_QUEUE": False}
     with Pool("collector schedd", settings) as pool:
@@ -127,4 +136,4 @@ def new_bench(sites: int = 1) -> Iterator[Bench]:
             with open(pool.config, "a") as config:
                 config.write("SEC_FS_ENFORCE_CHANNEL_BINDING = false\n")
         with patch.dict(os.environ, pool.environment):
-            yield Bench(pool, sites)
+            yield Bench(pool, sites, types)

@@ -44,12 +44,13 @@ class Usage(NamedTuple):
     utilisation: float
     #: by each drone's last ratios; none if there is supply, but never had any
     last_allocation: float | None
-    #: drones with an ad; those of them with ratios; and restored ones yet to have an ad
+    #: drones with an ad, and those of them with ratios
     listed: int
     current: int
-    unseen: int
-    #: cores of the restored drones, and of those that are not known to be idle
+    #: cores of the restored drones; of those yet to have an ad; and of those that are
+    #: not known to be idle
     restored: float
+    unseen: float
     restored_in_use: float
 
     @property
@@ -72,8 +73,8 @@ class _Sums(NamedTuple):
     allocation: int = 0
     listed: int = 0
     current: int = 0
-    unseen: int = 0
     restored: int = 0
+    unseen: int = 0
     restored_in_use: int = 0
 
 
@@ -92,9 +93,9 @@ def _terms(drone: Reading) -> _Sums:
         allocation=allocation,
         listed=drone.evidence >= Evidence.AD,
         current=current,
-        unseen=drone.unseen,
         restored=restored,
-        restored_in_use=restored if allocation or drone.ratios is None else 0,
+        unseen=restored if drone.unseen else 0,
+        restored_in_use=restored if drone.ratios != (0, 0) else 0,
     )
 
 
@@ -123,8 +124,8 @@ def _usage(sums: _Sums) -> Usage:
         sums.weight / rated if rated else 1.0,
         sums.utilisation / working if working else 1.0,
         sums.allocation / rated if rated else None if working else 1.0,
-        *(sums.listed, sums.current, sums.unseen),
-        *(sums.restored / _ONE, sums.restored_in_use / _ONE),
+        *(sums.listed, sums.current),
+        *(cores / _ONE for cores in (sums.restored, sums.unseen, sums.restored_in_use)),
     )
 
 
@@ -157,8 +158,9 @@ class Split:
 
     A restart loses the demand: COBalD starts again from what there is. Where a quota
     has held one site back, the demand was much more than that, and its plain shares
-    would now drain the other sites. So until those shares cover the restored drones,
-    each pool has a claim, and only what is over or short goes toward the shares.
+    would now drain the other sites. So each pool has a claim for its restored drones,
+    and only what is over or short goes toward the shares, until the two agree.
+    A pool whose weight is still a guess gets no more than its claim.
     """
 
     def __init__(self) -> None:
@@ -166,21 +168,38 @@ class Split:
 
     def __call__(self, demand: float, pools: Sequence[Usage]) -> list[float]:
         shares = _shares(demand, [pool.weight for pool in pools])
-        if self._settled:
+        if self._settled or len(pools) < 2:
             return shares
-        unseen = any(pool.unseen for pool in pools)
-        claims = [p.restored if unseen else p.restored_in_use for p in pools]
-        if all(share >= claim for share, claim in zip(shares, claims, strict=True)):
-            self._settled = not unseen
-            return shares
-        if sum(claims) > demand:  # drones that still boot give way first
-            claims = [min(c, p.supply) for c, p in zip(claims, pools, strict=True)]
-        spare = demand - sum(claims)
-        gaps = [
-            max(share - claim if spare > 0 else claim - share, 0)
-            for share, claim in zip(shares, claims, strict=True)
+        return [
+            min(part, pool.restored)
+            if pool.unseen and pool.last_allocation is None
+            else part
+            for part, pool in zip(
+                self._spare(demand, shares, pools), pools, strict=True
+            )
         ]
-        return [c + part for c, part in zip(claims, _shares(spare, gaps), strict=True)]
+
+    def _spare(
+        self, demand: float, shares: list[float], pools: Sequence[Usage]
+    ) -> list[float]:
+        unseen = [pool.unseen for pool in pools]
+        claims = [p.restored if any(unseen) else p.restored_in_use for p in pools]
+        gaps = _minus(shares, claims)
+        if min(gaps, default=0) >= 0 or (max(gaps) <= 0 and not any(unseen)):
+            self._settled = not any(unseen)
+            return shares
+        # What is short is first taken where it drains nothing.
+        booting = [max(c - p.supply, 0) for c, p in zip(claims, pools, strict=True)]
+        for cores in (booting, unseen):
+            short = min(max(sum(claims) - demand, 0), sum(cores))
+            claims = _minus(claims, _shares(short, cores))
+        short = sum(claims) - demand
+        gaps = _minus(claims, shares) if short > 0 else _minus(shares, claims)
+        return _minus(claims, _shares(short, [max(gap, 0) for gap in gaps]))
+
+
+def _minus(these: Sequence[float], those: Sequence[float]) -> list[float]:
+    return [this - that for this, that in zip(these, those, strict=True)]
 
 
 def _shares(amount: float, weights: Sequence[float]) -> list[float]:

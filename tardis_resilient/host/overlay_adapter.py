@@ -23,6 +23,7 @@ class ResilientHTCondorAdapter(BatchSystemAdapter):
         config = configuration.sections()
         settings = overlay_settings(config)
         self._overlay = configuration.runtime_for(None, config).add_overlay(settings)
+        self._has_ratios = bool(settings.ratios)
 
     async def integrate_machine(self, drone_uuid: str) -> None:
         self._overlay.integrate(drone_uuid)
@@ -49,7 +50,8 @@ class ResilientHTCondorAdapter(BatchSystemAdapter):
         """For our pool factory: what is behind the two answers that it has just got"""
         if not self._overlay.is_listed(drone_uuid):
             return Evidence.NONE
-        return Evidence.RATIOS if utilisation <= allocation else Evidence.AD
+        lacking = self._has_ratios and utilisation > allocation  # the defaults above
+        return Evidence.AD if lacking else Evidence.RATIOS
 
     async def drain_machine(self, drone_uuid: str) -> None:
         """TARDIS asks again for as long as the drone is Available"""

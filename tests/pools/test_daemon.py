@@ -4,46 +4,32 @@ import re
 import shutil
 import subprocess
 import sys
-from urllib.request import ProxyHandler, build_opener
 
 import pytest
 import yaml
 
 from tardis_resilient.testing import installation, processes
-from tardis_resilient.testing.daemon import Daemon, tardis_config
+from tardis_resilient.testing.daemon import (
+    OUR_FACTORY,
+    Daemon,
+    tardis_config,
+)
 from tardis_resilient.testing.drones import PAYLOAD
 from tardis_resilient.testing.pool import base_settings
 from tests.support.cli import EXAMPLES, ROOT
+from tests.support.daemon import HURRY, Metrics, available, hurried, until
 from tests.support.jobs import await_status, tags
 
-#: COBalD makes drones every 30 s, and TARDIS has no key for that
-HURRY = """
-from cobald.composite.factory import FactoryPool
-FactoryPool.__init__.__kwdefaults__["interval"] = 1
-"""
 
-
-def until(daemon, condition, what):
-    def check():
-        assert daemon.alive, daemon.log
-        return condition()
-
-    return processes.wait_until(check, what, limit=150)
-
-
-def available(daemon):
-    def drones():
-        states = daemon.states()
-        return [*states.values()] == ["AvailableState"] and sorted(states)
-
-    return until(daemon, drones, "Available drones")
-
-
-def life_cycle(pool, puppets, folder, **options):
+def life_cycle(pool, puppets, folder, tag=None, **options):
     config = tardis_config(puppets.jdl, pool.address)
-    with Daemon(
-        folder, config, pool.environment, 1, prelude=HURRY, **options
-    ) as cobald:
+    cobald = Daemon(folder, config, pool.environment, 1, prelude=HURRY, **options)
+    if tag:
+        text = cobald.file.read_text()
+        line = f"__type__: {OUR_FACTORY}"
+        assert line in text
+        cobald.file.write_text(text.replace(line, tag))
+    with cobald:
         (drone,) = until(cobald, lambda: tags(pool), "a job")
         pool.advertise({drone: {}})
         assert available(cobald) == [drone]
@@ -57,6 +43,13 @@ def test_both_layouts(pool, puppets, tmp_path, separate):
     life_cycle(pool, puppets, tmp_path, separate=separate)
 
 
+@pytest.mark.once
+@pytest.mark.parametrize("separate", [False, True], ids=["one file", "two files"])
+def test_tag_of_our_factory(pool, puppets, tmp_path, separate):
+    tag = "!ResilientPoolFactory"
+    life_cycle(pool, puppets, tmp_path, tag, separate=separate, factory=OUR_FACTORY)
+
+
 def test_bad_configuration_stops_the_start(pool, puppets, tmp_path):
     puppets.write("+Size = ${Sise}")
     config = tardis_config(puppets.jdl, pool.address)
@@ -66,23 +59,12 @@ def test_bad_configuration_stops_the_start(pool, puppets, tmp_path):
 
 
 def test_metrics_during_a_collector_restart(pool, new_pool, puppets, tmp_path):
-    overlay, port = new_pool("collector"), processes.free_port()
+    overlay = new_pool("collector")
     config = tardis_config(puppets.jdl, overlay.address)
     config["BatchSystem"]["grace"] = {"collector_warmup": 25}
-    config["Plugins"] = {"PrometheusMonitoring": {"addr": "127.0.0.1", "port": port}}
-
-    def scrape():
-        with build_opener(ProxyHandler({})).open(
-            f"http://127.0.0.1:{port}/metrics"
-        ) as r:
-            return r.read().decode()
-
-    def value(name, label=""):
-        series = rf"^tardis_resilient_{name}{{.*{label}.*}} (\S+)$"
-        return sum(map(float, re.findall(series, scrape(), re.MULTILINE)))
-
-    # One drone: TARDIS's plugin can crash when two make it start its server at once.
-    with Daemon(tmp_path, config, pool.environment, 1, prelude=HURRY) as cobald:
+    metrics = Metrics(config)
+    value = metrics.value
+    with hurried(tmp_path, config, 1) as cobald:
         drones = until(cobald, lambda: tags(pool), "a job")
         overlay.advertise({drone: {} for drone in drones})
         available(cobald)
@@ -98,7 +80,7 @@ def test_metrics_during_a_collector_restart(pool, new_pool, puppets, tmp_path):
         until(cobald, lambda: value("drones_returned_total") == 1, "their return")
         assert not value("drones_in_grace")
         assert value("command_duration_seconds_count", '"query"')
-        text = scrape()
+        text = metrics.scrape()
         assert available(cobald) == drones
     assert not any(drone in text for drone in drones)
     for name in re.findall(
@@ -196,7 +178,7 @@ def test_installs_outside_the_checkout(new_pool, puppets, tmp_path):
         assert run(python, "-c", where).startswith(str(tmp_path / "venv"))
         assert list(tmp_path.glob("venv/**/tardis_resilient/testing/unpack-debian"))
         (folder := tmp_path / str(number)).mkdir()
-        life_cycle(new_pool(), puppets, folder, python=str(python))
+        life_cycle(new_pool(), puppets, folder, python=str(python), factory=OUR_FACTORY)
         run(
             python.with_name("tardis-resilient"),
             "check",

@@ -11,9 +11,8 @@ import pytest
 from tardis_resilient.testing import processes
 from tardis_resilient.testing.daemon import Daemon, tardis_config
 from tests.support import cli
+from tests.support.daemon import HURRY, until
 from tests.support.jobs import statuses, tags
-
-from .test_daemon import HURRY, until
 
 RELEASE = "85a0b2e"
 #: TARDIS's plugin can crash if two drones make it start its server at once

@@ -152,17 +152,19 @@ class History(logging.Handler):
                 *(datetime.fromtimestamp(EPOCH - age) for age in (86402, 86000)),
             )
 
+    def _new_daemon(self, jdl):
+        return Daemon(self.layout.config(jdl), self.registry, self._crashed)
+
+    def _crashed(self, error):
+        self.referee.violate("exception", repr(error))
+
     async def _play(self, script, jdl):
         self.world = World(self.layout, self.random)
         for schedd in self.world.schedds:
             schedd.on_action = self.referee.check_action
         # A stated limit: to be rid of a second job with a payload, we drain both.
         self.world.on_drain_of_twins = self.referee.excuse
-        self.daemon = Daemon(
-            self.layout.config(jdl),
-            self.registry,
-            lambda error: self.referee.violate("exception", repr(error)),
-        )
+        self.daemon = self._new_daemon(jdl)
         self.faults, self._down_until = Faults(self), 0
         self._inherit_from_stock()
         self.daemon.start()

@@ -71,6 +71,8 @@ class World:
         self.on_drain_of_twins = lambda drone: None
         #: the chance of an idle job to start in one tick
         self.free_slots = 0.15
+        #: what a startd advertises as its one ratio
+        self.ratio_of = lambda startd: startd.ratio
         self._swept = 0
 
     def connect(self, access, address):
@@ -210,7 +212,7 @@ class World:
             startd.next_update = min(startd.next_update, startd.owner_until)
         for collector in self.collectors:
             if collector not in startd.refused:
-                collector.hear(startd.drone, *state, (startd.ratio,), jobs)
+                collector.hear(startd.drone, *state, (self.ratio_of(startd),), jobs)
         startd.refused = frozenset(c for c in startd.refused if not c.reachable)
 
     def drop_ads(self, drone):

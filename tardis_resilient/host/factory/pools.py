@@ -28,8 +28,15 @@ def require_known_pools() -> None:
 
 
 class _Tallied:
+    parent: "_Tallied | None" = None
+
     @abstractmethod
     def usage(self, at: float) -> Usage: ...
+
+    def revise_split(self) -> None:
+        """Split the demand anew, if restored drones have shown up since it was set"""
+        if self.parent is not None:
+            self.parent.revise_split()
 
     @property
     def supply(self) -> float:
@@ -66,6 +73,7 @@ class DronePool(_Tallied, FactoryPool):
     def _shrink(self, target: float) -> None:
         """Drones without an ad cannot be ranked. They stay, and so do as many others
         as would if these were the first to go."""
+        self.revise_split()
         any_listed = self.usage(now()).listed
         unranked = {
             drone
@@ -74,7 +82,7 @@ class DronePool(_Tallied, FactoryPool):
             if not (any_listed and drone.is_listed)
         }
         self._hatchery -= unranked
-        super()._shrink(target)
+        super()._shrink(self.demand)
         self._hatchery |= unranked
 
 
@@ -107,6 +115,8 @@ class Composite(_Tallied, WeightedComposite):
     def __init__(self, *children: Pool):
         super().__init__(*children, weight="utilisation")
         self._parts = [_undecorated(child) for child in children]
+        for part in self._parts:
+            part.parent = self
         self._split = Split()
         self._last: tuple[list[Usage], Usage] = [], combine([])
 
@@ -132,14 +142,16 @@ class Composite(_Tallied, WeightedComposite):
 
 
 class Root(Composite):
-    """All sites. While no drone has an ad, we tell an allocation of 0, at which
+    """All sites. While no drone has ratios, we tell an allocation of 0, at which
     COBalD's controllers rest. Another may lower the demand at that, in vain."""
 
     _told_blindly = False
+    #: cores of the restored drones that had no ad yet when the demand was last set
+    _unseen = 0.0
 
     def _is_blind(self) -> bool:
         usage = self.usage(now())
-        return bool(usage.supply) and not usage.listed
+        return bool(usage.supply) and not usage.current
 
     @property
     def allocation(self) -> float:
@@ -148,4 +160,9 @@ class Root(Composite):
 
     def _set_demand(self, value: float) -> None:
         if value >= self._demand or not (self._told_blindly and self._is_blind()):
+            self._unseen = self.usage(now()).unseen
             super()._set_demand(value)
+
+    def revise_split(self) -> None:
+        if self.usage(now()).unseen < self._unseen:
+            self._set_demand(self._demand)

@@ -1,0 +1,91 @@
+"""The whole daemon in real time, with TARDIS's pool factory and ours. Both have our
+adapters, and a controller that sets the demand every second."""
+
+import os
+import shutil
+import time
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+
+from tardis_resilient.testing.daemon import OUR_FACTORY, STOCK_FACTORY, Daemon
+from tardis_resilient.testing.processes import wait_until
+
+from .bench import Bench, new_bench
+
+FACTORIES = {"TARDIS's": STOCK_FACTORY, "ours": OUR_FACTORY}
+HEARTBEATS = 2
+
+#: Logs at WARNING. Notes the CPU time whenever all drones have had one more step.
+_PRELUDE = """
+import itertools, logging, os
+from tardis.agents.batchsystemagent import BatchSystemAgent
+
+logging.disable(logging.INFO)
+steps, ask = itertools.count(1), BatchSystemAgent.get_utilisation
+
+def counted(self, drone_uuid):
+    if next(steps) % {drones} == 0:
+        with open("heartbeats", "a") as marks:
+            print(sum(os.times()[:4]), file=marks)
+    return ask(self, drone_uuid)
+
+BatchSystemAgent.get_utilisation = counted
+"""
+
+
+def _daemon(bench: Bench, factory: str, drones: int) -> Daemon:
+    (folder := bench.pool.folder / factory).mkdir()
+    if bench.registry.exists():
+        shutil.copy(bench.registry, folder / "drones.db")
+    # Of several pools, each gets a bit less, or rounding errors would order drones.
+    demand = drones - (len(bench.sites) * len(bench.types) > 1)
+    return Daemon(
+        *(folder, bench.config("ours"), bench.pool.environment, demand),
+        prelude=_PRELUDE.format(drones=drones),
+        factory=factory,
+    )
+
+
+def _marks(daemon: Daemon) -> list[float]:
+    assert daemon.alive, daemon.log
+    file = daemon.folder / "heartbeats"
+    return [*map(float, file.read_text().split())] if file.exists() else []
+
+
+def heartbeat(drones: int, sites: int, types: int) -> dict[str, float]:
+    """CPU seconds of each, with its tools, after the heartbeat that restores them"""
+    with new_bench(sites, types) as bench, ExitStack() as stack:
+        bench.fill(drones, tagged=True)
+        bench.run_jobs()
+        bench.advertise()
+        daemons = {
+            name: stack.enter_context(_daemon(bench, factory, drones))
+            for name, factory in FACTORIES.items()
+        }
+        costs = {}
+        for name, daemon in daemons.items():
+            marks = wait_until(
+                lambda d=daemon: len(found := _marks(d)) > HEARTBEATS and found,
+                "the heartbeats",
+                limit=1800,
+            )
+            costs[name] = (marks[HEARTBEATS] - marks[0]) / HEARTBEATS
+            states = Counter(daemon.states().values())
+            assert states == {"AvailableState": drones}, (name, states, daemon.log)
+        return costs
+
+
+def ramp_up(drones: int) -> dict[str, float]:
+    """CPU seconds of each from its start, until every drone has its job"""
+    costs = {}
+    for name, factory in FACTORIES.items():
+        with new_bench(1, 1) as bench, _daemon(bench, factory, drones) as daemon:
+            deadline = time.monotonic() + 900
+            while Counter(daemon.states().values()) != {"BootingState": drones}:
+                assert daemon.alive and time.monotonic() < deadline, daemon.log
+                time.sleep(1)
+            stat = Path(f"/proc/{daemon.pid}/stat").read_text().rpartition(")")[2]
+            costs[name] = sum(map(int, stat.split()[11:15])) / os.sysconf("SC_CLK_TCK")
+            assert len(bench.pool.jobs("ClusterId")) == drones
+    return costs

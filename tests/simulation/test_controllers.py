@@ -1,0 +1,126 @@
+"""With a real controller, no restart and no outage moves the demand"""
+
+from collections import Counter
+from unittest.mock import patch
+
+import pytest
+from tardis.resources.poolfactory import create_composite_pool as tardis_factory
+
+from tardis_resilient import create_composite_pool as our_factory
+from tardis_resilient.core import usage
+from tardis_resilient.host.factory.drone import Overlay, PooledDrone
+from tardis_resilient.host.factory.pools import Root
+from tardis_resilient.pacing import now
+
+from .controlled import MOVED, PIPELINES, ControlledHistory, Site, play
+from .referee import Violation
+
+pytestmark = pytest.mark.slow
+
+HISTORIES = 80
+
+
+def restart_under_quotas(factory, pipeline="linear", down=None):
+    """The small site's quota holds it far below its share of the demand"""
+
+    async def script(history):
+        await history.come_to_rest()
+        assert len(history.registry.rows) == 44
+        await history.restart()
+        if down == "collector":
+            history.world.collectors[0].restart(1000)
+        elif down == "schedd":
+            history.world.schedds[0].down_until = now() + 1000
+        await history.hold_still(2000)
+
+    ControlledHistory(0, [Site(160), Site(16)], pipeline, 400, factory).run(script)
+
+
+def ads_of_the_emptier_site_vanish(factory):
+    """For longer than the adapter keeps ratios; as a mass absence, it ends no drone"""
+
+    async def script(history):
+        await history.come_to_rest()
+        assert [len(history.startds_at(site)) for site in history.sites] == [4, 8]
+        await history.hold_still(history.hide_ads("Site1", 2000) - now() + 700)
+
+    sites = [Site(-1, sizes=(8,)), Site(-1, load=0.25, sizes=(1,))]
+    ControlledHistory(0, sites, "linear", 40, factory).run(script)
+
+
+@pytest.mark.parametrize("down", [None, "collector", "schedd"])
+def test_restart_under_quotas(down):
+    restart_under_quotas(our_factory, down=down)
+
+
+def test_ads_of_the_emptier_site_vanish():
+    ads_of_the_emptier_site_vanish(our_factory)
+
+
+@pytest.mark.parametrize("case", [restart_under_quotas, ads_of_the_emptier_site_vanish])
+def test_with_tardis_factory_full_drones_are_cancelled(case):
+    with pytest.raises(Violation, match=r"site0.*cancelled"):
+        case(tardis_factory)
+
+
+@pytest.mark.parametrize("pipeline", sorted(PIPELINES.keys() - {"fixed"}))
+def test_load_that_ended_in_an_outage_is_followed_on_evidence(pipeline):
+    async def script(history):
+        await history.come_to_rest()
+        await history.restart()
+        history.world.collectors[0].restart(1000)
+        for site in history.sites.values():
+            site.load = 0.0
+        await history.hold_still(1000)
+        await history.until(lambda: history.world.collectors[0].ads)
+        # All startds' next update, a refresh, a heartbeat, and COBalD's steps
+        await history.until(lambda: history.daemon.cancelled, limit=600)
+
+    ControlledHistory(0, [Site(24), Site(8)], pipeline, 61, our_factory).run(script)
+
+
+def test_no_job_without_a_row():
+    async def script(history):
+        await history.until(lambda: len(history.registry.rows) >= 2)
+        history.daemon.locked_until = now() + 600
+        jobs = history.world.schedds[0].jobs
+        while now() < history.daemon.locked_until - 20:
+            await history.advance(20)
+            assert len(jobs) <= len(history.daemon.rows_on_disk()) < 10
+        await history.come_to_rest()
+        assert history.daemon.rows_on_disk() == dict.fromkeys(
+            history.registry.rows, "AvailableState"
+        )
+        assert len(jobs) == 10
+
+    ControlledHistory(0, [Site(-1)], "linear", 40, our_factory).run(script)
+
+
+def test_histories_hold_and_reach_every_fault():
+    reached = Counter()
+    for seed in range(HISTORIES):
+        found, violation = play(seed)
+        assert violation is None, violation[1]
+        reached += found
+    faults = [fault.__name__.strip("_") for fault in ControlledHistory.FAULTS]
+    faults += [f"{name} and restart" for name in faults if name != "registry_locked"]
+    assert [name for name in faults if reached[name] < 3] == []
+
+
+def plain_shares(_, demand, pools):
+    return usage._shares(demand, [pool.weight for pool in pools])
+
+
+SAFEGUARDS = {
+    "claims of restored drones": patch.object(usage.Split, "__call__", plain_shares),
+    "last ratios": patch.object(Overlay, "evidence", lambda *_: usage.Evidence.RATIOS),
+    "no blind fall": patch.object(Root, "_is_blind", lambda _: False),
+    "supply from the start": patch.object(PooledDrone, "is_available", False),
+}
+
+
+@pytest.mark.parametrize("safeguard", SAFEGUARDS)
+def test_history_fails_without(safeguard):
+    with SAFEGUARDS[safeguard]:
+        violations = filter(None, (play(seed)[1] for seed in range(HISTORIES)))
+        assert MOVED in (check for check, _ in violations)

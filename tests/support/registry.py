@@ -1,0 +1,35 @@
+"""TARDIS's registry file, as another process sees and blocks it"""
+
+import sqlite3
+from contextlib import closing, contextmanager
+
+
+def registry_states(file):
+    rows = (
+        "SELECT drone_uuid, state FROM Resources JOIN ResourceStates USING (state_id)"
+    )
+    with closing(sqlite3.connect(file)) as registry:
+        return dict(registry.execute(rows))
+
+
+@contextmanager
+def locked(file):
+    with closing(sqlite3.connect(file, timeout=30)) as registry:
+        registry.execute("BEGIN EXCLUSIVE")
+        yield
+
+
+def set_state(file, drone, state):
+    with closing(sqlite3.connect(file)) as registry, registry:
+        changed = registry.execute(
+            "UPDATE Resources SET state_id ="
+            " (SELECT state_id FROM ResourceStates WHERE state = ?)"
+            " WHERE drone_uuid = ?",
+            (state, drone),
+        )
+        assert changed.rowcount == 1
+
+
+def schema(file):
+    with closing(sqlite3.connect(file)) as registry:
+        return registry.execute("SELECT sql FROM sqlite_master").fetchall()
