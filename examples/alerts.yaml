@@ -57,6 +57,20 @@ groups:
         annotations:
           summary: "Drones of {{ $labels.machine_type }} at {{ $labels.site }} keep breaking"
 
+      - alert: TardisRegistryFails
+        expr: increase(tardis_resilient_plugin_failures_total{plugin="SqliteRegistry"}[5m]) > 0
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: TARDIS cannot write its registry
+
+      - alert: TardisPluginFails
+        expr: increase(tardis_resilient_plugin_failures_total{plugin!="SqliteRegistry"}[5m]) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The plugin {{ $labels.plugin }} keeps failing"
+
       - alert: TardisOrphans
         expr: tardis_resilient_orphans > 0
         for: 30m

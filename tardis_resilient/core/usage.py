@@ -31,7 +31,7 @@ class Reading(NamedTuple):
     ratios: tuple[float, float] | None = None
     #: its cores, if it is older than this run of TARDIS and is to stay
     restored: float = 0
-    #: whether it is a restored one that has not had an ad yet
+    #: whether it is a restored one whose first ratios are still awaited
     unseen: bool = False
 
 
@@ -47,7 +47,7 @@ class Usage(NamedTuple):
     #: drones with an ad, and those of them with ratios
     listed: int
     current: int
-    #: cores of the restored drones; of those yet to have an ad; and of those that are
+    #: cores of the restored drones; of the unseen ones; and of those that are
     #: not known to be idle
     restored: float
     unseen: float

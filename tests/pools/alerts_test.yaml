@@ -13,13 +13,15 @@ tests:
       - {series: 'tardis_resilient_orphans{site="A"}', values: 1x150}
       - {series: 'tardis_resilient_hidden_jobs{site="A"}', values: 0x5 2x145}
       - {series: 'tardis_resilient_longest_kept_seconds{site="A"}', values: 15000+60x150}
+      - {series: 'tardis_resilient_plugin_failures_total{plugin="SqliteRegistry"}', values: 0+9x150}
+      - {series: 'tardis_resilient_plugin_failures_total{plugin="Auditor"}', values: 0+1x150}
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"}) or vector(0)
         eval_time: 10m
         exp_samples: [{value: 0}]
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 100m
-        exp_samples: [{value: 6}]
+        exp_samples: [{value: 8}]
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 140m
-        exp_samples: [{value: 9}]
+        exp_samples: [{value: 11}]

@@ -9,11 +9,7 @@ import pytest
 import yaml
 
 from tardis_resilient.testing import installation, processes
-from tardis_resilient.testing.daemon import (
-    OUR_FACTORY,
-    Daemon,
-    tardis_config,
-)
+from tardis_resilient.testing.daemon import OUR_FACTORY, Daemon, tardis_config
 from tardis_resilient.testing.drones import PAYLOAD
 from tardis_resilient.testing.pool import base_settings
 from tests.support.cli import EXAMPLES, ROOT

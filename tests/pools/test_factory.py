@@ -31,7 +31,8 @@ def test_switch_to_our_factory_and_back(pool, puppets, tmp_path):
         (old,) = launch(cobald, pool, 1)
     tables = schema(tmp_path / "drones.db")
     with hurried(tmp_path, config, 2, separate=True) as cobald:
-        assert old in (drones := launch(cobald, pool, 2))
+        drones = launch(cobald, pool, 2)
+    assert old in drones
     jobs = statuses(pool)
     with hurried(tmp_path, config, 2, STOCK_FACTORY) as cobald:
         heartbeats(cobald, old, 4)
@@ -67,6 +68,7 @@ def test_beside_other_adapters(pool, puppets, wrappers, tmp_path):
     """The stock adapter raises what TARDIS does not survive, as its submit fails"""
     config = tardis_config(puppets.jdl, None)
     add_site(config, "Stock", adapter=STOCK)
+    config["Stock"]["max_age"] = 1 / 60
     wrappers.put("condor_submit", "exit 1")
     with hurried(tmp_path, config, 2) as cobald:
         until(cobald, lambda: "A step of drone stock-" in cobald.log, "the failure")

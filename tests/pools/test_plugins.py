@@ -33,9 +33,8 @@ def config(pool, puppets):
 def test_servers_that_fail_get_every_notice_later(pool, config, stack, tmp_path, hangs):
     search = stack.enter_context(servers.Elasticsearch(hangs))
     auditor = stack.enter_context(servers.Auditor(hangs))
-    config["Site"]["MachineMetaData"][MACHINE_TYPE]["Disk"] = (
-        1  # Auditor wants integers
-    )
+    # Auditor wants integers.
+    config["Site"]["MachineMetaData"][MACHINE_TYPE]["Disk"] = 1
     config["Plugins"] = {
         "ElasticsearchMonitoring": {**search.address, "index": "drones"},
         "Auditor": {**auditor.address, "timeout": 5, "components": {MACHINE_TYPE: {}}},
@@ -147,14 +146,9 @@ def test_rest_drain(pool, new_pool, tmp_path):
     client = build_opener(ProxyHandler({}), HTTPCookieProcessor())
 
     def call(method, path, **body):
-        url, headers = (
-            f"http://127.0.0.1:{port}{path}",
-            {"Content-Type": "application/json"},
-        )
-        with client.open(
-            Request(url, json.dumps(body).encode(), headers, method=method)
-        ):
-            return True
+        url, data = f"http://127.0.0.1:{port}{path}", json.dumps(body).encode()
+        headers = {"Content-Type": "application/json"}
+        client.open(Request(url, data, headers, method=method)).close()
 
     with cobald:
         (drone,) = available(cobald)

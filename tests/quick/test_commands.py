@@ -145,8 +145,8 @@ def test_kernel_takes_the_command_lines_for_20000_jobs():
     assert runner.jobs == len(jobs)
 
 
-def test_entry_point_imports_nothing_heavy():
-    script = "import sys, tardis_resilient.plugin; print(*sys.modules)"
+def test_entry_points_import_nothing_heavy():
+    script = "import sys, tardis_resilient.tag; print(*sys.modules)"
     root = Path(__file__).parents[2]
     modules = subprocess.check_output(
         [sys.executable, "-c", script], cwd=root, text=True

@@ -197,10 +197,8 @@ async def _random_faults(history):
             site.load = 0.0
         drones = set(history.registry.rows)
         # The pipelines' minimum leaves up to one drone in each pool, or four cores.
-        kept, cancelled = (
-            max(len(history.layout.routes), 4) + 3,
-            history.daemon.cancelled,
-        )
+        kept = max(len(history.layout.routes), 4) + 3
+        cancelled = history.daemon.cancelled
         await history.until(lambda: len(drones - cancelled) <= kept, 3600)
 
 

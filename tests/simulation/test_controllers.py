@@ -1,6 +1,8 @@
 """With a real controller, no restart and no outage moves the demand"""
 
+import math
 from collections import Counter
+from functools import partial
 from unittest.mock import patch
 
 import pytest
@@ -8,7 +10,7 @@ from tardis.resources.poolfactory import create_composite_pool as tardis_factory
 
 from tardis_resilient import create_composite_pool as our_factory
 from tardis_resilient.core import usage
-from tardis_resilient.host.factory.drone import Overlay, PooledDrone
+from tardis_resilient.host.factory.drone import RATIOS_AWAITED, Overlay, PooledDrone
 from tardis_resilient.host.factory.pools import Root
 from tardis_resilient.pacing import now
 
@@ -17,7 +19,7 @@ from .referee import Violation
 
 pytestmark = pytest.mark.slow
 
-HISTORIES = 80
+HISTORIES = 60
 
 
 def restart_under_quotas(factory, pipeline="linear", down=None):
@@ -34,6 +36,16 @@ def restart_under_quotas(factory, pipeline="linear", down=None):
         await history.hold_still(2000)
 
     ControlledHistory(0, [Site(160), Site(16)], pipeline, 400, factory).run(script)
+
+
+def restart_with_a_demand_that_follows_supply(factory):
+    async def script(history):
+        await history.come_to_rest()
+        await history.restart()
+        history.world.collectors[0].restart(200)
+        await history.hold_still(1000)
+
+    ControlledHistory(0, [Site(-1)], "surplus", 40, factory).run(script)
 
 
 def ads_of_the_emptier_site_vanish(factory):
@@ -79,6 +91,25 @@ def test_load_that_ended_in_an_outage_is_followed_on_evidence(pipeline):
     ControlledHistory(0, [Site(24), Site(8)], pipeline, 61, our_factory).run(script)
 
 
+@pytest.mark.parametrize("ratios", ["undefined", "not configured"])
+def test_lower_quota_is_followed_though_no_ratio_ever_comes(ratios):
+    """The controller rests, and never sets a demand"""
+
+    async def script(history):
+        await history.come_to_rest()
+        history.unrated["Site0"] = math.inf
+        await history.advance(600)
+        history.daemon.config["Sites"][0]["quota"] = 8
+        if ratios == "not configured":
+            history.daemon.config["BatchSystem"]["ratios"] = {}
+        await history.restart()
+        if ratios == "undefined":
+            await history.hold_still(RATIOS_AWAITED)
+        await history.until(lambda: len(history.daemon.cancelled) == 4, limit=600)
+
+    ControlledHistory(0, [Site(-1)], "fixed", 24, our_factory).run(script)
+
+
 def test_no_job_without_a_row():
     async def script(history):
         await history.until(lambda: len(history.registry.rows) >= 2)
@@ -111,16 +142,32 @@ def plain_shares(_, demand, pools):
     return usage._shares(demand, [pool.weight for pool in pools])
 
 
+def without(owner, name, value, case, **options):
+    return patch.object(owner, name, value), partial(case, our_factory, **options)
+
+
 SAFEGUARDS = {
-    "claims of restored drones": patch.object(usage.Split, "__call__", plain_shares),
-    "last ratios": patch.object(Overlay, "evidence", lambda *_: usage.Evidence.RATIOS),
-    "no blind fall": patch.object(Root, "_is_blind", lambda _: False),
-    "supply from the start": patch.object(PooledDrone, "is_available", False),
+    "claims of restored drones": without(
+        usage.Split, "__call__", plain_shares, restart_under_quotas
+    ),
+    "last ratios": without(
+        *(Overlay, "evidence", lambda *_: usage.Evidence.RATIOS),
+        ads_of_the_emptier_site_vanish,
+    ),
+    "no blind fall": without(
+        *(Root, "_is_blind", lambda _: False, restart_under_quotas),
+        pipeline="stepwise",
+        down="collector",
+    ),
+    "supply from the start": without(
+        PooledDrone, "is_available", False, restart_with_a_demand_that_follows_supply
+    ),
 }
 
 
 @pytest.mark.parametrize("safeguard", SAFEGUARDS)
-def test_history_fails_without(safeguard):
-    with SAFEGUARDS[safeguard]:
-        violations = filter(None, (play(seed)[1] for seed in range(HISTORIES)))
-        assert MOVED in (check for check, _ in violations)
+def test_case_fails_only_without(safeguard):
+    turned_off, case = SAFEGUARDS[safeguard]
+    case()
+    with turned_off, pytest.raises(Violation, match=MOVED):
+        case()

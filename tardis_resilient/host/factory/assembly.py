@@ -11,7 +11,7 @@ from .. import configuration, lock
 from .classes import adapter_class
 from .drone import Overlay, PooledDrone, Shared, SiteOfPool
 from .plugins import Plugins
-from .pools import Composite, DemandLog, DronePool, Root, require_known_pools
+from .pools import DemandLog, DronePool, Root, Site, require_known_pools
 
 
 def create_composite_pool(given: Any) -> Root:
@@ -32,8 +32,9 @@ def _site(entry: Any, overlay: Overlay, plugins: Plugins) -> Standardiser:
         SiteOfPool(adapter(machine_type=name, site_name=entry.name))
         for name in getattr(Configuration(), entry.name).MachineTypes
     )
-    pools = Composite(*(_pool(Shared(agent, overlay, plugins)) for agent in agents))
-    return Standardiser(pools, maximum=entry.quota if entry.quota >= 0 else math.inf)
+    pools = [_pool(Shared(agent, overlay, plugins)) for agent in agents]
+    quota = entry.quota if entry.quota >= 0 else math.inf
+    return Standardiser(Site(pools, quota), maximum=quota)
 
 
 def _pool(shared: Shared) -> DemandLog:

@@ -29,6 +29,8 @@ logger = logging.getLogger("cobald.runtime.tardis.resilient")
 
 _STAYING = {name for name, meaning in STATES.items() if meaning.intent is Intent.KEEP}
 _NOTHING = Reading()
+#: seconds for which a restored drone that has an ad is spared for its lack of ratios
+RATIOS_AWAITED = 1800
 
 
 class SiteOfPool(SiteAgent):
@@ -83,6 +85,7 @@ class PooledDrone(Drone):
         self._shared, self._reading = shared, _NOTHING
         self._uuid: str = self.resource_attributes["drone_uuid"]
         self._restored = bool(restored)
+        self._ratios_due: float | None = None
         if restored:
             self.resource_attributes.resource_status = STATES[str(self.state)].status
             self._supply = self.maximum_demand if self.is_available else 0
@@ -93,8 +96,8 @@ class PooledDrone(Drone):
         return type(self._state) is AvailableState
 
     @property
-    def is_listed(self) -> bool:
-        return self._reading.evidence >= Evidence.AD
+    def can_be_ranked(self) -> bool:
+        return self._reading.evidence >= Evidence.AD and not self._reading.unseen
 
     async def run(self) -> None:
         """Other adapters than ours raise errors that TARDIS does not survive"""
@@ -133,8 +136,17 @@ class PooledDrone(Drone):
             ratios = self._utilisation, self._allocation
             # On its way from Integrating, a drone has no supply and no ratios yet.
             asked = type(before) is AvailableState
-            found = shared.overlay.evidence(self._uuid, *ratios) if asked else None
-            self._count(found or Evidence.NONE, self._reading.unseen and not found)
+            found = Evidence.NONE
+            if asked:
+                found = shared.overlay.evidence(self._uuid, *ratios)
+            self._count(found, self._reading.unseen and not self._is_seen(found))
+
+    def _is_seen(self, evidence: Evidence) -> bool:
+        """Ratios that a mistake keeps undefined must not hold a pool for ever"""
+        if evidence is not Evidence.AD:
+            return evidence is Evidence.RATIOS
+        self._ratios_due = self._ratios_due or now() + RATIOS_AWAITED
+        return now() >= self._ratios_due
 
     def _count(self, evidence: Evidence, unseen: bool) -> None:
         old = self._reading

@@ -34,7 +34,7 @@ class _Tallied:
     def usage(self, at: float) -> Usage: ...
 
     def revise_split(self) -> None:
-        """Split the demand anew, if restored drones have shown up since it was set"""
+        """Split the demand anew, if what restored drones have shown calls for it"""
         if self.parent is not None:
             self.parent.revise_split()
 
@@ -68,18 +68,19 @@ class DronePool(_Tallied, FactoryPool):
         return usage
 
     def _grow(self, target: float) -> None:
-        super()._grow(target if self._shared.plugins.can_record else 0)
+        self.revise_split()
+        super()._grow(self.demand if self._shared.plugins.can_record else 0)
 
     def _shrink(self, target: float) -> None:
-        """Drones without an ad cannot be ranked. They stay, and so do as many others
-        as would if these were the first to go."""
+        """Drones that cannot be ranked stay, and so do as many others as would if
+        these were the first to go"""
         self.revise_split()
         any_listed = self.usage(now()).listed
         unranked = {
             drone
             for drone in self._hatchery
             if isinstance(drone, PooledDrone) and drone.is_available
-            if not (any_listed and drone.is_listed)
+            if not (any_listed and drone.can_be_ranked)
         }
         self._hatchery -= unranked
         super()._shrink(self.demand)
@@ -108,7 +109,7 @@ def _undecorated(pool: Pool) -> _Tallied:
 
 
 class Composite(_Tallied, WeightedComposite):
-    """The machine types of a site"""
+    """Pools that share a demand"""
 
     _demand: float
 
@@ -141,12 +142,26 @@ class Composite(_Tallied, WeightedComposite):
             child.demand = share
 
 
+class Site(Composite):
+    """The machine types of a site. COBalD applies a quota only as a demand is set, so
+    one that a restart has lowered would wait for the controller to move."""
+
+    def __init__(self, children: Iterable[Pool], quota: float):
+        self._quota = quota
+        super().__init__(*children)
+
+    def revise_split(self) -> None:
+        super().revise_split()
+        if self._demand > self._quota and not self.usage(now()).unseen:
+            self._set_demand(self._quota)
+
+
 class Root(Composite):
     """All sites. While no drone has ratios, we tell an allocation of 0, at which
     COBalD's controllers rest. Another may lower the demand at that, in vain."""
 
     _told_blindly = False
-    #: cores of the restored drones that had no ad yet when the demand was last set
+    #: cores of the restored drones that were unseen when the demand was last set
     _unseen = 0.0
 
     def _is_blind(self) -> bool:
@@ -164,5 +179,5 @@ class Root(Composite):
             super()._set_demand(value)
 
     def revise_split(self) -> None:
-        if self.usage(now()).unseen < self._unseen:
+        if self._unseen and self.usage(now()).unseen < self._unseen:
             self._set_demand(self._demand)
