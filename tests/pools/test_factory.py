@@ -6,6 +6,7 @@ import pytest
 
 from tardis_resilient.testing import processes
 from tardis_resilient.testing.daemon import (
+    MACHINE_TYPE,
     OUR_FACTORY,
     SITE,
     STOCK,
@@ -64,15 +65,16 @@ def test_restart_under_a_quota_and_an_outage(pool, new_pool, puppets, stack, tmp
     assert "DrainState" not in cobald.log
 
 
-def test_beside_other_adapters(pool, puppets, wrappers, tmp_path):
+def test_beside_other_adapters(pool, puppets, tmp_path):
     """The stock adapter raises what TARDIS does not survive, as its submit fails"""
     config = tardis_config(puppets.jdl, None)
     add_site(config, "Stock", adapter=STOCK)
-    config["Stock"]["max_age"] = 1 / 60
-    wrappers.put("condor_submit", "exit 1")
+    (jdl := tmp_path / "stock.jdl").write_text("no JDL")
+    config["Stock"]["MachineTypeConfiguration"] = {MACHINE_TYPE: {"jdl": str(jdl)}}
     with hurried(tmp_path, config, 2) as cobald:
         until(cobald, lambda: "A step of drone stock-" in cobald.log, "the failure")
-        wrappers.remove("condor_submit")
+        (mended := tmp_path / "mended").write_text(puppets.jdl.read_text())
+        mended.replace(jdl)
         drones = available(cobald, 2)
     assert [drone.partition("-")[0] for drone in drones] == ["site", "stock"]
     assert len(statuses(pool)) == 2
