@@ -125,6 +125,8 @@ def compare_factories(counts: Sequence[int]) -> None:
 
 
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    if not (rows := list(rows)):
+        return
     print(f"\n## {title}\n")
     for row in (header, ["---"] * len(header), *rows):
         print(f"| {' | '.join(map(str, row))} |")

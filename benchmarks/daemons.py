@@ -85,6 +85,7 @@ def ramp_up(drones: int) -> dict[str, float]:
             while Counter(daemon.states().values()) != {"BootingState": drones}:
                 assert daemon.alive and time.monotonic() < deadline, daemon.log
                 time.sleep(1)
+            # Of all its threads, and of the tools that it has waited for
             stat = Path(f"/proc/{daemon.pid}/stat").read_text().rpartition(")")[2]
             costs[name] = sum(map(int, stat.split()[11:15])) / os.sysconf("SC_CLK_TCK")
             assert len(bench.pool.jobs("ClusterId")) == drones

@@ -1,12 +1,15 @@
-"""Run many histories: ``python -m tests.simulation COUNT [FIRST_SEED]``"""
+"""Run many histories: ``python -m tests.simulation [controlled] COUNT [FIRST_SEED]``"""
 
 import sys
 from multiprocessing import Pool
 
-from .history import play
+from . import controlled, history
 
 if __name__ == "__main__":
-    count, first = map(int, [*sys.argv[1:], "0"][:2])
+    play, numbers = history.play, sys.argv[1:]
+    if numbers[0] == "controlled":
+        play, numbers = controlled.play, numbers[1:]
+    count, first = map(int, [*numbers, "0"][:2])
     failed = 0
     with Pool() as pool:
         results = pool.imap(play, range(first, first + count), chunksize=10)
