@@ -54,6 +54,7 @@ def test_with_all_ratios_the_figures_are_cobalds(pools, demand):
     ]
     for figure in ("supply", "utilisation", "allocation"):
         assert getattr(combine(parts), figure) == pytest.approx(getattr(theirs, figure))
+    assert combine(parts).weight == pytest.approx(theirs.utilisation)
     theirs.demand = demand
     assert Split()(demand, parts) == pytest.approx([c.demand for c in theirs.children])
 
@@ -86,7 +87,7 @@ def test_restored_drones_keep_their_cores_until_the_shares_cover_them():
 
 
 def test_idle_restored_drones_have_no_claim():
-    assert Split()(16, [restored(160, 0), restored(16, 1)]) == [0, 16]
+    assert Split()(99, [restored(160, 0), restored(16, 1)]) == [0, 99]
 
 
 def test_unseen_pool_gets_no_more_and_takes_a_shortage_first():
