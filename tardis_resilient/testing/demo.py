@@ -79,8 +79,12 @@ class Stage:
             self._restart_at = time.monotonic() + _RESTART_AFTER
             say(f"  {self.adapter}: the daemon has crashed")
         elif self._restart_at is not None and time.monotonic() > self._restart_at:
-            self._restart_at = None
-            self.daemon.start()
+            self.restart_daemon()
+
+    def restart_daemon(self) -> None:
+        self._restart_at = None
+        self.daemon.kill()
+        self.daemon.start()
 
     def running_drones(self) -> dict[str, str]:
         ads = self.site.jobs(where=f"JobStatus=={JobStatus.RUNNING:d}")
@@ -208,9 +212,7 @@ class Play:
             "[bold]Killing TARDIS[/bold], and starting it again with the same registry."
         )
         for stage in self.stages:
-            stage.daemon.kill()
-            stage.daemon.start()
-            stage._restart_at = None
+            stage.restart_daemon()
         say(f"Waiting for COBalD's first step, {_STEP} s after its start.")
         self.watch(_STEP + 10)
 
