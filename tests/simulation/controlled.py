@@ -103,13 +103,16 @@ class ControlledHistory(History):
         prefix = f"{site.lower()}-"
         return [s for s in self.world.startds.values() if s.drone.startswith(prefix)]
 
+    def renew_split(self):
+        """A Buffer passes on no demand that is unchanged, so its split gets old"""
+        self.daemon.pool.demand = self.daemon.pool.demand
+
     async def come_to_rest(self):
         before = None
         while before != (rows := dict(self.registry.rows)) or self.referee.disorder():
             assert now() < 86400, "the controller never comes to rest"
             before = rows
-            # A Buffer passes on no demand that is unchanged, so its split gets old.
-            self.daemon.pool.demand = self.daemon.pool.demand
+            self.renew_split()
             await self.advance(900)
         assert rows
 
@@ -199,7 +202,13 @@ async def _random_faults(history):
         # The pipelines' minimum leaves up to one drone in each pool, or four cores.
         kept = max(len(history.layout.routes), 4) + 3
         cancelled = history.daemon.cancelled
-        await history.until(lambda: len(drones - cancelled) <= kept, 3600)
+        deadline = now() + 3600
+        while len(left := drones - cancelled) > kept:
+            if now() > deadline:
+                raise Violation("idle drones stay", str(sorted(left)))
+            await history.advance(STEP)
+            if history.pipeline == "buffered" and now() > deadline - 1800:
+                history.renew_split()  # else an empty pool stays so, and looks full
 
 
 def play(seed, factory=tardis_resilient.create_composite_pool):
