@@ -29,11 +29,14 @@ logging.getLogger("cobald.runtime.tardis.resilient").addHandler(handler)
 
 @pytest.fixture
 def release(tmp_path):
-    """A folder with the release's package, out of this repository's history"""
-    (folder := tmp_path / "release").mkdir()
-    archive = ("git", "-c", "safe.directory=*", "archive", RELEASE, "tardis_resilient")
+    """The release out of this repository's history, with its own entry points"""
+    (source := tmp_path / "source").mkdir()
+    archive = ("git", "-c", "safe.directory=*", "archive", RELEASE)
     tar = subprocess.check_output(archive, cwd=cli.ROOT)
-    subprocess.run(["tar", "-x"], input=tar, cwd=folder, check=True)
+    subprocess.run(["tar", "-x"], input=tar, cwd=source, check=True)
+    install = (sys.executable, "-m", "pip", "install", "--quiet", "--no-deps")
+    folder = tmp_path / "release"
+    subprocess.run([*install, "--target", folder, source], check=True)
     return folder
 
 
