@@ -130,8 +130,9 @@ def test_startds_that_never_answer_delay_no_other_drain(new_pool, use, watch, ca
         tardis.until(lambda: {*map(status, ["d", *hung])} == {"Available"}, "the ads")
 
         tardis.gather(map(batch.drain_machine, [*hung, "d"]))
-        tardis.until(lambda: status("d") == "Drained", "the drain")
+        # Each has had its turn before any timed out. The startd's ad may take longer.
         assert caplog.text.count("Cannot drain") == 0
+        tardis.until(lambda: status("d") == "Drained", "the drain")
 
 
 @on_every_path
