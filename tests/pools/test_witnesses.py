@@ -129,8 +129,9 @@ def test_startds_that_never_answer_delay_no_other_drain(new_pool, use, watch, ca
         pool.advertise({drone: {**ad, "MyAddress": address} for drone in hung})
         tardis.until(lambda: {*map(status, ["d", *hung])} == {"Available"}, "the ads")
 
-        tardis.gather(map(batch.drain_machine, [*hung, "d"]))
-        # Each has had its turn before any timed out. The startd's ad may take longer.
+        for drone in hung:  # with no other waiting, these can run until they time out
+            tardis.thread.begin(batch.drain_machine(drone))
+        call(batch.drain_machine("d"))
         assert caplog.text.count("Cannot drain") == 0
         tardis.until(lambda: status("d") == "Drained", "the drain")
 
