@@ -185,7 +185,7 @@ class Split:
         unseen = [pool.unseen for pool in pools]
         claims = [p.restored if any(unseen) else p.restored_in_use for p in pools]
         gaps = _minus(shares, claims)
-        if min(gaps, default=0) >= 0 or (max(gaps) <= 0 and not any(unseen)):
+        if min(gaps) >= 0 or (max(gaps) <= 0 and not any(unseen)):
             self._settled = not any(unseen)
             return shares
         # What is short is first taken where it drains nothing.

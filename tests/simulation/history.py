@@ -218,3 +218,13 @@ def play(seed):
         story = [f"Seed {seed}: {violation}", str(history.layout), *history.trace]
         return history.reached, (violation.check, "\n  ".join(story))
     return history.reached, None
+
+
+def reached_without_violation(play, count):
+    """What so many histories have reached together; each of them has to hold"""
+    reached = Counter()
+    for seed in range(count):
+        found, violation = play(seed)
+        assert violation is None, violation[1]
+        reached += found
+    return reached

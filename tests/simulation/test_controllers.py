@@ -1,7 +1,6 @@
 """With a real controller, no restart and no outage moves the demand"""
 
 import math
-from collections import Counter
 from functools import partial
 from unittest.mock import patch
 
@@ -15,6 +14,7 @@ from tardis_resilient.host.factory.pools import Root
 from tardis_resilient.pacing import now
 
 from .controlled import MOVED, PIPELINES, ControlledHistory, Site, play
+from .history import reached_without_violation
 from .referee import Violation
 
 pytestmark = pytest.mark.slow
@@ -128,11 +128,7 @@ def test_no_job_without_a_row():
 
 
 def test_histories_hold_and_reach_every_fault():
-    reached = Counter()
-    for seed in range(HISTORIES):
-        found, violation = play(seed)
-        assert violation is None, violation[1]
-        reached += found
+    reached = reached_without_violation(play, HISTORIES)
     faults = [fault.__name__.strip("_") for fault in ControlledHistory.FAULTS]
     faults += [f"{name} and restart" for name in faults if name != "registry_locked"]
     assert [name for name in faults if reached[name] < 3] == []

@@ -1,6 +1,5 @@
 """The histories hold, they reach all that matters, and each safeguard is needed"""
 
-from collections import Counter
 from dataclasses import replace
 from unittest.mock import patch
 
@@ -32,7 +31,7 @@ from tardis_resilient.host import overlay_adapter, site_adapter
 
 from . import ending_scenarios  # noqa: F401  (it adds to SCENARIOS)
 from .faults import Faults
-from .history import play
+from .history import play, reached_without_violation
 from .referee import Violation
 from .scenarios import SCENARIOS
 
@@ -50,11 +49,7 @@ def test_scenario(name):
 
 @pytest.mark.timeout(900)
 def test_histories_hold_and_reach_every_fault_and_transition():
-    reached = Counter()
-    for seed in range(HISTORIES):
-        found, violation = play(seed)
-        assert violation is None, violation[1]
-        reached += found
+    reached = reached_without_violation(play, HISTORIES)
     assert {k: reached[k] for k in Faults.kinds() if reached[k] < FEWEST} == {}
     for scenario in SCENARIOS.values():
         reached += scenario().reached
