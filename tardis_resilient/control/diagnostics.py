@@ -11,6 +11,7 @@ from contextlib import suppress
 from itertools import islice
 
 from ..condor.interface import Schedd
+from ..core.ads import FINISHED
 from ..core.drone import DroneJob
 from ..core.events import DetailsFound
 from ..core.outcome import WritePostMortem
@@ -26,6 +27,11 @@ _MOST_JOBS = 1000
 _HEAD_START = 2
 #: post-mortems per minute, and the seconds and bytes of stderr for each
 _RATE, _TAIL_TIME, _TAIL_BYTES = 5, 10, 2048
+
+
+def _end_unread(job: DroneJob) -> bool:
+    finished = job.ad is not None and job.ad.status in FINISHED
+    return finished and not job.details_fetched
 
 
 class JobDiagnostics:
@@ -60,16 +66,18 @@ class JobDiagnostics:
         while jobs := list(islice(self.pending, _MOST_JOBS)):
             self._began = now()
             try:
+                queued = [job for job in jobs if not job.absence.count]
+                missing = [job for job in jobs if job.absence.count]
                 await asyncio.gather(
-                    self._look_up(jobs, history=False),
-                    self._look_up(jobs, history=True),
+                    self._look_up(queued, history=False),
+                    self._look_up(missing, history=True),
                 )
             finally:
                 for job in jobs:
                     del self.pending[job]
 
     async def _look_up(self, jobs: Sequence[DroneJob], *, history: bool) -> None:
-        by_id = {j.id: j for j in jobs if j.id and bool(j.absence.count) == history}
+        by_id = {j.id: j for j in jobs if j.id}
         outage = self._outages[history]
         if not by_id or now() < outage.retry_at:
             return
@@ -80,7 +88,13 @@ class JobDiagnostics:
             return
         outage.over()
         orders = self._tell(DetailsFound(by_id, found))
-        await self._write([o for o in orders if isinstance(o, WritePostMortem)])
+        # A job can finish, and leave the queue before we ask. TARDIS may then be told
+        # Deleted before the next answer, which would have sent us to the history.
+        left = [] if history else [job for job in jobs if _end_unread(job)]
+        await asyncio.gather(
+            self._write([o for o in orders if isinstance(o, WritePostMortem)]),
+            self._look_up(left, history=True),
+        )
 
     def write_post_mortems(self, orders: Sequence[WritePostMortem]) -> None:
         spawn(self._write(orders))

@@ -62,6 +62,27 @@ def test_drone_that_ends_without_joining_is_broken(
     assert line.startswith("Post-mortem") and told in line
 
 
+def test_job_that_leaves_before_its_details_are_read(
+    pool, tardis, puppets, wrappers, caplog
+):
+    # Every job shows as Completed for some milliseconds. This one stays until we look.
+    puppets.write("leave_in_queue = true")
+    wrappers.put(
+        "condor_q",
+        'case "$*" in *ExitBySignal*)\n'
+        '  while [ -n "$("$REAL" -allusers -af ClusterId)" ]; do sleep 0.2; done\n'
+        "esac\n"
+        'exec "$REAL" "$@"',
+    )
+    tardis.site["backoff"] = {"after": 1}
+    (drone,) = tardis.start().launch(1)
+    tardis.stay("Available", drone)
+    puppets.end(drone, "exit 42")
+    tardis.reach("Down", drone)
+    assert f"| trouble in {drone}" in tardis.logged(caplog, "exited with code 42")
+    assert pause() == 60
+
+
 def test_drone_that_joined_or_that_we_ended_is_not_broken(
     pool, new_tardis, puppets, caplog
 ):

@@ -308,6 +308,31 @@ async def test_post_mortem_that_hangs_delays_no_drone(site, schedd, hangs):
     assert now() < 70
 
 
+@pytest.mark.parametrize("status", [COMPLETED, REMOVED])
+async def test_job_that_is_seen_just_as_it_leaves_the_queue(
+    config, site, schedd, caplog, status
+):
+    config[daemon.SITE]["backoff"] = {"after": 1}
+    schedd.lingers, details = (status,), schedd.details
+
+    async def after_it_has_left(keys, **how):
+        for job in list(schedd.jobs.values()):
+            schedd.drop(job)
+        return await details(keys, **how)
+
+    schedd.details = after_it_has_left
+    (drone,) = await site.deploy("d")
+    site.move(drone, RUNNING)
+    site.move(drone, status, exit_code=42)
+    while (verdict := await site.status(drone, after=1)) != "Deleted":
+        if verdict == "Stopped":
+            await site.agent.terminate_resource(drone)
+    await asyncio.sleep(200)
+    told = "exited with code 42" if status is COMPLETED else "was removed after"
+    assert caplog.text.count("Post-mortem") == caplog.text.count(told) == 1
+    assert pause() == 60
+
+
 def test_memory_stays_flat_as_drones_come_and_go():
     blocks = churn(4000, wave=40)
     assert blocks[-1] - blocks[4] < 500  # a leak would be 2,000 or more
