@@ -11,7 +11,6 @@ from contextlib import suppress
 from itertools import islice
 
 from ..condor.interface import Schedd
-from ..core.ads import FINISHED
 from ..core.drone import DroneJob
 from ..core.events import DetailsFound
 from ..core.outcome import WritePostMortem
@@ -27,11 +26,6 @@ _MOST_JOBS = 1000
 _HEAD_START = 2
 #: post-mortems per minute, and the seconds and bytes of stderr for each
 _RATE, _TAIL_TIME, _TAIL_BYTES = 5, 10, 2048
-
-
-def _end_unread(job: DroneJob) -> bool:
-    finished = job.ad is not None and job.ad.status in FINISHED
-    return finished and not job.details_fetched
 
 
 class JobDiagnostics:
@@ -90,10 +84,10 @@ class JobDiagnostics:
         orders = self._tell(DetailsFound(by_id, found))
         # A job can finish, and leave the queue before we ask. TARDIS may then be told
         # Deleted before the next answer, which would have sent us to the history.
-        left = [] if history else [job for job in jobs if _end_unread(job)]
+        left = [j for j in jobs if j.finished and not j.details_fetched]
         await asyncio.gather(
             self._write([o for o in orders if isinstance(o, WritePostMortem)]),
-            self._look_up(left, history=True),
+            self._look_up([] if history else left, history=True),
         )
 
     def write_post_mortems(self, orders: Sequence[WritePostMortem]) -> None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from enum import Enum, IntEnum
 from typing import NamedTuple
 
-from .ads import Job, Slot
+from .ads import FINISHED, Job, Slot
 from .debounce import Debounce
 from .reasons import Reason
 
@@ -167,6 +167,11 @@ class DroneJob:
     @property
     def status_age(self) -> float:
         return self.seen - self.entered
+
+    @property
+    def finished(self) -> bool:
+        """Whether it was Completed or Removed when we last saw it"""
+        return self.ad is not None and self.ad.status in FINISHED
 
 
 @dataclass(slots=True, eq=False)

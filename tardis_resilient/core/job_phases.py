@@ -13,7 +13,7 @@ A reason that ``TRANSITIONS`` lacks for the job's phase changes nothing.
 
 import math
 
-from .ads import FINISHED, Job, JobStatus
+from .ads import Job, JobStatus
 from .drone import Drone, DroneJob, JobPhase, KnownDrone
 from .outcome import Outcome
 from .reasons import Reason
@@ -116,8 +116,7 @@ def lacking(job: DroneJob, window: float, out: Outcome, *, advertises: bool) -> 
         return
     job.absence.add(out.now)
     ad = job.ad
-    finished = ad is not None and ad.status in FINISHED
-    if ad is not None and finished:
+    if ad is not None and job.finished:
         # Should this answer mislead, only a tag finds the job after a restart.
         move(job, Reason.LEFT_QUEUE if ad.uuid else Reason.UNTAGGED_JOB_LEFT, out)
     elif job.absence.count == 1:
@@ -125,7 +124,7 @@ def lacking(job: DroneJob, window: float, out: Outcome, *, advertises: bool) -> 
         move(job, Reason.NOT_IN_QUEUE, out, window=window)
     if not job.absence.lasted(window):
         return
-    if finished or not advertises:
+    if job.finished or not advertises:
         move(job, Reason.MISSING_TOO_LONG, out, answers=job.absence.count)
     elif job.reason is not Reason.AD_STILL_RENEWED:
         move(job, Reason.AD_STILL_RENEWED, out, window=window)

@@ -196,9 +196,7 @@ class JobTracker:
     def in_grace(self) -> int:
         """How many jobs are missing, and keep their status meanwhile"""
         return sum(
-            job.absence.count > 0
-            and job.phase not in (NEW, ENDED)
-            and not (job.ad and job.ad.status in FINISHED)
+            job.absence.count > 0 and job.phase not in (NEW, ENDED) and not job.finished
             for job in self.jobs.values()
         )
 
