@@ -35,6 +35,11 @@ def now() -> float:
         return time.monotonic()
 
 
+def wall_time() -> float:
+    """Seconds since the epoch, for what an operator reads or orders"""
+    return time.time()
+
+
 def as_failure(error: Exception) -> Failure:
     """``error`` itself, or a stand-in for a bug of ours, which must not end COBalD"""
     if isinstance(error, Failure):

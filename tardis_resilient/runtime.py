@@ -7,6 +7,7 @@ from . import condor
 from .control.collector_poller import CollectorPoller
 from .control.drainer import Drainer
 from .control.gatekeeper import Gatekeeper, OverlayParts
+from .control.journal_keeper import JournalKeeper
 from .control.overlay_controller import OverlayController
 from .control.registry_reader import RegistryReader
 from .control.routes import Routes
@@ -36,7 +37,9 @@ class Runtime:
         self._routes = Routes()
         self._gate = Gatekeeper(self._tell)
         self._sites = {site for site, _ in configured}
+        gauges.watch_pauses(self._fleet.orders, self._sites)
         self._registry = RegistryReader(registry, self._fleet, self._tell)
+        self._journal = JournalKeeper(registry, self._tell) if registry else None
         #: by schedd; and by site and schedd
         self._pollers: dict[str, ScheddPoller] = {}
         self._controllers: dict[str, dict[str, SiteController]] = {}
@@ -45,6 +48,8 @@ class Runtime:
     def _tell(self, event: Event) -> list[Instruction]:
         outcome = self._fleet.handle(event, now())
         if outcome.decisions:
+            if self._journal is not None:
+                self._journal.add(outcome.decisions)
             try:
                 self._log.write(outcome.decisions)
                 count(outcome.decisions)
@@ -52,13 +57,18 @@ class Runtime:
                 as_failure(error)
         return outcome.instructions
 
+    async def _prepare(self) -> None:
+        await self._registry.read_if_awaited()
+        if self._journal is not None:
+            await self._journal.wait_for_orders()
+
     def add_overlay(self, settings: OverlaySettings) -> OverlayController:
         collectors = condor.connect_collectors(settings)
         tracker = self._fleet.add_overlay(settings)
         witnesses = WitnessPoller(collectors, self._tell)
         drainer = Drainer(collectors, self._tell)
         poller = CollectorPoller(
-            collectors, tracker, self._registry, witnesses, self._tell
+            collectors, tracker, self._prepare, witnesses, self._tell
         )
         self._gate.overlay = OverlayParts(poller, witnesses, drainer)
         gauges.watch_overlay(tracker, self._sites)
@@ -70,7 +80,7 @@ class Runtime:
         machine_type = settings.machine_types[name]
         schedd = self._routes.schedd_for(settings, machine_type)
         if (poller := self._pollers.get(schedd.label)) is None:
-            poller = ScheddPoller(schedd, self._fleet, self._registry, self._tell)
+            poller = ScheddPoller(schedd, self._fleet, self._prepare, self._tell)
             self._pollers[schedd.label] = poller
             gauges.watch_schedd(schedd.label, poller.refresher)
         tracker = self._fleet.add_machine_type(settings, name, schedd.label, now())
@@ -94,9 +104,13 @@ class Runtime:
 
     def _keep_refreshing(self, refresher: Refresher) -> None:
         self._refreshers.add(refresher)
+        if self._journal is not None:
+            self._journal.serve(refresher.interval)
         refresher.start()
 
     def retire(self) -> None:
         """Another runtime takes over: query HTCondor only when an adapter is asked"""
         for refresher in self._refreshers:
             refresher.retire()
+        if self._journal is not None:
+            self._journal.retire()

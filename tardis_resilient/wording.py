@@ -1,6 +1,7 @@
 """Values as an operator reads them in a log line"""
 
 from collections.abc import Collection
+from datetime import datetime
 from itertools import islice
 
 
@@ -13,6 +14,11 @@ def format_duration(seconds: float) -> str:
     days, hours = divmod(hours, 24)
     parts = zip((days, hours, minutes, rest), "dhms", strict=True)
     return "".join([f"{number}{unit}" for number, unit in parts if number][:2])
+
+
+def format_time(moment: float) -> str:
+    """Seconds since the epoch, in this machine's time zone"""
+    return f"{datetime.fromtimestamp(moment):%Y-%m-%d %H:%M:%S}"
 
 
 def abbreviate(names: Collection[str], shown: int = 5) -> str:

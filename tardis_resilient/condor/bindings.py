@@ -185,8 +185,10 @@ class Bindings:
         ids, error, warning = await self._call(schedd, *request)
         return Submitted(ids, excerpt(error), excerpt(warning))
 
-    async def act(self, schedd: ScheddAddress, verb: str, constraint: str) -> int:
-        return sum(await self._call(schedd, "act", schedd, verb, constraint))
+    async def act(
+        self, schedd: ScheddAddress, verb: str, constraint: str, reason: str
+    ) -> int:
+        return sum(await self._call(schedd, "act", schedd, verb, constraint, reason))
 
     async def drain(self, pool: str, slot: str) -> None:
         try:

@@ -112,6 +112,7 @@ def _read_slot(row: Row) -> tuple[str, Slot]:
         max(row[13], 0) if type(row[13]) is int else 0,
         heard if type(heard) is int else 0,
         address if type(address) is str else "",
+        intern(machine) if type(machine) is str else "",
     )
     return uuid, tuple.__new__(Slot, fields)
 

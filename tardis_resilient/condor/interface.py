@@ -51,10 +51,14 @@ class Schedd(Protocol):
         Refused while jobs of the site are hidden from our queries.
         """
 
-    async def act(self, action: Action, jobs: Sequence[Job]) -> list[Job]:
+    async def act(
+        self, action: Action, jobs: Sequence[Job], reason: str = ""
+    ) -> list[Job]:
         """Act on jobs that still have this id *and* this tag, or else ``QDate``.
 
         Gives those that are still there and unmoved, as they are now.
+
+        :param reason: the ``RemoveReason``, for a removal
         """
 
     async def details(

@@ -144,15 +144,17 @@ class RealSchedd(Schedd):
                 "A submit for %s gave a warning: %s", site, submitted.warning
             )
 
-    async def act(self, action: Action, jobs: Sequence[Job]) -> list[Job]:
+    async def act(
+        self, action: Action, jobs: Sequence[Job], reason: str = ""
+    ) -> list[Job]:
         longest = max((len(quote(_identity(j)[1]).encode()) for j in jobs), default=0)
         size = max(_LONGEST_LIST // (longest + 1), 1)
         unmoved: list[Job] = []
         for start in range(0, len(jobs), size):
-            unmoved += await self._act(action, jobs[start : start + size])
+            unmoved += await self._act(action, jobs[start : start + size], reason)
         return unmoved
 
-    async def _act(self, action: Action, jobs: Sequence[Job]) -> list[Job]:
+    async def _act(self, action: Action, jobs: Sequence[Job], reason: str) -> list[Job]:
         # Always a constraint: given an id, condor_rm ignores every condition.
         identities = dict.fromkeys(map(_identity, jobs))
         lists = (
@@ -166,7 +168,7 @@ class RealSchedd(Schedd):
             waiting = "||".join(f"JobStatus=={status.value}" for status in WAITING)
             verb, constraint = "remove", f"({waiting})&&{these}"
         with metrics.command(verb, self.label):
-            moved = await self._transport.act(self._address, verb, constraint)
+            moved = await self._transport.act(self._address, verb, constraint, reason)
         if moved == len(identities):
             return []
         # Gone, done before, started meanwhile or forbidden: only the queue can tell.

@@ -142,10 +142,16 @@ class Tools:
         )
         return _outcome(result)
 
-    async def act(self, schedd: ScheddAddress, verb: str, constraint: str) -> int:
+    async def act(
+        self, schedd: ScheddAddress, verb: str, constraint: str, reason: str
+    ) -> int:
+        command = [
+            *_VERBS[verb],
+            *_locate(schedd),
+            *(["-reason", reason] if reason else []),
+        ]
         result = await self._runner.run(
-            [*_VERBS[verb], *_locate(schedd), "-long", "-constraint", constraint],
-            daemon=schedd,
+            [*command, "-long", "-constraint", constraint], daemon=schedd
         )
         # The exit code is 1 both for "no match" and for "no schedd". Only a schedd
         # that answered sends an ad.

@@ -53,7 +53,9 @@ class Transport(Protocol):
     ) -> Submitted:
         """One job per drone, with its uuid in ``DRONE``"""
 
-    async def act(self, schedd: ScheddAddress, verb: str, constraint: str) -> int:
+    async def act(
+        self, schedd: ScheddAddress, verb: str, constraint: str, reason: str
+    ) -> int:
         """``suspend``, ``remove`` or ``force`` jobs, and count the successes"""
 
     async def drain(self, pool: str, slot: str) -> None: ...

@@ -249,10 +249,12 @@ class Calls:
             failed = _text(error)
         return [ids, failed, " ".join(str(warning.message) for warning in caught)]
 
-    def act(self, address: Address, verb: str, constraint: str) -> list[int]:
+    def act(
+        self, address: Address, verb: str, constraint: str, reason: str
+    ) -> list[int]:
         names = {"suspend": "Suspend", "remove": "Remove", "force": "RemoveX"}
         action = getattr(htcondor2.JobAction, names[verb])
-        totals = _schedd(address).act(action, constraint)
+        totals = _schedd(address).act(action, constraint, reason or None)
         return [int(totals.get("TotalSuccess", 0)) if totals else 0]
 
     def drain(self, pool: str, slot: str) -> list[object]:

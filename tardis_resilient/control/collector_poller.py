@@ -16,8 +16,7 @@ from ..core.startd_tracker import StartdTracker
 from ..failures import Failure
 from ..pacing import Outage, Refresher, now, running, spawn
 from ..report import gauges
-from . import Tell
-from .registry_reader import RegistryReader
+from . import Prepare, Tell
 from .witness_poller import WitnessPoller
 
 #: seconds that a round waits for the other collectors once one has answered
@@ -48,7 +47,7 @@ class _Collector:
             answer = await self._source.query(self._address)
         except Exception as error:
             self.outage.failed(error)
-            self._tell(CollectorFailed(self._address))
+            self._tell(CollectorFailed(self._address, str(error)))
             return False
         self.outage.over()
         self.answered = now()
@@ -61,12 +60,12 @@ class CollectorPoller:
         self,
         source: Collectors,
         tracker: StartdTracker,
-        registry: RegistryReader,
+        prepare: Prepare,
         witnesses: WitnessPoller,
         tell: Tell,
     ):
         self._source, self._tracker = source, tracker
-        self._registry, self._witnesses, self._tell = registry, witnesses, tell
+        self._prepare, self._witnesses, self._tell = prepare, witnesses, tell
         self._refresh = refresh = tracker.settings.refresh
         self._collectors: dict[str, _Collector] = {}
         self._listed = -math.inf
@@ -86,7 +85,7 @@ class CollectorPoller:
         return self._tracker.witnesses.listed_once
 
     async def _round(self) -> None:
-        await self._registry.read_if_awaited()
+        await self._prepare()
         await self._list_collectors()
         collectors = list(self._collectors.values())
         healthy = any(collector.outage.failure is None for collector in collectors)

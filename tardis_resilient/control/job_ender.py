@@ -18,6 +18,13 @@ from ..settings import SiteSettings
 from . import Tell
 from .gatekeeper import Gatekeeper
 
+#: what the jobs of one bulk share: the action, and its reason
+_Kind = tuple[Action, str]
+
+
+def _kind(act: Act) -> _Kind:
+    return act.action, "" if act.action is Action.SUSPEND else act.explanation
+
 
 class JobEnder:
     def __init__(
@@ -28,10 +35,9 @@ class JobEnder:
         #: for strays: those that the gate admits at once, and those that wait there
         self._sweep: asyncio.Task[None] | None = None
         self._held_sweep: asyncio.Task[None] | None = None
-        self._batchers: dict[Action, Batcher[Act, bool]] = {
-            action: Batcher(self._bulk, settings.bulk_size, settings.bulk_delay)
-            for action in Action
-        }
+        self._batchers: dict[_Kind, Batcher[Act, bool]] = defaultdict(
+            lambda: Batcher(self._bulk, settings.bulk_size, settings.bulk_delay)
+        )
 
         def outage(what: str, meanwhile: str) -> Outage:
             where = f"{what} at the schedd {schedd.label}"
@@ -50,7 +56,7 @@ class JobEnder:
         """Raises a ``Failure`` unless it is done"""
         if not await self._gate.admit(self._site, [act]):
             raise Refused(f"drone {act.uuid} has a payload, or may have one")
-        if not await self._batchers[act.action](act):
+        if not await self._batchers[_kind(act)](act):
             raise Refused(f"the schedd did not {act.action.value} job {act.ad.id}")
 
     def remove_strays(self, acts: Sequence[Act]) -> None:
@@ -66,19 +72,19 @@ class JobEnder:
         await self._in_bulks(await self._gate.admit(self._site, acts))
 
     async def _in_bulks(self, acts: Sequence[Act]) -> None:
-        by_action = defaultdict(list)
+        by_kind = defaultdict(list)
         for act in acts:
-            by_action[act.action].append(act)
-        for bulk in by_action.values():
+            by_kind[_kind(act)].append(act)
+        for bulk in by_kind.values():
             with suppress(Failure):
                 await self._bulk(bulk)
 
     async def _bulk(self, acts: Sequence[Act]) -> list[bool]:
-        action = acts[0].action
+        action, reason = _kind(acts[0])
         outage = self._outages[action]
         outage.check()
         try:
-            left = await self._schedd.act(action, [act.ad for act in acts])
+            left = await self._schedd.act(action, [act.ad for act in acts], reason)
         except Exception as error:
             raise outage.failed(error) from error
         outage.over()

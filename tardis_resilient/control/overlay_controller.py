@@ -23,7 +23,9 @@ class OverlayController:
 
     async def status(self, uuid: str) -> OverlayStatus:
         await self._refresher.refresh_if_due()
-        self._tell(events.MachineStatusAsked(uuid))
+        for order in self._tell(events.MachineStatusAsked(uuid)):
+            assert isinstance(order, Drain)
+            self._drainer.start(order)
         return self._tracker.startd_of(uuid).status
 
     async def ratios(self, uuid: str) -> list[float]:

@@ -16,8 +16,7 @@ from ..failures import Failure, Refused
 from ..pacing import Outage, Refresher, now
 from ..settings import SiteSettings
 from ..wording import abbreviate
-from . import Tell
-from .registry_reader import RegistryReader
+from . import Prepare, Tell
 
 _UNHIDE = (
     "Look for a schedd transform or an 'append' option that changes TardisSite or"
@@ -31,11 +30,9 @@ Follower = Callable[[Sequence[Instruction]], None]
 
 
 class ScheddPoller:
-    def __init__(
-        self, schedd: Schedd, fleet: Fleet, registry: RegistryReader, tell: Tell
-    ):
+    def __init__(self, schedd: Schedd, fleet: Fleet, prepare: Prepare, tell: Tell):
         self.schedd = schedd
-        self._fleet, self._registry, self._tell = fleet, registry, tell
+        self._fleet, self._prepare, self._tell = fleet, prepare, tell
         outage = Outage(
             f"query the schedd {schedd.label}",
             "Drones keep their state, and none is submitted",
@@ -60,13 +57,13 @@ class ScheddPoller:
         self.refresher.interval = self.refresher.outage.interval = interval
 
     async def _fetch(self) -> None:
-        await self._registry.read_if_awaited()
+        await self._prepare()
         label = self.schedd.label
         scope, began = self._fleet.next_scope(label), now()
         try:
             ads, self.hidden = await self._query(scope)
-        except Exception:
-            self._tell(QueueFailed(label))
+        except Exception as error:
+            self._tell(QueueFailed(label, str(error)))
             raise
         for site, blindness in self._blindness.items():
             if job_ids := self.hidden.get(site):

@@ -9,7 +9,7 @@ from contextlib import suppress
 from ..condor import jdl
 from ..core import events
 from ..core.drone import DroneJob, JobPhase
-from ..core.outcome import Submit, WaitForBackoff
+from ..core.outcome import Submit, TurnAway, WaitForBackoff
 from ..core.site import Site
 from ..failures import Failure, OverQuota, Refused
 from ..pacing import Batcher, Outage, now, spawn, within
@@ -68,8 +68,8 @@ class Submitter:
             queue_known = True
             if await self._wait_for_order(job):
                 await self._batcher(job)
-        except Failure:
-            self._tell(events.DeployFailed(job, queue_known))
+        except Failure as failure:
+            self._tell(events.DeployFailed(job, queue_known, str(failure)))
             if job.phase is JobPhase.ENDED:
                 raise
 
@@ -83,6 +83,8 @@ class Submitter:
                     if not isinstance(wait := orders[0], WaitForBackoff):
                         break
                     await asyncio.sleep(min(wait.until - now(), refresh))
+        if orders and isinstance(orders[0], TurnAway):
+            raise Refused(orders[0].why)
         return Submit(job) in orders
 
     def submit_in_background(self, job: DroneJob) -> None:
@@ -91,8 +93,10 @@ class Submitter:
         async def submit() -> None:
             try:
                 await self._batcher(job)
-            except Failure:
-                self._tell(events.DeployFailed(job, queue_known=True))
+            except Failure as failure:
+                self._tell(
+                    events.DeployFailed(job, queue_known=True, error=str(failure))
+                )
 
         if self._units is not None:
             spawn(submit())
@@ -121,13 +125,16 @@ class Submitter:
         self._reading.over()
         return self._use(template)
 
+    def _still_due(self, job: DroneJob) -> bool:
+        """While it waited, it may have been cancelled or paused, or adopted a job"""
+        return job.phase is JobPhase.NEW and self._site.may_submit(job.drone)
+
     async def _bulk(self, jobs: Sequence[DroneJob]) -> list[Failure | None]:
         assert self._units is not None
         self._submitting.check()
         description = (await self._current_jdl()).render(self._units)
         waiting, size = list(dict.fromkeys(jobs)), len(jobs)
-        # While it waited, a drone may have been cancelled, or have adopted a job.
-        while waiting := [job for job in waiting if job.phase is JobPhase.NEW]:
+        while waiting := list(filter(self._still_due, waiting)):
             try:
                 await self._submit(description, waiting[:size])
             except Failure as failure:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from ..settings import OverlaySettings
 from .collectors import Round
 from .debounce import Debounce
-from .drone import Absence
+from .drone import Absence, Forecast
 from .reasons import Reason
 
 
@@ -25,6 +25,10 @@ class Word(NamedTuple):
     #: infinite if they are not trusted
     trusted_since: float
     just_started: bool
+    #: when they are old enough to be trusted
+    warm_at: float
+    #: their addresses, as evidence
+    whose: str
 
     @property
     def trusted(self) -> bool:
@@ -37,11 +41,16 @@ def word_of(answers: Round, listed_by: Collection[str]) -> Word:
     if known := answers.addresses.intersection(listed_by):
         heard = [sources[address] for address in known if address in sources]
         since = min((source.trusted_since for source in heard), default=math.inf)
-        return Word(bool(heard), since, all(source.just_started for source in heard))
-    if len(sources) < len(answers.addresses):
-        return Word(False, math.inf, False)
+        warm_at = min((source.warm_at for source in heard), default=math.inf)
+        new = all(source.just_started for source in heard)
+        whose = ", ".join(sorted(known.intersection(sources) or known))
+        return Word(bool(heard), since, new, warm_at, whose)
+    if silent := answers.addresses.difference(sources):
+        return Word(False, math.inf, False, math.inf, ", ".join(sorted(silent)))
     since = max(source.trusted_since for source in sources.values())
-    return Word(True, since, any(source.just_started for source in sources.values()))
+    warm_at = max(source.warm_at for source in sources.values())
+    new = any(source.just_started for source in sources.values())
+    return Word(True, since, new, warm_at, ", ".join(sorted(sources)))
 
 
 class Moment(NamedTuple):
@@ -90,3 +99,30 @@ def overdue(
         lasted = absence.answered.lasted(window + settings.limit)
         return Reason.NEVER_JOINED if lasted else None
     return Reason.LIMIT_REACHED if absence.answered.lasted(settings.limit) else None
+
+
+def forecast(
+    absence: Absence,
+    settings: OverlaySettings,
+    word: Word,
+    doubt_until: float,
+    *,
+    joining: bool,
+) -> Forecast | None:
+    """When it will be ``overdue``, if the collectors go on answering as they do"""
+    if (window := settings.join if joining else settings.absence) is None:
+        return None
+    now, delay = absence.answered.last, None
+    if not word.trusted and word.warm_at >= doubt_until:
+        start, delay = word.warm_at, "warm-up" if word.answered else "silence"
+    elif now < doubt_until:
+        start, delay = doubt_until, "mass absence"
+    else:
+        timer = absence.proven if doubt_until < absence.began else absence.undoubted
+        start = timer.first if timer.count else now
+    if (limit := settings.limit) is not None:
+        due = absence.answered.first + limit + (window if joining else 0)
+        if due < start + window:
+            return Forecast(due, "grace.limit", limit, delay)
+    setting = "grace.join" if joining else "grace.absence"
+    return Forecast(start + window, setting, window, delay)

@@ -130,6 +130,8 @@ class Slot(NamedTuple):
     stamp: int = 0
     #: ``MyAddress``
     address: str = ""
+    #: ``Machine``
+    host: str = ""
 
 
 class Start(NamedTuple):

@@ -1,15 +1,17 @@
 """The overlay's collectors: what each has last said, and which can show absence"""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from .ads import CollectorAnswer, Slot
+from .drone import Drone, Drones, StartdPhase
+from .incidents import Incidents
 from .outcome import Outcome
 from .reasons import Reason
 from .trust import Trust
-from .verdicts import merge_ads
+from .verdicts import job_has_ended, merge_ads
 
 
 class Source(NamedTuple):
@@ -20,6 +22,8 @@ class Source(NamedTuple):
     trusted_since: float
     #: whether it is young and new to us, which explains any absence by itself
     just_started: bool
+    #: when its warm-up ends
+    warm_at: float
 
 
 class Round(NamedTuple):
@@ -37,6 +41,7 @@ class Round(NamedTuple):
 @dataclass
 class Collector:
     trust: Trust
+    incidents: Incidents
     #: an answer that no round has used yet, and whether it was trusted as it came
     unused: CollectorAnswer | None = None
     trusted: bool | None = None
@@ -49,20 +54,25 @@ class Collector:
 
 
 class Collectors:
-    def __init__(self, warmup: float):
-        self._warmup = warmup
+    def __init__(self, warmup: float, drones: Drones):
+        self._warmup, self._drones = warmup, drones
         self._by_address: dict[str, Collector] = {}
 
     def __getitem__(self, address: str) -> Collector:
         if address not in self._by_address:
-            self._by_address[address] = Collector(Trust(self._warmup))
+            self._by_address[address] = Collector(
+                Trust(self._warmup), Incidents("collector", address)
+            )
         return self._by_address[address]
 
     def answered(self, address: str, answer: CollectorAnswer, out: Outcome) -> None:
         collector = self[address]
         trust, collector.unused = collector.trust, answer
         if restarted := trust.answer(answer.starts, out.now):
-            out.note(Reason.COLLECTOR_RESTARTED, collector=address)
+            in_outage = collector.incidents.restarted(self._listed_by(address))
+        collector.incidents.answered(out)
+        if restarted:
+            out.note(Reason.COLLECTOR_RESTARTED, collector=address, in_outage=in_outage)
         trusted, age = trust.trusted(out.now), trust.age(out.now)
         if restarted or trusted != collector.trusted:
             out.note(
@@ -85,12 +95,25 @@ class Collectors:
         if trusted:
             collector.trusted_since = min(collector.trusted_since, out.now)
 
-    def failed(self, address: str, now: float) -> None:
+    def failed(self, address: str, error: str, out: Outcome) -> None:
         collector = self[address]
         collector.trust.outage()
+        collector.incidents.failed(error, self._listed_by(address), out)
         collector.unused = None
         if collector.failing_since is None:
-            collector.failing_since = now
+            collector.failing_since = out.now
+
+    def _listed_by(self, address: str) -> Iterator[Drone]:
+        """The drones that are present, by this collector or by the registry"""
+        for drone in self._drones.values():
+            if (startd := drone.startd) and startd.phase is StartdPhase.PRESENT:
+                if address in startd.listed_by or not startd.listed_by:
+                    yield drone
+
+    def count_kept(self, answers: Round, out: Outcome) -> None:
+        """Once the phases have followed a round"""
+        for address in answers.sources:
+            self[address].incidents.count_kept(_is_back, out)
 
     def end_round(self, addresses: Sequence[str]) -> Round:
         self._by_address = {address: self[address] for address in addresses}
@@ -103,7 +126,10 @@ class Collectors:
                 continue
             new = collector.epoch != collector.trust.epoch and not collector.trusted
             collector.epoch = collector.trust.epoch
-            sources[address] = Source(answer.slots, collector.trusted_since, new)
+            warm_at = collector.trust.born + self._warmup
+            sources[address] = Source(
+                answer.slots, collector.trusted_since, new, warm_at
+            )
             schedds |= answer.schedds
             if not slots:
                 slots.update(answer.slots)
@@ -116,3 +142,11 @@ class Collectors:
     def latest_start(self) -> float:
         """As we first found them; infinite while one has never answered"""
         return max(collector.first_start for collector in self._by_address.values())
+
+
+def _is_back(drone: Drone) -> bool | None:
+    """None while it may still come back"""
+    startd = drone.startd
+    if startd is None or startd.phase is StartdPhase.RELEASED or job_has_ended(startd):
+        return False
+    return startd.phase is StartdPhase.PRESENT or None

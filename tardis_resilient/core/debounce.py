@@ -31,6 +31,10 @@ class Debounce:
     def reset(self) -> None:
         self.count = 0
 
+    def restart(self, at: float) -> None:
+        """The news still stands, but its time counts from here"""
+        self.count, self.first, self.last = min(self.count, 1), at, at
+
     def lasted(self, window: float) -> bool:
         """Whether two of the answers lie at least ``window`` seconds apart.
 

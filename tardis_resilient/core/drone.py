@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from .ads import FINISHED, Job, Slot
 from .debounce import Debounce
-from .reasons import Reason
+from .reasons import Cause, Reason
 
 
 class Intent(IntEnum):
@@ -92,6 +92,16 @@ class Drone:
     job_ended: bool = False
     job: "DroneJob | None" = None
     startd: "DroneStartd | None" = None
+    #: whether an operator wants it drained
+    drain_ordered: bool = False
+    #: set once TARDIS is on its way to end it
+    end_cause: Cause | None = None
+
+    @property
+    def payloads(self) -> int | None:
+        """By its last ad, if we have seen one"""
+        slot = self.startd.slot if self.startd else None
+        return slot.payloads if slot else None
 
 
 class Drones(dict[str, Drone]):
@@ -174,6 +184,18 @@ class DroneJob:
         return self.ad is not None and self.ad.status in FINISHED
 
 
+class Forecast(NamedTuple):
+    """When a missing startd will be suspect, if all stays as it is"""
+
+    #: infinite for never
+    due: float
+    #: the window that ends then, and its seconds
+    setting: str
+    window: float
+    #: ``warm-up``, ``mass absence`` or ``silence``, if that keeps absence from counting
+    delay: str | None
+
+
 @dataclass(slots=True, eq=False)
 class Absence:
     """A run of rounds in which no ad has proved a startd; see ``absence``"""
@@ -192,6 +214,8 @@ class Absence:
     confirmed: bool = False
     #: why the startd is suspect
     cause: Reason | None = None
+    #: the last that we have made known
+    forecast: Forecast | None = None
 
 
 @dataclass(slots=True, eq=False)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from .ads import CollectorAnswer, Job, JobDetails
 from .drone import DroneJob, KnownDrone
 from .identity import QueueAnswer
+from .orders import Order
 from .outcome import Act
 from .payloads import Payloads
 
@@ -82,6 +83,11 @@ class RegistryRead(Event):
 
 
 @dataclass
+class OrdersChanged(Event):
+    in_force: Sequence[Order]
+
+
+@dataclass
 class QueueAnswered(Event):
     schedd: str
     answer: QueueAnswer
@@ -92,6 +98,7 @@ class QueueAnswered(Event):
 @dataclass
 class QueueFailed(Event):
     schedd: str
+    error: str
 
 
 @dataclass
@@ -110,6 +117,7 @@ class CollectorAnswered(Event):
 @dataclass
 class CollectorFailed(Event):
     address: str
+    error: str
 
 
 @dataclass
@@ -172,6 +180,7 @@ class DeployFailed(Event):
     job: DroneJob
     #: whether the schedd's queue was known when it failed
     queue_known: bool
+    error: str
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from functools import cache
 
 from ..settings import OverlaySettings, SiteSettings
 from . import events, gate, job_actions, job_phases, startd_phases
@@ -10,6 +11,7 @@ from .backoff import Backoff
 from .drone import DroneJob, Drones, KnownDrone
 from .events import Event
 from .job_tracker import JobTracker
+from .orders import Kind, Order, Orders
 from .outcome import Outcome
 from .reasons import Reason
 from .scope import Scope, union
@@ -26,6 +28,7 @@ class Fleet:
     def __init__(self, configured: Collection[tuple[str, str]]):
         self._configured = configured
         self.drones = Drones(site for site, _ in configured)
+        self.orders = Orders()
         self.sites: dict[str, Site] = {}
         #: by schedd and site
         self.schedds: dict[str, dict[str, JobTracker]] = {}
@@ -36,7 +39,7 @@ class Fleet:
         self.unmanaged: set[str] = set()
 
     def add_overlay(self, settings: OverlaySettings) -> StartdTracker:
-        self._overlay = StartdTracker(settings, self.drones)
+        self._overlay = StartdTracker(settings, self.drones, self.orders)
         for site in self.sites.values():
             site.overlay = self._overlay
         return self._overlay
@@ -44,7 +47,7 @@ class Fleet:
     def add_machine_type(
         self, settings: SiteSettings, name: str, schedd: str, now: float
     ) -> JobTracker:
-        site = self.sites.setdefault(settings.name, Site(settings))
+        site = self.sites.setdefault(settings.name, Site(settings, self.orders))
         site.overlay = self._overlay
         site.backoffs.setdefault(name, Backoff(name, settings))
         at_schedd = self.schedds.setdefault(schedd, {})
@@ -104,19 +107,21 @@ class Fleet:
                 self._restore(drones, out)
                 if not more_follow:
                     self._end_restore()
+            case events.OrdersChanged(in_force):
+                self._follow(in_force, out)
             case events.QueueAnswered():
                 self._queue_answered(event, out)
-            case events.QueueFailed(schedd):
+            case events.QueueFailed(schedd, error):
                 for tracker in self.schedds[schedd].values():
-                    tracker.outage()
+                    tracker.outage(error, out)
             case events.DetailsFound(jobs, found):
                 for details in found:
                     if (asked := jobs.get(details.job.id)) is not None:
                         self.tracker_of(asked).learn(asked, details, out)
             case events.CollectorAnswered(address, answer):
                 self.overlay.collectors.answered(address, answer, out)
-            case events.CollectorFailed(address):
-                self.overlay.collectors.failed(address, now)
+            case events.CollectorFailed(address, error):
+                self.overlay.collectors.failed(address, error, out)
             case events.CollectorsPolled(addresses):
                 self.overlay.end_round(addresses, out)
             case events.ScheddIntervalFound(seconds):
@@ -138,8 +143,9 @@ class Fleet:
                 for number, job in enumerate(submitted):
                     job_id = ids[number] if ids else None
                     job_phases.submit_ended(job, job_id, refused, out)
-            case events.DeployFailed(job, queue_known):
-                job_actions.deploy_failed(self.tracker_of(job), job, queue_known, out)
+            case events.DeployFailed(job, queue_known, error):
+                tracker = self.tracker_of(job)
+                job_actions.deploy_failed(tracker, job, queue_known, error, out)
             case events.ActionsEnded(site, schedd, acts, unmoved):
                 tracker = self.schedds[schedd][site]
                 for act in acts:
@@ -182,6 +188,22 @@ class Fleet:
         for site in self.sites.values():
             site.job_ids.complete = site.settings.registry is not None
 
+    def _follow(self, in_force: Sequence[Order], out: Outcome) -> None:
+        """The windows for absence start afresh where their pause begins or ends"""
+        before = self.orders.pauses
+        self.orders.replace(in_force, out)
+
+        @cache
+        def changed(site: str) -> bool:
+            was_paused = any(pause.pauses(Kind.SHUTDOWNS, site) for pause in before)
+            return was_paused != self.orders.paused(Kind.SHUTDOWNS, site)
+
+        for drone in (drone for drone in self.drones.values() if changed(drone.site)):
+            if drone.job is not None:
+                drone.job.absence.restart(out.now)
+            if drone.startd is not None:
+                self.overlay.restart_windows(drone.startd, out)
+
     def _queue_answered(self, event: events.QueueAnswered, out: Outcome) -> None:
         """The work is by the job, not by the job and site: sites can be many"""
         answer, trackers = event.answer, self.schedds[event.schedd]
@@ -194,6 +216,6 @@ class Fleet:
                 unclaimed[ad.site].setdefault(uuid, []).append(ad)
         for name, tracker in trackers.items():
             if name in event.blind_to:
-                tracker.outage()
+                tracker.outage("our queries lack jobs that we have submitted", out)
             elif name in answer.scope.sites:
                 tracker.observe(answer, unclaimed[name], out)

@@ -132,18 +132,21 @@ def _count(site: Site, job: DroneJob, out: Outcome, *, broken: bool) -> None:
             backoff.drone_broke(job.drone, out)
 
 
+def facts_of(details: JobDetails) -> dict[str, object]:
+    """As the evidence of a decision"""
+    return {
+        "status": details.job.status.name,
+        "hold_code": details.job.hold_code,
+        "message": details.reason,
+        "exit_code": details.exit_code,
+        "signal": details.signal,
+        "ran": details.run_time if details.started else None,
+    }
+
+
 def _order_post_mortem(
     job: DroneJob, reason: Reason, details: JobDetails | None, out: Outcome
 ) -> None:
-    evidence: dict[str, object] = {}
-    if details is not None:
-        evidence = {
-            "status": details.job.status.name,
-            "hold_code": details.job.hold_code,
-            "message": details.reason,
-            "exit_code": details.exit_code,
-            "signal": details.signal,
-            "ran": details.run_time if details.started else None,
-        }
+    evidence = {} if details is None else facts_of(details)
     decision = out.decide(reason, job.drone, None, None, job=job.id, **evidence)
     out.instructions.append(WritePostMortem(decision, details))

@@ -39,6 +39,8 @@ class Inquiry:
     kept_since: float | None = None
     #: the schedds whose silence we have made known
     silent: frozenset[str] = frozenset()
+    #: whether we have made known that it has no payload
+    cleared: bool = False
 
 
 class Finding(NamedTuple):
@@ -97,6 +99,7 @@ class Inquiries:
             return Finding(False)
         elif finding.cleared:
             inquiry.kept_since = None
+            self._clear(inquiry, finding, out)
         if not (finding.cleared or inquiry.silent.issuperset(finding.silent)):
             inquiry.silent = inquiry.silent.union(finding.silent)
             out.note(
@@ -132,10 +135,20 @@ class Inquiries:
         return Finding(cleared, tuple(to_ask), tuple(silent)), employer
 
     def _keep(self, inquiry: Inquiry, source: str, out: Outcome) -> None:
-        inquiry.had_payload = True
+        inquiry.had_payload, inquiry.cleared = True, False
         if inquiry.kept_since is None:
             inquiry.kept_since = out.now
             out.note(Reason.HAS_PAYLOAD, inquiry.site, inquiry.marks.uuid, by=source)
+
+    def _clear(self, inquiry: Inquiry, finding: Finding, out: Outcome) -> None:
+        if not inquiry.cleared:
+            inquiry.cleared = True
+            asked = (witness.name for witness in self._witnesses.all())
+            out.note(
+                *(Reason.NO_PAYLOAD, inquiry.site, inquiry.marks.uuid),
+                schedds=", ".join(asked),
+                silent=", ".join(finding.silent) or None,
+            )
 
     def _recent(self, inquiry: Inquiry, now: float) -> bool:
         """Whether it is still of use. The drone may have ended by itself."""

@@ -7,9 +7,9 @@ from .ads import WAITING, Action, Job, JobStatus
 from .drone import DroneJob, Intent, SiteStatus
 from .job_phases import ENDED, NEW, QUEUED
 from .job_tracker import JobTracker
-from .outcome import Act, Outcome, Submit, WaitForBackoff
-from .reasons import Reason
-from .verdicts import DELETED, job_verdict
+from .outcome import Act, Outcome, Submit, TurnAway, WaitForBackoff
+from .reasons import Cause, Reason
+from .verdicts import DELETED, cause_of_finish, end_cause, job_verdict
 
 _COMPLETED = JobStatus.COMPLETED
 
@@ -22,11 +22,17 @@ def deploy(
     While a drone waits here for a backoff, we cannot see whether COBalD has cancelled
     it. So when the backoff ends or its trial is cancelled, all that have waited go on
     without a job. TARDIS terminates the cancelled ones; ``status`` submits the rest.
+    In a pause of submits, each drone goes on like that at once.
     """
     if job.ad is not None:
         return
     job_phases.move(job, Reason.NO_JOB_TO_ADOPT, out)
-    backoff = tracker.site.backoffs[job.machine_type]
+    site = tracker.site
+    if not site.may_submit(job.drone):
+        if site.orders.closed(site.name):
+            out.instructions.append(TurnAway("its site is drained, and submits paused"))
+        return
+    backoff = site.backoffs[job.machine_type]
     if waiting_since is not None and backoff.sends_on(waiting_since, out.now):
         return
     admitted = backoff.admit(job.drone, out.now)
@@ -36,13 +42,14 @@ def deploy(
 
 
 def deploy_failed(
-    tracker: JobTracker, job: DroneJob, queue_known: bool, out: Outcome
+    tracker: JobTracker, job: DroneJob, queue_known: bool, error: str, out: Outcome
 ) -> None:
     """TARDIS forgets a drone whose deploy fails: let it, only if there is no job"""
     if not queue_known:
-        job_phases.move(job, Reason.QUEUE_UNKNOWN, out)
-    job_phases.move(job, Reason.NOT_SUBMITTED, out)
+        job_phases.move(job, Reason.QUEUE_UNKNOWN, out, error=error)
+    job_phases.move(job, Reason.NOT_SUBMITTED, out, error=error)
     if job.phase is ENDED:
+        out.ending(job.drone, Cause.NOT_SUBMITTED)
         # An executor may have sent a refused submit twice, and once with success.
         untouched = job.acted_at == -math.inf and job.reported is None
         tracker.forget(job, out, watch=job.inherited or not untouched)
@@ -50,7 +57,11 @@ def deploy_failed(
 
 def status(tracker: JobTracker, job: DroneJob, followed_up: bool, out: Outcome) -> None:
     """Set ``job.reported``, unless there is something to be done first"""
+    if tracker.site.orders.drains:
+        tracker.site.orders.pass_on_drain(job.drone, out)
     if not followed_up and (first := _pending(tracker, job, out.now)) is not None:
+        if job.ad is not None:  # it has finished, and is to be cleared away
+            out.ending(job.drone, cause_of_finish(job.ad))
         out.instructions.append(first)
         return
     if (verdict := job_verdict(job, tracker.site.settings)) is None:
@@ -58,6 +69,8 @@ def status(tracker: JobTracker, job: DroneJob, followed_up: bool, out: Outcome) 
     if verdict[0] is not job.reported:
         out.decide(verdict[1], job.drone, job.reported, verdict[0], job=job.id)
         job.reported = verdict[0]
+        if (cause := end_cause(job, verdict)) is not None:
+            out.ending(job.drone, cause)
         if job.reported is DELETED:
             tracker.forget(job, out, watch=True)
 
@@ -75,7 +88,7 @@ def _pending(tracker: JobTracker, job: DroneJob, now: float) -> Act | Submit | N
         if job.removed_at <= now and ad.status is JobStatus.REMOVED:
             if _removal_overdue(tracker, job):
                 return _act(Action.FORCE, job, Reason.FORCED_OUT)
-    elif job.phase is NEW:
+    elif job.phase is NEW and tracker.site.may_submit(job.drone):
         if tracker.site.backoffs[job.machine_type].admit(job.drone, now):
             return Submit(job)
     return None
@@ -133,6 +146,9 @@ def action_ended(
             tracker.strays.removed(act, out)
         return
     job.acted_at = out.now
+    if unmoved is None and act.reason in (Reason.STOP_ASKED, Reason.TERMINATE_ASKED):
+        done = "suspended" if act.action is Action.SUSPEND else "removed"
+        out.decide(Reason.ACTED, job.drone, job=act.ad.id, done=done)
     if job.id != act.ad.id:
         return
     if unmoved is not None:

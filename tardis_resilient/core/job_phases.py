@@ -56,7 +56,9 @@ TRANSITIONS = {
 }
 
 
-def begin(drone: Drone, known: KnownDrone, started: float, out: Outcome) -> DroneJob:
+def begin(
+    drone: Drone, known: KnownDrone, schedd: str, started: float, out: Outcome
+) -> DroneJob:
     """Track the job of a drone, in a run of TARDIS that ``started`` then"""
     inherited = known.deployed or known.job_id is not None or known.created < started
     phase, reason = (RESTORED, Reason.RESTORED) if inherited else (NEW, Reason.ORDERED)
@@ -66,7 +68,12 @@ def begin(drone: Drone, known: KnownDrone, started: float, out: Outcome) -> Dron
     )
     if inherited and known.job_id is None:  # the last run may have left a submit open
         drone.job.doubted_at = out.now
-    out.decide(reason, drone, None, phase, job=known.job_id)
+    out.decide(
+        *(reason, drone, None, phase),
+        job=known.job_id,
+        machine_type=known.machine_type,
+        schedd=schedd,
+    )
     return drone.job
 
 
@@ -107,10 +114,13 @@ def shown(job: DroneJob, ad: Job, out: Outcome) -> None:
     move(job, reason, out)
 
 
-def lacking(job: DroneJob, window: float, out: Outcome, *, advertises: bool) -> None:
+def lacking(
+    job: DroneJob, window: float, out: Outcome, *, advertises: bool, paused: bool
+) -> None:
     """An answer of the schedd lacks the job. ``window`` is ``grace.absence``.
 
     :param advertises: whether the drone keeps renewing its slot ad
+    :param paused: whether its site's shutdowns are
     """
     if job.phase is NEW and not job.inherited:
         return
@@ -122,7 +132,7 @@ def lacking(job: DroneJob, window: float, out: Outcome, *, advertises: bool) -> 
     elif job.absence.count == 1:
         job.details_fetched = False
         move(job, Reason.NOT_IN_QUEUE, out, window=window)
-    if not job.absence.lasted(window):
+    if not job.absence.lasted(window) or (paused and job.id and not job.finished):
         return
     if job.finished or not advertises:
         move(job, Reason.MISSING_TOO_LONG, out, answers=job.absence.count)

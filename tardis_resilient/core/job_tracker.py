@@ -4,14 +4,16 @@ from collections.abc import Iterable, Mapping
 
 from . import health, job_phases
 from .ads import FINISHED, Job, JobDetails, JobStatus
-from .drone import DroneJob, Drones, Intent, KnownDrone
+from .drone import Drone, DroneJob, Drones, Intent, KnownDrone
 from .identity import QueueAnswer, job_to_keep, owns
-from .job_phases import ENDED, NEW, unchanged
+from .incidents import Incidents
+from .job_phases import ENDED, NEW, QUEUED, unchanged
 from .outcome import FetchDetails, Outcome
 from .reasons import Reason
 from .scope import EVERYWHERE, Scope, around
 from .site import Site
 from .strays import Strays
+from .verdicts import cause_of_finish
 
 #: the history is written a moment after the job has left the queue
 _HISTORY_TRIES = 3
@@ -28,7 +30,7 @@ class JobTracker:
         #: whether there is a registry that we have not been able to read yet
         self.awaits_registry = False
         self._answer: QueueAnswer | None = None
-        self._outage = False
+        self._incidents = Incidents("schedd", schedd, site.name)
         #: restored drones that the registry did not announce: more may follow
         self._unannounced: set[str] = set()
 
@@ -36,7 +38,9 @@ class JobTracker:
         uuid = known.uuid
         drone = self._drones.get_or_add(uuid)
         drone.site, drone.job_ended = self.site.name, False
-        job = self.jobs[uuid] = job_phases.begin(drone, known, self._started, out)
+        job = self.jobs[uuid] = job_phases.begin(
+            drone, known, self.schedd, self._started, out
+        )
         self.site.known.add(uuid)
         if job.id is not None:
             self.site.job_ids.note(job.id, uuid)
@@ -65,6 +69,14 @@ class JobTracker:
         if self.jobs.get(drone.uuid) is not job:
             return
         health.gone(self.site, job, out)
+        out.decide(
+            *(Reason.GONE, drone, None, None),
+            job=job.id,
+            cause=drone.end_cause and drone.end_cause.name,
+            collectors=", ".join(
+                sorted(drone.startd.listed_by if drone.startd else ())
+            ),
+        )
         del self.jobs[drone.uuid]
         drone.job, drone.job_ended = None, True
         if drone.startd is None:  # TARDIS still asks once about a startd
@@ -103,10 +115,18 @@ class JobTracker:
 
     def _still_sought(self, job: DroneJob) -> bool:
         given_up = job.absence.lasted(self.site.settings.absence)
-        return not given_up or job.reason is Reason.AD_STILL_RENEWED
+        kept = job.reason is Reason.AD_STILL_RENEWED or self.site.shutdowns_paused
+        return kept or not given_up
 
-    def outage(self) -> None:
-        self._outage = True
+    def outage(self, error: str, out: Outcome) -> None:
+        drones = (job.drone for job in self.jobs.values() if job.id is not None)
+        self._incidents.failed(error, drones, out)
+
+    def _outlasted_outage(self, drone: Drone) -> bool:
+        """Whether its job is still there, with the status that it had"""
+        if (job := drone.job) is None or job.finished:
+            return False
+        return job.phase is QUEUED and job.entered <= self._incidents.began
 
     def observe(
         self, answer: QueueAnswer, unclaimed: Mapping[str, list[Job]], out: Outcome
@@ -115,11 +135,13 @@ class JobTracker:
 
         :param unclaimed: the site's tagged jobs whose drone we do not track, by uuid
         """
-        if self._outage:
+        if self._incidents.down:
             for job in self.jobs.values():
                 job.absence.resume(out.now, self.site.settings.refresh)
-        self._answer, self._outage = answer, False
+        self._answer = answer
+        self._incidents.answered(out)
         duplicates = self._look_up(self.jobs.values(), answer, out)
+        self._incidents.count_kept(self._outlasted_outage, out)
         self.site.job_ids.expire(out.now)
         self.strays.find(
             answer, duplicates, unclaimed, out, registry_read=not self.awaits_registry
@@ -141,7 +163,11 @@ class JobTracker:
             job.observed = True
             if not ads:
                 alive = site.overlay is not None and site.overlay.advertises(job, now)
-                job_phases.lacking(job, site.settings.absence, out, advertises=alive)
+                job_phases.lacking(
+                    *(job, site.settings.absence, out),
+                    advertises=alive,
+                    paused=site.shutdowns_paused,
+                )
                 if self._wants_history(job):
                     to_fetch.append(job)
                 continue
@@ -169,8 +195,23 @@ class JobTracker:
         last, last_age = job.ad, job.status_age
         job_phases.shown(job, ad, out)
         health.status_changed(self.site, job, last, last_age, out)
+        if last is None or last.status is not ad.status:
+            self._note_status(job, ad, out)
         if self.site.overlay is not None and _started_again(last, ad):
             self.site.overlay.job_started(job.drone, out)
+
+    def _note_status(self, job: DroneJob, ad: Job, out: Outcome) -> None:
+        hold = {}
+        if ad.held_for_cause:
+            window, held = (
+                self.site.settings.held,
+                job.health.held_before + job.status_age,
+            )
+            hold = {"window": window, "left": max(window - held, 0)}
+        status = ad.status.name
+        out.decide(
+            Reason.JOB_STATUS, job.drone, None, None, job=ad.id, status=status, **hold
+        )
 
     @staticmethod
     def _wants_history(job: DroneJob) -> bool:
@@ -190,7 +231,12 @@ class JobTracker:
             job_phases.move(job, Reason.END_IN_HISTORY, out, status=ad.status.name)
         if not job.details_fetched:
             job.details_fetched = True
+            if ad.status in FINISHED:
+                facts = health.facts_of(details)
+                out.decide(Reason.JOB_END, job.drone, None, None, job=ad.id, **facts)
             health.details_found(self.site, job, details, out)
+        if ad.status in FINISHED and job.phase is ENDED:
+            out.ending(job.drone, cause_of_finish(ad))
 
     @property
     def in_grace(self) -> int:

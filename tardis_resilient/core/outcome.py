@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from .ads import Action, Job, JobDetails, Slot
 from .drone import Drone, DroneJob, Intent
-from .reasons import Reason
+from .reasons import Cause, Reason
 
 
 class Decision(NamedTuple):
@@ -22,6 +22,8 @@ class Decision(NamedTuple):
     after: Enum | None
     #: text, numbers and none, by name
     evidence: Mapping[str, Any]
+    #: those in the drone's last ad
+    payloads: int | None = None
 
 
 class Submit(NamedTuple):
@@ -34,6 +36,12 @@ class WaitForBackoff(NamedTuple):
     until: float
 
 
+class TurnAway(NamedTuple):
+    """Let TARDIS drop a drone that has no job"""
+
+    why: str
+
+
 class Act(NamedTuple):
     action: Action
     ad: Job
@@ -42,6 +50,12 @@ class Act(NamedTuple):
     uuid: str
     #: none for a job that no drone wants
     job: DroneJob | None = None
+
+    @property
+    def explanation(self) -> str:
+        """For ``RemoveReason``. It is the same for all jobs that share a cause."""
+        cause = self.job.drone.end_cause if self.job else None
+        return f"tardis-resilient: {(cause or self.reason).value}"
 
 
 class RemoveStrays(NamedTuple):
@@ -82,6 +96,7 @@ class AskWitnesses(NamedTuple):
 Instruction = (
     Submit
     | WaitForBackoff
+    | TurnAway
     | Act
     | RemoveStrays
     | FetchDetails
@@ -90,6 +105,15 @@ Instruction = (
     | Drain
     | AskWitnesses
 )
+
+
+_CAUSE_OF_INTENT = {
+    Reason.RESTORED: Cause.BEFORE_RESTART,
+    Reason.DRAIN_ORDERED: Cause.DRAIN_COMMAND,
+    Reason.DRAIN_ASKED: Cause.DRAINED_BY_TARDIS,
+    Reason.STOP_ASKED: Cause.CANCELLED,
+    Reason.TERMINATE_ASKED: Cause.CANCELLED,
+}
 
 
 class Outcome:
@@ -110,8 +134,9 @@ class Outcome:
         after: Enum | None = None,
         **evidence: object,
     ) -> Decision:
+        change = before, after, evidence, drone.payloads
         self.decisions.append(
-            Decision(self.now, reason, drone.uuid, drone.site, before, after, evidence)
+            Decision(self.now, reason, drone.uuid, drone.site, *change)
         )
         return self.decisions[-1]
 
@@ -132,3 +157,11 @@ class Outcome:
         if intent > drone.intent:
             self.decide(reason, drone, drone.intent, intent)
             drone.intent = intent
+        if intent is not Intent.KEEP:
+            self.ending(drone, _CAUSE_OF_INTENT[reason])
+
+    def ending(self, drone: Drone, cause: Cause) -> None:
+        """The drone is bound to end. What comes after the first cause only follows."""
+        if drone.end_cause is None:
+            drone.end_cause = cause
+            self.decide(Reason.ENDING, drone, cause=cause.name)

@@ -1,4 +1,7 @@
-"""Why something has changed, or has the status that it has"""
+"""Why something has changed, or has the status that it has.
+
+The journal stores the members' names, so they are never renamed.
+"""
 
 from enum import Enum
 
@@ -29,6 +32,11 @@ class Reason(Enum):
     CLEARED = "the job had completed, and we took it out of the queue"
     FORCED_OUT = "the job was still queued grace.removal after its removal"
 
+    # What else becomes of a drone's job
+    JOB_STATUS = "the queue shows the job with another status"
+    JOB_END = "the queue or the history shows how the job has ended"
+    ACTED = "the schedd has suspended or removed the job for us"
+
     # The status of a drone's job
     WAITS_FOR_SUBMIT = "the job is still to be submitted"
     IDLE = "the job is idle"
@@ -47,6 +55,15 @@ class Reason(Enum):
     STOP_ASKED = "TARDIS stops the drone"
     TERMINATE_ASKED = "TARDIS terminates the drone"
 
+    # An operator's orders
+    DRAIN_ORDERED = "an operator has ordered the drone's drain"
+    PAUSE_BEGAN = "an operator has ordered a pause"
+    PAUSE_ENDED = "the pause is over, or an operator has lifted it"
+
+    # The end of a drone; the evidence names a ``Cause``
+    ENDING = "the drone is to end, and TARDIS does not take that back"
+    GONE = "TARDIS will not ask about the drone's job again"
+
     # The phase of a drone's startd, and its status
     INTEGRATED = "the drone's job has started, and no collector has its ad yet"
     JOINED = "a collector has the drone's ad"
@@ -60,7 +77,8 @@ class Reason(Enum):
     ABSENT_TOO_LONG = "a trusted collector has lacked the ad for grace.absence"
     NEVER_JOINED = "a trusted collector has had no ad for grace.join"
     LIMIT_REACHED = "the collectors that answer have lacked the ad for grace.limit"
-    DOUBT_RETURNED = "a collector has restarted, or many drones have vanished"
+    COUNTDOWN = "the time at which the missing drone will be suspect has changed"
+    DOUBT_RETURNED = "a collector has restarted, many drones vanished, or a pause began"
     NEW_RUN = "the drone's job has started again"
     RELEASED = "the drone is missing for grace.absence, and no payload shows"
     RELEASED_UNJOINED = "the drone has not joined in grace.join, and no payload shows"
@@ -69,6 +87,7 @@ class Reason(Enum):
     # Drones that are to be released or ended, and have to wait
     HAS_PAYLOAD = "the drone's slot ad or a schedd of the overlay shows a payload"
     SCHEDD_SILENT = "a schedd of the overlay does not say whether it uses the drone"
+    NO_PAYLOAD = "neither a slot ad nor a schedd of the overlay shows a payload"
 
     # Broken drones
     FAILED = "the job exited with an error"
@@ -84,7 +103,10 @@ class Reason(Enum):
     ORPHAN_FOUND = "a job has had the site's tag and no drone for a heartbeat"
     REMOVAL_REFUSED = "the schedd did not remove the job"
 
-    # Collectors and the configuration
+    # Schedds, collectors and the configuration
+    OUTAGE_BEGAN = "a schedd or collector gives no usable answer"
+    OUTAGE_ENDED = "the schedd or collector answers again"
+    KEPT = "drones from before an outage or restart have been seen again"
     COLLECTOR_RESTARTED = "a signal of the collector's start has changed"
     COLLECTOR_YOUNG = "the collector is younger than grace.collector_warmup"
     COLLECTOR_TRUSTED = "the collector is older than grace.collector_warmup"
@@ -92,3 +114,29 @@ class Reason(Enum):
     MASS_ABSENCE_EXPLAINED = "the drones that vanished together had simply ended"
     RATIO_UNUSABLE = "a ratio is not a number"
     UNMANAGED = "the configuration lacks the drone's site or machine type"
+
+
+class Cause(Enum):
+    """The first thing that made a drone end. It becomes the job's ``RemoveReason``."""
+
+    # Our releases
+    ABSENT = "missing from a trusted collector for grace.absence"
+    ABSENT_AT_LIMIT = "missing from the collectors for grace.limit"
+    NEVER_JOINED = "did not join the overlay within grace.join"
+
+    # Our verdicts on its job
+    HELD = "its job was held for grace.held"
+    KEPT_FAILING = "its job failed again and again"
+    SPOOLING = "the input of its job never arrived"
+    LEFT_QUEUE = "its job was missing from the queue for grace.absence"
+    NOT_SUBMITTED = "no job could be submitted"
+
+    # Others
+    DRAIN_COMMAND = "an operator ran tardis-resilient drain"
+    DRAINED_BY_TARDIS = "TARDIS drained it (less demand, its lifetime, or REST)"
+    CANCELLED = "TARDIS no longer wanted it"
+    DRAINED_BY_OTHERS = "its startd was drained, and not by TARDIS"
+    SUSPENDED = "its job was suspended, and not by TARDIS"
+    REMOVED = "its job was removed, and not by TARDIS"
+    EXITED = "its job ended by itself"
+    BEFORE_RESTART = "TARDIS had begun to end it before a restart"

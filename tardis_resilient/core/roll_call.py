@@ -2,14 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import cache, partial
 
 from ..settings import OverlaySettings
 from . import absence, startd_phases
 from .collectors import Round, Source
-from .drone import Absence, Drones, DroneStartd
+from .drone import Absence, Drones, DroneStartd, Forecast
 from .mass_absence import MassAbsence, Vanishing
+from .orders import Kind, Orders
 from .outcome import Outcome
 from .reasons import Reason
 from .startd_phases import DRAINED, JOINING, PRESENT, RELEASED
@@ -17,8 +18,8 @@ from .verdicts import job_has_ended, slot_verdict
 
 
 class RollCall:
-    def __init__(self, settings: OverlaySettings, drones: Drones):
-        self._settings, self._drones = settings, drones
+    def __init__(self, settings: OverlaySettings, drones: Drones, orders: Orders):
+        self._settings, self._drones, self._orders = settings, drones, orders
         self.mass_absence = MassAbsence(settings, self._has_ended)
         #: when the last round ended, with or without answers
         self.last_round = -math.inf
@@ -34,12 +35,17 @@ class RollCall:
         if not answers.sources:
             return [], []
         absent, back = self._match(answers, out)
-        vanished = list(self._count(absent, answers, moment, out))
+        word_of = cache(partial(absence.word_of, answers))
+        words = {
+            startd: word_of(startd.listed_by or self._site_listed_by[startd.drone.site])
+            for startd in absent
+        }
+        vanished = list(self._count(words, answers, moment, out))
         startds = (drone.startd for drone in self._drones.values())
         present = (startd for startd in startds if startd and startd.phase is PRESENT)
         self.mass_absence.weigh(vanished, present, out)
-        for startd in absent:
-            self._judge(startd, out)
+        for startd, word in words.items():
+            self._judge(startd, word, out)
         return absent, back
 
     def _match(
@@ -73,21 +79,20 @@ class RollCall:
 
     def _count(
         self,
-        absent: Sequence[DroneStartd],
+        absent: Mapping[DroneStartd, absence.Word],
         answers: Round,
         moment: absence.Moment,
         out: Outcome,
     ) -> Iterator[Vanishing]:
         """Run their timers. Give those that have now become candidates for release."""
-        word_of = cache(partial(absence.word_of, answers))
-        for startd in absent:
+        for startd, word in absent.items():
             drone = startd.drone
-            word = word_of(startd.listed_by or self._site_listed_by[drone.site])
             gap = startd_phases.lacking(
                 *(startd, out),
                 in_owner=drone.uuid in answers.slots,
                 window=self._settings.absence,
                 trusted=word.trusted,
+                collectors=word.whose,
             )
             doubt_until = self.mass_absence.doubt_until(drone.site)
             absence.count_round(gap, word, doubt_until, moment)
@@ -103,12 +108,35 @@ class RollCall:
         join = self._settings.join
         return join is not None and gap.proven.lasted(join)
 
-    def _judge(self, startd: DroneStartd, out: Outcome) -> None:
-        if startd.phase is not RELEASED and (gap := startd.absence) is not None:
-            doubt_until = self.mass_absence.doubt_until(startd.drone.site)
-            joining = startd.phase is JOINING or gap.cause is Reason.NEVER_JOINED
-            cause = absence.overdue(gap, self._settings, doubt_until, joining=joining)
-            startd_phases.judged(startd, cause, out)
+    def _judge(self, startd: DroneStartd, word: absence.Word, out: Outcome) -> None:
+        site, settings = startd.drone.site, self._settings
+        if startd.phase is RELEASED or (gap := startd.absence) is None:
+            return
+        if self._orders.paused(Kind.SHUTDOWNS, site):
+            return
+        doubt_until = self.mass_absence.doubt_until(site)
+        joining = startd.phase is JOINING or gap.cause is Reason.NEVER_JOINED
+        cause = absence.overdue(gap, settings, doubt_until, joining=joining)
+        startd_phases.judged(startd, cause, out, collectors=word.whose)
+        if cause is not None or startd.status is DRAINED or job_has_ended(startd):
+            gap.forecast = None
+            return
+        forecast = absence.forecast(gap, settings, word, doubt_until, joining=joining)
+        if forecast is not None and self._is_news(forecast, gap.forecast):
+            gap.forecast = forecast
+            out.decide(
+                *(Reason.COUNTDOWN, startd.drone, None, None),
+                collectors=word.whose,
+                left=forecast.due - out.now if forecast.due < math.inf else None,
+                setting=forecast.setting,
+                window=forecast.window,
+                delay=forecast.delay,
+            )
+
+    def _is_news(self, new: Forecast, old: Forecast | None) -> bool:
+        if old is None or old.setting != new.setting:
+            return True
+        return abs(new.due - old.due) > 2 * self._settings.refresh
 
     def _has_ended(self, startd: DroneStartd) -> bool:
         """Of another site adapter's drone, we only see that TARDIS stops asking"""

@@ -4,6 +4,8 @@ from collections import deque
 
 from ..settings import SiteSettings
 from .backoff import Backoff
+from .drone import Drone
+from .orders import Kind, Orders
 from .startd_tracker import StartdTracker
 
 #: Seconds from our last word on a drone until the registry has surely dropped it.
@@ -46,8 +48,8 @@ class JobIdClaims:
 
 
 class Site:
-    def __init__(self, settings: SiteSettings):
-        self.settings, self.name = settings, settings.name
+    def __init__(self, settings: SiteSettings, orders: Orders):
+        self.settings, self.name, self.orders = settings, settings.name, orders
         #: drones that TARDIS has or lately had; the jobs of any other are orphans
         self.known: set[str] = set()
         self.job_ids = JobIdClaims(has_registry=settings.registry is not None)
@@ -59,3 +61,11 @@ class Site:
         self.status_lags = False
         #: none beside another batch-system adapter
         self.overlay: StartdTracker | None = None
+
+    def may_submit(self, drone: Drone) -> bool:
+        """As far as the operators' orders go"""
+        return not (drone.drain_ordered or self.orders.paused(Kind.SUBMITS, self.name))
+
+    @property
+    def shutdowns_paused(self) -> bool:
+        return self.orders.paused(Kind.SHUTDOWNS, self.name)

@@ -12,7 +12,7 @@ A reason that ``TRANSITIONS`` lacks for the startd's phase changes nothing.
 from .ads import Slot
 from .drone import Absence, Drone, DroneStartd, OverlayStatus, StartdPhase
 from .outcome import Outcome
-from .reasons import Reason
+from .reasons import Cause, Reason
 from .verdicts import slot_verdict
 
 JOINING, PRESENT, MISSING, SUSPECT, RELEASED = StartdPhase
@@ -53,6 +53,11 @@ _RELEASES = {
     Reason.ABSENT_TOO_LONG: Reason.RELEASED,
     Reason.LIMIT_REACHED: Reason.RELEASED_AT_LIMIT,
     Reason.NEVER_JOINED: Reason.RELEASED_UNJOINED,
+}
+_CAUSES = {
+    Reason.ABSENT_TOO_LONG: Cause.ABSENT,
+    Reason.LIMIT_REACHED: Cause.ABSENT_AT_LIMIT,
+    Reason.NEVER_JOINED: Cause.NEVER_JOINED,
 }
 
 
@@ -97,7 +102,7 @@ def shown(startd: DroneStartd, slot: Slot, at: float, out: Outcome) -> bool:
     if (status := slot_verdict(slot)) is None:
         return False
     if startd.phase is not PRESENT:
-        _move(startd, _SIGHTINGS[startd.phase], out, slot=slot.name)
+        _move(startd, _SIGHTINGS[startd.phase], out, slot=slot.name, host=slot.host)
         startd.absence = None
     if status is not startd.status:  # spares thousands of drones a call
         _set_status(startd, status, Reason.SLOT_STATE, out)
@@ -116,12 +121,22 @@ def lacking(
     return startd.absence
 
 
-def judged(startd: DroneStartd, cause: Reason | None, out: Outcome) -> None:
+def judged(
+    startd: DroneStartd, cause: Reason | None, out: Outcome, **evidence: object
+) -> None:
     """Its absence has lasted too long for this ``cause``, or not"""
     absence = startd.absence
     assert absence is not None
-    if _move(startd, cause or Reason.DOUBT_RETURNED, out, answers=absence.proven.count):
+    reason = cause or Reason.DOUBT_RETURNED
+    if _move(startd, reason, out, answers=absence.proven.count, **evidence):
         absence.cause = cause
+
+
+def end_cause(startd: DroneStartd) -> Cause | None:
+    """Why TARDIS ends the drone when it hears this status, if it does"""
+    if startd.phase is RELEASED and startd.absence and startd.absence.cause:
+        return _CAUSES[startd.absence.cause]
+    return Cause.DRAINED_BY_OTHERS if startd.status in (DRAINING, DRAINED) else None
 
 
 def release(startd: DroneStartd, out: Outcome, **evidence: object) -> None:

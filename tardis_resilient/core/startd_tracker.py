@@ -17,6 +17,7 @@ from .drone import (
     OverlayStatus,
 )
 from .inquiries import Inquiries
+from .orders import Orders
 from .outcome import Drain, Outcome, TellRatios
 from .payloads import Payloads
 from .ratios import Ratios
@@ -29,6 +30,7 @@ from .startd_phases import (
     MISSING,
     NOT_AVAILABLE,
     PRESENT,
+    RELEASED,
     SUSPECT,
 )
 from .suspects import Suspects
@@ -39,12 +41,12 @@ _FORGET_AFTER = 3600
 
 
 class StartdTracker:
-    def __init__(self, settings: OverlaySettings, drones: Drones):
-        self.settings, self._drones = settings, drones
-        self.collectors = Collectors(settings.collector_warmup)
+    def __init__(self, settings: OverlaySettings, drones: Drones, orders: Orders):
+        self.settings, self._drones, self._orders = settings, drones, orders
+        self.collectors = Collectors(settings.collector_warmup, drones)
         self.witnesses = witnesses.Witnesses(settings.limit)
         self.inquiries = Inquiries(settings, self.witnesses)
-        self.roll_call = RollCall(settings, drones)
+        self.roll_call = RollCall(settings, drones, orders)
         #: the ads of the last round by drone uuid, and their sources
         self.slots: Mapping[str, Slot] = {}
         self.sources: Mapping[str, Source] = {}
@@ -87,6 +89,16 @@ class StartdTracker:
             self.inquiries.close(drone.uuid)
             startd_phases.new_run(drone.startd, out)
 
+    def restart_windows(self, startd: DroneStartd, out: Outcome) -> None:
+        if (gap := startd.absence) is None or startd.phase is RELEASED:
+            return
+        if startd.phase is SUSPECT:
+            self.inquiries.close(startd.drone.uuid)
+            startd_phases.judged(startd, None, out)
+        for timer in (gap.answered, gap.proven, gap.undoubted):
+            timer.reset()
+        gap.forecast = None
+
     def startd_of(self, uuid: str) -> DroneStartd:
         """Of a drone that TARDIS has just asked about"""
         startd = self._drones[uuid].startd
@@ -119,8 +131,16 @@ class StartdTracker:
 
     def status_asked(self, uuid: str, out: Outcome) -> None:
         startd = self._asked(uuid, out)
+        if self._orders.drains:
+            self._orders.pass_on_drain(startd.drone, out)
+        if startd.drone.drain_ordered:
+            startd_phases.drain_asked(startd, out)
+            self.order_drain(uuid, out)
         if startd.status is not NOT_AVAILABLE:
             startd.announced = True
+        if startd.status is not AVAILABLE:
+            if (cause := startd_phases.end_cause(startd)) is not None:
+                out.ending(startd.drone, cause)
 
     def ratios_asked(self, uuid: str, out: Outcome) -> None:
         ratios = self._ratios.of(self._asked(uuid, out), out, listed=uuid in self.slots)
@@ -160,6 +180,7 @@ class StartdTracker:
         absent, back = self.roll_call.take(answers, out)
         if not self.sources:
             return
+        self.collectors.count_kept(answers, out)
         started = self.collectors.latest_start
         self.witnesses.collector_started(started, self._oldest_restored)
         self.witnesses.listed(answers.schedds, out.now)

@@ -6,7 +6,7 @@ A missing job or startd keeps the verdict of its last ad.
 from ..settings import SiteSettings
 from .ads import FINISHED, WAITING, Job, JobStatus, Slot
 from .drone import DroneJob, DroneStartd, Intent, JobPhase, OverlayStatus, SiteStatus
-from .reasons import Reason
+from .reasons import Cause, Reason
 
 BOOTING, RUNNING, STOPPED, ERROR, DELETED = SiteStatus
 AVAILABLE, DRAINING, DRAINED, _ = OverlayStatus
@@ -34,6 +34,14 @@ _WITHOUT_AD = {
     JobPhase.SUBMITTING: (BOOTING, Reason.SUBMIT_BEGAN),
     JobPhase.IN_DOUBT: (BOOTING, Reason.SUBMIT_UNANSWERED),
 }
+_CAUSES = {
+    Reason.HELD_TOO_LONG: Cause.HELD,
+    Reason.KEEPS_FAILING: Cause.KEPT_FAILING,
+    Reason.SPOOLING_TOO_LONG: Cause.SPOOLING,
+    Reason.SUSPENDED: Cause.SUSPENDED,
+    Reason.MISSING_TOO_LONG: Cause.LEFT_QUEUE,
+    Reason.NOT_SUBMITTED: Cause.NOT_SUBMITTED,
+}
 
 
 def job_verdict(job: DroneJob, settings: SiteSettings) -> Verdict | None:
@@ -43,6 +51,8 @@ def job_verdict(job: DroneJob, settings: SiteSettings) -> Verdict | None:
         return DELETED, job.reason
     if job.drone.intent is _STOP:
         return STOPPED, Reason.STOP_ASKED
+    if job.drone.drain_ordered and _has_not_started(job):
+        return ERROR, Reason.DRAIN_ORDERED
     if ad is None:
         return _WITHOUT_AD.get(job.phase)
     if job.health.failures.count and _keeps_failing(job, ad, settings):
@@ -56,6 +66,28 @@ def job_verdict(job: DroneJob, settings: SiteSettings) -> Verdict | None:
     if job.status_age >= max(settings.held, _SPOOLING_LIMIT + settings.access.timeout):
         return ERROR, Reason.SPOOLING_TOO_LONG
     return BOOTING, Reason.SPOOLING
+
+
+def _has_not_started(job: DroneJob) -> bool:
+    """There is nothing to drain then. On Error, TARDIS terminates the drone."""
+    if job.ad is None:
+        return job.phase is JobPhase.NEW
+    return job.ad.status in (JobStatus.IDLE, JobStatus.HELD)
+
+
+def end_cause(job: DroneJob, verdict: Verdict) -> Cause | None:
+    """Why TARDIS ends the drone on this verdict, if it does"""
+    status, reason = verdict
+    if status in (BOOTING, RUNNING):
+        return None
+    if job.ad is not None and job.finished:
+        return cause_of_finish(job.ad)
+    return _CAUSES.get(reason, Cause.CANCELLED)
+
+
+def cause_of_finish(ad: Job) -> Cause:
+    """For a job that has finished before anybody here wanted its drone to end"""
+    return Cause.EXITED if ad.status is JobStatus.COMPLETED else Cause.REMOVED
 
 
 def _keeps_failing(job: DroneJob, ad: Job, settings: SiteSettings) -> bool:

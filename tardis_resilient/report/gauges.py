@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import product
 
 from ..core.job_tracker import JobTracker
+from ..core.orders import Kind, Orders
 from ..core.site import Site
 from ..core.startd_tracker import StartdTracker
 from ..pacing import Refresher, now
@@ -24,6 +26,14 @@ def watch_site(
     for name, backoff in site.backoffs.items():
         pause = partial(getattr, backoff, "pause")
         metrics.backoff.watch(pause, site=site.name, machine_type=name)
+
+
+def watch_pauses(orders: Orders, sites: Iterable[str]) -> None:
+    def paused(kind: Kind, site: str) -> int:
+        return int(orders.paused(kind, site))
+
+    for site, kind in product(sites, (Kind.SUBMITS, Kind.SHUTDOWNS)):
+        metrics.paused.watch(partial(paused, kind, site), site=site, what=kind.value)
 
 
 def watch_schedd(label: str, refresher: Refresher) -> None:

@@ -9,11 +9,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from logging import ERROR, INFO, WARNING
 
-from ..core.drone import OverlayStatus, SiteStatus
+from ..core.drone import Intent, OverlayStatus, SiteStatus
 from ..core.outcome import Decision
 from ..core.reasons import Reason
 from ..pacing import RateLimit
-from ..wording import abbreviate, escape_control, excerpt, format_duration
+from ..wording import abbreviate, escape_control, excerpt, format_duration, format_time
 
 logger = logging.getLogger("cobald.runtime.tardis.resilient")
 site_logger, overlay_logger = logger.getChild("site"), logger.getChild("overlay")
@@ -124,7 +124,17 @@ _OVERLAY_LINES = {
         " skipped wherever that is so.",
     ),
 }
-_LINES = _SITE_LINES | _OVERLAY_LINES
+_ORDER_LINES = {
+    Reason.PAUSE_BEGAN: (
+        WARNING,
+        "Pause of {what}{scope} until {until}, ordered by {by}{note}.",
+    ),
+    Reason.PAUSE_ENDED: (WARNING, "The pause of {what}{scope} by {by} is over."),
+    Reason.DRAIN_ORDERED: (INFO, "Draining on the order of {by}: {drones}"),
+}
+_LINES = _SITE_LINES | _OVERLAY_LINES | _ORDER_LINES
+_LOGGERS = dict.fromkeys(_SITE_LINES, site_logger)
+_LOGGERS |= dict.fromkeys(_OVERLAY_LINES, overlay_logger)
 _LISTS = ("drones", "all_drones", "ids", "jobs")
 #: the fields in which decisions have to agree to share a line
 _SHARED = {
@@ -143,7 +153,7 @@ class DecisionLog:
         groups = defaultdict(list)
         debugging = logger.isEnabledFor(logging.DEBUG)
         for decision in decisions:
-            if decision.reason in _LINES and not is_verdict(decision):
+            if decision.reason in _LINES and not _is_repeat(decision):
                 facts = {
                     "site": decision.site,
                     "scope": decision.site,
@@ -160,13 +170,13 @@ class DecisionLog:
                     continue
             level, text = _LINES[reason]
             words = {name: _in_words(name, value) for name, value in shared}
-            target = site_logger if reason in _SITE_LINES else overlay_logger
+            target = _LOGGERS.get(reason, logger)
             target.log(level, "%s", text.format(**words, **_lists(group)))
 
 
-def is_verdict(decision: Decision) -> bool:
-    """A change of status repeats the reason of the change of phase behind it"""
-    return isinstance(decision.after, SiteStatus | OverlayStatus)
+def _is_repeat(decision: Decision) -> bool:
+    """A change of status or intent repeats the reason of the decision behind it"""
+    return isinstance(decision.after, SiteStatus | OverlayStatus | Intent)
 
 
 def _lists(group: Sequence[Decision]) -> dict[str, str]:
@@ -184,6 +194,10 @@ def _in_words(name: str, value: object) -> str:
     match name, value:
         case "window" | "pause" | "age" | "left", float(seconds) | int(seconds):
             return format_duration(seconds)
+        case "until", float(moment):
+            return format_time(moment)
+        case "note", str(note):
+            return note and f": {excerpt(note).rstrip('.')}"
         case "trusted", _:
             return "" if value else ", counted from when a collector is trusted"
         case "scope", str(site):
@@ -209,6 +223,7 @@ def _in_full(decision: Decision) -> str:
     before, after = decision.before, decision.after
     change = "" if before is None else f" from {before.name}"
     change = "" if after is None else f" goes{change} to {after.name}"
+    who = f"Drone {decision.drone}" if decision.drone else decision.site or "All sites"
     return escape_control(
-        f"Drone {decision.drone}{change}: {decision.reason.value}. {decision.evidence}"
+        f"{who}{change}: {decision.reason.value}. {decision.evidence}"
     )

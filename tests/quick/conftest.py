@@ -10,8 +10,9 @@ from tests.support.model import ModelCollector, ModelCollectors, ModelSchedd
 
 
 @pytest.fixture
-def config(tmp_path, caplog):
+def config(tmp_path, caplog, monkeypatch):
     """With all windows at their defaults"""
+    monkeypatch.chdir(tmp_path)
     caplog.set_level(logging.INFO, "cobald.runtime.tardis.resilient")
     (jdl := tmp_path / "drone.jdl").write_text(SLEEPER)
     return daemon.tardis_config(jdl, "model", heartbeat=60)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import random
 import tempfile
+import time
 from collections import Counter
 from contextlib import ExitStack
 from datetime import datetime
@@ -13,10 +14,12 @@ from unittest.mock import patch
 
 from tardis.resources import dronestates
 
-from tardis_resilient import condor
+from tardis_resilient import condor, pacing
+from tardis_resilient.control import journal_keeper
 from tardis_resilient.core import events, invariants
 from tardis_resilient.core.drone import StartdPhase
 from tardis_resilient.core.fleet import Fleet
+from tardis_resilient.core.orders import Order
 from tardis_resilient.host import registry
 from tardis_resilient.pacing import now
 from tardis_resilient.testing.drones import SLEEPER
@@ -47,6 +50,19 @@ class History(logging.Handler):
         self.trace, self.log = [], []
         #: kinds of fault that struck; and decisions, by what was before and reason
         self.reached = Counter()
+        self.orders = []
+
+    def new_writer(self, registry, started):
+        """In place of the journal, which holds only the orders"""
+        return SimpleNamespace(
+            orders=self.orders,
+            **dict.fromkeys(("read_orders", "is_due", "write"), lambda *_: None),
+        )
+
+    def give(self, kind, seconds, site="", drones=()):
+        """An operator's order"""
+        at = EPOCH + now()
+        self.orders.append(Order(kind, site, at, at + seconds, "operator", "", drones))
 
     @property
     def bound(self):
@@ -175,6 +191,7 @@ class History(logging.Handler):
         random.seed(self.seed)  # the adapters' jitter
         wall_clock = SimpleNamespace(
             time=lambda: EPOCH + now(),
+            monotonic=time.monotonic,
             now=lambda: datetime.fromtimestamp(EPOCH + now()),
         )
         ours = logging.getLogger("cobald.runtime.tardis.resilient")
@@ -192,6 +209,8 @@ class History(logging.Handler):
                 ),
                 patch.object(registry, "read", self.registry.read),
                 patch.object(registry, "time", wall_clock),
+                patch.object(pacing, "time", wall_clock),
+                patch.multiple(journal_keeper, Writer=self.new_writer, _READ_EVERY=30),
                 patch.object(Fleet, "handle", self._checked(Fleet.handle)),
                 patch("tardis.resources.drone.datetime", wall_clock),
                 patch.multiple(ours, handlers=[self], propagate=False),

@@ -90,7 +90,7 @@ def word_of_any_collector(answers, listed_by, word_of=absence.word_of):
     return word_of(answers, answers.addresses)
 
 
-def never_missing(job, window, out, advertises):
+def never_missing(job, window, out, **_):
     job.absence.add(out.now)
 
 

@@ -72,6 +72,7 @@ class ModelJob:
     #: as a grid job is whose proxy is gone
     held_after_removal: bool = False
     was_removed: bool = False
+    remove_reason: str | None = None
     #: statuses in which it stays in the queue, as with leave_in_queue
     lingers: tuple = ()
     #: for those who watch the model
@@ -112,7 +113,9 @@ class ModelJob:
         return JobDetails(
             ad,
             exit_code=self.exit_code,
-            reason="via condor_hold" if self.status == HELD else None,
+            reason={HELD: "via condor_hold", REMOVED: self.remove_reason}.get(
+                ad.status
+            ),
             started=self.started,
             stderr="drone.err",
         )
@@ -229,7 +232,7 @@ class ModelSchedd(Daemon):
             return job.uuid == wanted.uuid
         return job.queued == wanted.queued
 
-    async def act(self, action, jobs):
+    async def act(self, action, jobs, reason=""):
         def effect():
             found = [
                 job
@@ -237,6 +240,7 @@ class ModelSchedd(Daemon):
                 if (job := self.jobs.get(wanted.id)) and self.matches(job, wanted)
             ]
             for job in dict.fromkeys([] if self.forbidden else found):
+                job.remove_reason = reason or job.remove_reason
                 self._act(action, job)
             return [
                 job.ad(self.clock(), False)
