@@ -14,7 +14,9 @@ from ..host.executors import ssh_parameters
 from ..plugin import OUR_FACTORY, OURS, STOCK
 from ..settings import Access, OverlaySettings
 from ..wording import abbreviate, excerpt, format_duration
+from . import pause, readiness
 from .findings import Finding
+from .progress import waiting_for
 from .setup import Setup
 from .view import CollectorReport, ScheddReport, View
 
@@ -29,6 +31,7 @@ class CheckReport:
     windows: dict[str, dict[str, float | None]]
     collectors: list[CollectorReport]
     schedds: list[ScheddReport]
+    pauses: list[pause.Pause]
     findings: list[Finding]
 
 
@@ -46,14 +49,20 @@ async def check(setup: Setup, *, offline: bool) -> CheckReport:
     _check_view(setup, view)
     if setup.overlay is not None:
         _check_keepalive("BatchSystem", setup.overlay.access, setup)
-        await _check_windows(setup, setup.overlay, view)
-        await _check_drain(setup, view)
-        await _check_witnesses(setup, view)
+        with waiting_for("the overlay's startds and schedds"):
+            await _check_windows(setup, setup.overlay, view)
+            await _check_drain(setup, view)
+            await _check_witnesses(setup, view)
+    await asyncio.gather(
+        readiness.check_sites(setup, view), readiness.check_overlay(setup, view)
+    )
+    pauses = _check_journal(setup)
     return CheckReport(
         ok=not setup.findings.errors,
         windows=_windows(setup),
         collectors=view.collector_reports,
         schedds=view.schedd_reports,
+        pauses=pauses,
         findings=sorted(setup.findings, key=lambda finding: finding.level),
     )
 
@@ -122,6 +131,20 @@ def _check_adapters(setup: Setup) -> None:
             "There is no SqliteRegistry, so TARDIS forgets all drones when it restarts",
             "Add 'Plugins: {SqliteRegistry: {db_file: drones.db}}'.",
         )
+
+
+def _check_journal(setup: Setup) -> list[pause.Pause]:
+    """Only warnings: nothing about the journal may keep a daemon from starting"""
+    try:
+        pauses = pause.current(setup)
+    except Failure as failure:
+        setup.findings.warning(f"Cannot read the journal {failure}", failure.remedy)
+        return []
+    for each in pauses:
+        setup.findings.warning(
+            f"There is a pause of {each}", "'tardis-resilient resume' lifts it."
+        )
+    return pauses
 
 
 def _check_unmanaged(setup: Setup, view: View) -> None:

@@ -8,6 +8,7 @@ from ..core.ads import Job, JobDetails, JobStatus, parse_job_id
 from ..core.identity import job_that_served, owns
 from ..failures import Failure
 from ..pacing import now
+from .progress import waiting_for
 from .view import View
 
 #: where to look, and for how many records per key. Before a drone's own job, the
@@ -18,7 +19,7 @@ _SEARCHES = (("queue", 1), ("history", 1), ("history", 20))
 _ROUNDING = 2
 
 
-class NotFound(Exception):
+class NotFound(Failure):
     pass
 
 
@@ -53,9 +54,13 @@ class JobSearch:
                 if (source, schedd) in exhausted:
                     continue
                 try:
-                    answer = await schedd.details(
-                        self._keys, history=source == "history", scan=scan, each=each
-                    )
+                    with waiting_for(f"the {source} of the schedd {schedd.label}"):
+                        answer = await schedd.details(
+                            self._keys,
+                            history=source == "history",
+                            scan=scan,
+                            each=each,
+                        )
                 except Failure as failure:
                     failures += (
                         f" Cannot read the {source} of {schedd.label}: {failure}"

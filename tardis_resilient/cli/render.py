@@ -1,50 +1,16 @@
-"""The reports of the subcommands, for a person. The JSON has the same content."""
+"""``check``, ``status``, ``logs`` and ``drain`` for a person"""
 
-import sys
-from collections.abc import Iterable, Sequence
+from collections import Counter
 from dataclasses import asdict
 from datetime import datetime, timedelta
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
 from ..wording import escape_control, format_duration
+from . import times
 from .check import CheckReport
-from .findings import Finding
+from .drain import DrainReport, Step
 from .logs import LogsReport
-from .status import StatusReport
-
-
-class Screen:
-    """Prints foreign text as text: no markup, no control characters"""
-
-    def __init__(self, *, errors: bool = False):
-        stream = sys.stderr if errors else sys.stdout
-        terminal = stream.isatty()
-        self._console = Console(
-            file=stream, force_terminal=terminal, width=None if terminal else 1000
-        )
-
-    def line(self, text: str = "", style: str = "", lead: str = "") -> None:
-        """``style`` is for ``lead`` if there is one, else for ``text``"""
-        parts = [(lead, style), (escape_control(text), "" if lead else style)]
-        self._console.print(Text.assemble(*parts), soft_wrap=True)
-
-    def table(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-        table = Table(box=None, pad_edge=False)
-        for name in header:
-            table.add_column(name, overflow="fold")
-        for row in rows:
-            table.add_row(*(Text(escape_control(str(cell or "-"))) for cell in row))
-        self._console.print(table)
-
-    def findings(self, findings: Iterable[Finding]) -> None:
-        for finding in findings:
-            colour = "red" if finding.level == "error" else "yellow"
-            self.line(finding.message, colour, lead=f"{finding.level}: ")
-            if finding.remedy:
-                self.line(f"    {finding.remedy}")
+from .screen import Screen
+from .status import ROWS, StatusReport
 
 
 def _daemons(screen: Screen, report: CheckReport | StatusReport) -> None:
@@ -92,18 +58,36 @@ def status(screen: Screen, report: StatusReport) -> None:
     _daemons(screen, report)
     if report.registry_error:
         screen.line(report.registry_error, "red", lead="Registry: ")
+    if report.journal_error:
+        screen.line(report.journal_error, "yellow", lead="Journal: ")
+    for pause in report.pauses:
+        screen.line(str(pause), "yellow", lead="Pause: ")
     if report.drones:
         screen.line()
         screen.table(
-            ("Drone", "Registry", "Job", "Queue", "Overlay", "Problem"),
+            (
+                "Drone",
+                "Registry",
+                "Job",
+                "Queue",
+                "Overlay",
+                "Host",
+                "Payloads",
+                "Problem",
+            ),
             (
                 (
                     *(row.uuid, row.registry, " ".join(row.job_ids)),
-                    *(row.queue, row.overlay, row.problem),
+                    *(row.queue, row.overlay, row.host, row.payloads, row.problem),
                 )
                 for row in report.drones
             ),
         )
+    if waiting := [(row.uuid, row.waits_for) for row in report.drones if row.waits_for]:
+        screen.line()
+        for uuid, wait in waiting:
+            until = f", until {times.local(wait.until)}" if wait.until else ""
+            screen.line(f"{uuid} waits for {wait.what}{until}.")
     screen.line()
     summary = asdict(report.summary)
     more = f" ({report.omitted} not shown; --all lists them)"
@@ -141,3 +125,41 @@ def logs(screen: Screen, report: LogsReport) -> None:
             screen.line(f"  {output.note}", "yellow")
         for line in output.lines:
             screen.line(f"  | {line}")
+
+
+_STEPS = {
+    Step.DRAIN: "drain now; each ends when its payloads have",
+    Step.DRAINING: "draining already",
+    Step.REMOVE: "not running; the daemon removes their jobs",
+    Step.LATER: "no ad; the daemon drains each when its ad shows",
+    Step.NOTHING: "no ad, and not managed by our adapters; nothing can be done",
+}
+
+
+def drain_plan(screen: Screen, report: DrainReport) -> None:
+    if rows := report.drones[:ROWS]:
+        screen.table(
+            ("Drone", "Site", "Host", "Payloads", "Action"),
+            ((r.uuid, r.site, r.host, r.payloads, r.action.value) for r in rows),
+        )
+    if more := len(report.drones) - len(rows):
+        screen.line(f"and {more} more")
+    screen.line()
+    payloads = sum(row.payloads or 0 for row in report.drones)
+    screen.line(f"Drones: {len(report.drones)}. Payloads: {payloads}.", "bold")
+    for step, count in Counter(row.action for row in report.drones).items():
+        screen.line(f"  {count} {_STEPS[step]}")
+    screen.findings(report.findings)
+
+
+def drain(screen: Screen, report: DrainReport) -> None:
+    screen.findings(report.findings)
+    if not report.done:
+        screen.line("Nothing was drained.")
+        return
+    sent = sum(row.action is Step.DRAIN and not row.error for row in report.drones)
+    screen.line(
+        f"Startds that took the drain: {sent}. 'tardis-resilient status' shows how the"
+        " drones end.",
+        "green" if report.ok else "red",
+    )

@@ -1,6 +1,6 @@
 """The settings that the daemon would have, and all that is wrong with them"""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,6 +12,8 @@ from tardis.interfaces.siteadapter import SiteConfigurationModel
 from .. import condor
 from ..condor import jdl
 from ..condor.interface import Collectors
+from ..failures import Failure
+from ..journal.file import JournalFile
 from ..plugin import OURS, STOCK
 from ..settings import (
     MachineType,
@@ -23,6 +25,7 @@ from ..settings import (
     site_settings,
 )
 from ..settings.values import Section, nearest, text
+from ..wording import excerpt
 from . import document
 from .findings import Findings
 
@@ -46,6 +49,32 @@ class Setup:
     registry: Path | None = None
     #: whether the pipeline has TARDIS's own pool factory
     stock_factory: bool = False
+
+    @property
+    def site_names(self) -> list[str]:
+        """Of all sites, with any adapter"""
+        return list(dict.fromkeys(site for site, _ in self.machine_types))
+
+    def site_named(self, typed: str, more: Iterable[str] = ()) -> str:
+        """The value of ``--site``, as the configuration or ``more`` spells it"""
+        names = [*self.site_names, *more]
+        fitting = [name for name in names if name.lower() == typed.strip().lower()]
+        if not fitting:
+            near = nearest(typed, names, 0.6)
+            raise Failure(
+                f"--site: there is no site {excerpt(typed)!r}",
+                f"Did you mean {near}?" if near else f"There are: {', '.join(names)}.",
+            )
+        return typed if typed in fitting else fitting[0]
+
+    def journal(self) -> JournalFile:
+        if self.registry is None:
+            raise Failure(
+                "There is no journal, as the configuration has no registry",
+                "Add 'Plugins: {SqliteRegistry: {db_file: drones.db}}', and restart the"
+                " daemon.",
+            )
+        return JournalFile(self.registry)
 
 
 def load(path: Path, *, with_jdls: bool = True) -> Setup:

@@ -1,11 +1,18 @@
 """``status``: each drone in registry, queue and overlay, side by side"""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 
+from ..failures import Failure
 from ..host.states import short_name
+from ..journal import decisions
+from ..journal.file import NoJournal
+from ..pacing import wall_time
+from . import pause
 from .setup import Setup
 from .view import CollectorReport, DroneView, ScheddReport, View
+from .waits import Circumstances, Wait, waits_of
 
 #: rows shown unless all are asked for
 ROWS = 30
@@ -23,6 +30,10 @@ class DroneRow:
     queue: str | None
     overlay: str | None
     problem: str | None
+    host: str | None = None
+    payloads: int | None = None
+    #: by the journal
+    waits_for: Wait | None = None
 
 
 @dataclass
@@ -45,6 +56,8 @@ class StatusReport:
     summary: Summary
     drones: list[DroneRow]
     omitted: int
+    pauses: list[pause.Pause]
+    journal_error: str | None
 
 
 async def status(setup: Setup, *, everything: bool) -> StatusReport:
@@ -58,21 +71,38 @@ async def status(setup: Setup, *, everything: bool) -> StatusReport:
     shown = rows
     if not everything and len(rows) > ROWS:
         shown = [row for row in rows[:ROWS] if row.problem]
-    errors = [c.error for c in view.collector_reports]
-    errors += [s.error for s in view.schedd_reports]
+    pauses, journal_error = [], None
+    try:
+        pauses = pause.current(setup)
+        _add_waits(shown, setup)
+    except Failure as failure:
+        journal_error = str(failure)
     counts = (
         dict(Counter(filter(None, (getattr(row, column) for row in rows))))
         for column in ("problem", "registry", "queue", "overlay")
     )
     return StatusReport(
-        ok=not any([view.registry_error, *errors]),
+        ok=not (view.registry_error or view.errors),
         collectors=view.collector_reports,
         schedds=view.schedd_reports,
         registry_error=view.registry_error,
         summary=Summary(len(rows), *counts),
         drones=shown,
         omitted=len(rows) - len(shown),
+        pauses=pauses,
+        journal_error=journal_error,
     )
+
+
+def _add_waits(rows: list[DroneRow], setup: Setup) -> None:
+    if setup.registry is None:
+        return
+    # One read each, so that no number of drones keeps the daemon from writing.
+    with suppress(NoJournal), setup.journal().reading() as journal:
+        now = Circumstances(journal, wall_time())
+        for row in rows:
+            waits = waits_of(decisions.of_drone(journal, row.uuid), now)
+            row.waits_for = waits[0] if waits else None
 
 
 def _row(drone: DroneView, view: View) -> DroneRow:
@@ -93,6 +123,8 @@ def _row(drone: DroneView, view: View) -> DroneRow:
     if drone.jobs:
         row.queue = drone.jobs[0].status.name.lower()
     if view.overlay_known:
-        slot = view.fleet.overlay.slots.get(drone.uuid)
-        row.overlay = f"{slot.state}/{slot.activity}" if slot else "missing"
+        row.overlay = "missing"
+    if (slot := view.slot_of(drone.uuid)) is not None:
+        row.overlay = f"{slot.state}/{slot.activity}"
+        row.host, row.payloads = slot.host, slot.payloads
     return row

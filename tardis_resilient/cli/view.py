@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from ..condor.interface import Collectors, Schedd
 from ..control.routes import Routes
 from ..core import events
-from ..core.ads import Job
+from ..core.ads import Job, Slot
 from ..core.fleet import Fleet
 from ..core.identity import QueueAnswer, job_to_keep
 from ..core.mismatches import Mismatch, mismatch_of
@@ -17,6 +17,7 @@ from ..core.trust import UNBROKEN_RUN
 from ..failures import Failure
 from ..host import registry
 from ..pacing import now
+from .progress import waiting_for
 from .setup import Setup
 
 #: the first query finds tagged jobs, and the second those of the stock adapter
@@ -52,6 +53,13 @@ class DroneView:
     jobs: list[Job] = field(default_factory=list)
     #: whether its schedd has answered
     queue_known: bool = False
+
+    @property
+    def job_ids(self) -> list[str]:
+        """By the registry, if the queue is not known"""
+        if self.queue_known or not (self.entry and self.entry.drone.job_id):
+            return [job.id for job in self.jobs]
+        return [self.entry.drone.job_id]
 
 
 class View:
@@ -102,6 +110,16 @@ class View:
     def overlay_known(self) -> bool:
         return self.fleet.has_overlay and bool(self.fleet.overlay.sources)
 
+    @property
+    def errors(self) -> dict[str, str]:
+        """Of the collectors and schedds that gave no answer"""
+        errors = {f"the collector {c.address}": c.error for c in self.collector_reports}
+        errors |= {f"the schedd {s.name}": s.error for s in self.schedd_reports}
+        return {name: error for name, error in errors.items() if error}
+
+    def slot_of(self, uuid: str) -> Slot | None:
+        return self.fleet.overlay.slots.get(uuid) if self.overlay_known else None
+
     def mismatch(self, drone: DroneView) -> Mismatch | None:
         known = drone.entry.drone if drone.entry else None
         return mismatch_of(
@@ -114,7 +132,8 @@ class View:
 
     async def _ask_collectors(self, source: Collectors) -> None:
         try:
-            addresses = await source.addresses()
+            with waiting_for("COLLECTOR_HOST"):
+                addresses = await source.addresses()
         except Failure as failure:
             report = CollectorReport("COLLECTOR_HOST", self._error(failure))
             self.collector_reports = [report]
@@ -126,7 +145,8 @@ class View:
 
     async def _ask_collector(self, source: Collectors, address: str) -> CollectorReport:
         try:
-            answer = await source.query(address)
+            with waiting_for(f"the collector {address}"):
+                answer = await source.query(address)
         except Failure as failure:
             return CollectorReport(address, self._error(failure))
         self.fleet.handle(events.CollectorAnswered(address, answer), at := now())
@@ -145,7 +165,8 @@ class View:
         for _ in range(_MOST_QUERIES):
             scope, began = self.fleet.next_scope(schedd.label), now()
             try:
-                answer = QueueAnswer(await schedd.queue(scope), scope, began, now())
+                with waiting_for(f"the schedd {schedd.label}"):
+                    answer = QueueAnswer(await schedd.queue(scope), scope, began, now())
             except Failure as failure:
                 report.error = self._error(failure)
                 return

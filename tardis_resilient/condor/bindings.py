@@ -185,6 +185,16 @@ class Bindings:
         ids, error, warning = await self._call(schedd, *request)
         return Submitted(ids, excerpt(error), excerpt(warning))
 
+    async def dry_run(
+        self, schedd: ScheddAddress, description: str, drone: str, options: Options
+    ) -> None:
+        """The bindings have none, so without the tool we check what we can"""
+        if shutil.which("condor_submit"):
+            tools = Tools(Runner(None, self._timeout))
+            await tools.dry_run(schedd, description, drone, options)
+        else:
+            await self._call(None, "check_description", description)
+
     async def act(
         self, schedd: ScheddAddress, verb: str, constraint: str, reason: str
     ) -> int:

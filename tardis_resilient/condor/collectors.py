@@ -1,7 +1,7 @@
 """Real collectors, in terms of ClassAd queries"""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from sys import intern
 from typing import NamedTuple
@@ -213,6 +213,12 @@ class RealCollectors(Collectors):
 
     async def check_drain(self, address: str, slot: str) -> None:
         await self._transport.check_drain(address, slot)
+
+    async def without_retirement(self, address: str) -> Collection[str]:
+        constraint = f"{self._slots}&&MaxJobRetirementTime<=0"
+        request = (address, constraint, _COLUMNS, self._settings.options)
+        chunks = self._transport.status(*request)
+        return [_read_slot(row)[0] async for rows in chunks for row in rows]
 
     async def interval(self, name: str) -> float | None:
         with suppress(Failure, ValueError):

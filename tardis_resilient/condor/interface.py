@@ -61,6 +61,12 @@ class Schedd(Protocol):
         :param reason: the ``RemoveReason``, for a removal
         """
 
+    async def dry_run(self, description: str, options: Options) -> None:
+        """Raise what a submit would, as far as that shows without making a job"""
+
+    async def check_permission(self) -> None:
+        """Raise ``Denied`` unless we have ``WRITE``. It changes no job."""
+
     async def details(
         self, keys: Collection[str], *, history: bool, scan: int = ..., each: int = ...
     ) -> list[JobDetails]:
@@ -92,6 +98,9 @@ class Collectors(Protocol):
 
     async def check_drain(self, address: str, slot: str) -> None:
         """Raise ``Denied`` if it is known beforehand that a drain would be"""
+
+    async def without_retirement(self, address: str) -> Collection[str]:
+        """The drones whose slot has a ``MaxJobRetirementTime`` of 0"""
 
     async def interval(self, name: str) -> float | None:
         """Seconds between a daemon's ads, by this key of the configuration here"""

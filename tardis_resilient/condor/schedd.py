@@ -131,6 +131,14 @@ class RealSchedd(Schedd):
                 await self._look_for(site, dict(zip(ids, drones, strict=True)))
         return ids
 
+    async def dry_run(self, description: str, options: Options) -> None:
+        await self._transport.dry_run(
+            self._address, f"{description}\n\n", "dry-run", options
+        )
+
+    async def check_permission(self) -> None:
+        await self._transport.act(self._address, "remove", "false", "")
+
     def _report(self, site: str, submitted: Submitted) -> None:
         if submitted.error:
             logger.warning(

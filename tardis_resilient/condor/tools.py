@@ -131,12 +131,37 @@ class Tools:
         drones: Sequence[str],
         options: Options,
     ) -> Submitted:
+        return await self._submit(schedd, description, drones, _arguments(options))
+
+    async def dry_run(
+        self, schedd: ScheddAddress, description: str, drone: str, options: Options
+    ) -> None:
+        # Even in a dry run, the tool would spool files: for the schedd's real job 1.0.
+        located = ("spool", "remote", *schedd._fields)
+        others = {name: value for name, value in options.items() if name not in located}
+        arguments = [
+            *_locate(schedd),
+            *_arguments(others),
+            "-dry-run",
+            "/dev/null",
+            "-",
+        ]
+        if error := (await self._submit(schedd, description, [drone], arguments)).error:
+            raise Refused(error)
+
+    async def _submit(
+        self,
+        schedd: ScheddAddress,
+        description: str,
+        drones: Sequence[str],
+        arguments: Sequence[str],
+    ) -> Submitted:
         lines = [description, f"queue {DRONE_MACRO} from (", *drones, ")\n"]
         if self._runner.shares_input:
             lines.insert(0, _END_OF_SCRIPT)
         limit = ["-maxjobs", str(len(drones))]
         result = await self._runner.run(
-            ["condor_submit", "-terse", *limit, *_arguments(options)],
+            ["condor_submit", "-terse", *limit, *arguments],
             "\n".join(lines),
             daemon=schedd,
         )

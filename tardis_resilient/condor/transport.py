@@ -53,6 +53,10 @@ class Transport(Protocol):
     ) -> Submitted:
         """One job per drone, with its uuid in ``DRONE``"""
 
+    async def dry_run(
+        self, schedd: ScheddAddress, description: str, drone: str, options: Options
+    ) -> None: ...
+
     async def act(
         self, schedd: ScheddAddress, verb: str, constraint: str, reason: str
     ) -> int:

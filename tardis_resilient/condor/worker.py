@@ -13,6 +13,7 @@ import io
 import json
 import os
 import pwd
+import re
 import socket
 import tempfile
 import warnings
@@ -26,6 +27,10 @@ _ROWS_PER_PART = 1000
 _PLAIN = (str, int, float, bool, type(None))
 #: a command that does nothing, and needs the permission that a drain needs
 _DC_NOP_ADMINISTRATOR = 60023
+#: the settings of a submit description that HTCondor takes as they are
+_IS_EXPRESSION = re.compile(
+    r"(?i)my\.|\+|(requirements|rank|leave_in_queue|(periodic|on_exit)_[a-z]+)$"
+)
 
 Address = Sequence[str | None]
 
@@ -248,6 +253,19 @@ class Calls:
         except Exception as error:
             failed = _text(error)
         return [ids, failed, " ".join(str(warning.message) for warning in caught)]
+
+    def check_description(self, description: str) -> list[object]:
+        jobs = _Description(description)
+        _check_executable(jobs)
+        for key in filter(_IS_EXPRESSION.match, jobs):
+            if (text := jobs.expand(key)) and "$$(" not in text:
+                try:
+                    _expression(text)
+                except Exception:
+                    raise Refusal(
+                        f"Parse error in expression: {key} = {text}"
+                    ) from None
+        return []
 
     def act(
         self, address: Address, verb: str, constraint: str, reason: str

@@ -29,6 +29,7 @@ _COLUMNS = "at, reason, drone, site, job, subject, old, new, payloads, evidence"
 class Entry(NamedTuple):
     """A decision as it is stored"""
 
+    id: int
     at: float
     reason: Reason
     drone: str | None
@@ -98,10 +99,10 @@ def _evidence(text: str) -> Mapping[str, Any]:
 
 def _entries(journal: Connection, clause: str, *values: object) -> Iterator[Entry]:
     """Without the reasons that a later release has added"""
-    rows = journal.execute(f"SELECT {_COLUMNS} FROM decisions {clause}", values)
-    for at, name, *rest, evidence in rows.fetchall():
+    rows = journal.execute(f"SELECT id, {_COLUMNS} FROM decisions {clause}", values)
+    for number, at, name, *rest, evidence in rows.fetchall():
         if (reason := Reason.__members__.get(name)) is not None:
-            yield Entry._make((at, reason, *rest, _evidence(evidence)))
+            yield Entry._make((number, at, reason, *rest, _evidence(evidence)))
 
 
 def of_drone(journal: Connection, uuid: str) -> list[Entry]:
@@ -169,6 +170,12 @@ def drones_by_site(journal: Connection, reason: Reason, since: float) -> dict[st
 def oldest(journal: Connection) -> float | None:
     row = journal.execute("SELECT at FROM decisions ORDER BY id LIMIT 1").fetchone()
     return row[0] if row else None
+
+
+def complete_since(journal: Connection) -> float:
+    """What was before has been deleted, for its age or to make room"""
+    row = journal.execute("SELECT id, at FROM decisions ORDER BY id LIMIT 1").fetchone()
+    return row[1] if row and row[0] > 1 else -math.inf
 
 
 def runs(journal: Connection) -> list[Run]:
