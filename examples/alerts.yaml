@@ -1,7 +1,25 @@
 # Prometheus alert rules. docs/runbook.md says what to do about each.
+# The first two expect the scrape job "tardis", as in prometheus.yaml.
 groups:
   - name: tardis-resilient
     rules:
+      - alert: TardisDown
+        expr: up{job="tardis"} == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The daemon at {{ $labels.instance }} does not answer"
+
+      # Without the metrics, none of the alerts below can fire.
+      - alert: TardisMetricsAbsent
+        expr: >-
+          (up{job="tardis"} == 1 unless on (instance) tardis_resilient_answer_age_seconds)
+          or absent(up{job="tardis"})
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: Prometheus gets no metrics of tardis-resilient
+
       - alert: TardisNoAnswer
         expr: tardis_resilient_answer_age_seconds > 900
         labels: {severity: critical}
@@ -70,6 +88,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The plugin {{ $labels.plugin }} keeps failing"
+
+      - alert: TardisJournalFails
+        expr: tardis_resilient_journal_failing > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Decisions are not recorded, and new pauses have no effect
 
       - alert: TardisOrphans
         expr: tardis_resilient_orphans > 0

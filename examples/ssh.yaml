@@ -10,6 +10,14 @@ pipeline:
     minimum: 8
   - __type__: tardis_resilient.create_composite_pool
 
+# Our lines from INFO on. At INFO, TARDIS would log each drone at each heartbeat.
+logging:
+  version: 1
+  incremental: true
+  root: {level: WARNING}
+  loggers:
+    cobald.runtime.tardis.resilient: {level: INFO}
+
 tardis:
   Plugins:
     SqliteRegistry:

@@ -86,6 +86,11 @@ class Drain:
         self.report.drones = rows = list(map(self._row, chosen))
         to_drain = {row.uuid for row in rows if row.action is Step.DRAIN}
         await readiness.check_retirement(self._setup, view, to_drain, findings)
+        if left := [d.uuid for d in chosen if view.registry_read and not self._is_managed(d)]:
+            findings.warning(
+                f"TARDIS does not manage {abbreviate(left)}, so their jobs stay after the drain",
+                "Remove them with condor_rm then. 'orphans: remove' does so for orphans.",
+            )
         if self._site and not self._submits_are_paused():
             findings.warning(
                 f"COBalD will order new drones for {self._site}",
@@ -120,12 +125,15 @@ class Drain:
             )
         return found[0]
 
+    def _is_managed(self, drone: DroneView) -> bool:
+        return drone.entry is not None and drone.uuid not in self._view.fleet.unmanaged
+
     def _row(self, drone: DroneView) -> DroneToDrain:
         slot, setup = self._view.slot_of(drone.uuid), self._setup
         status = drone.jobs[0].status if drone.jobs else None
         waits = drone.queue_known and status in (None, JobStatus.IDLE, JobStatus.HELD)
         # The daemon follows an order only for its own drones, and in our adapters.
-        managed = drone.entry and drone.uuid not in self._view.fleet.unmanaged
+        managed = self._is_managed(drone)
         site_follows = setup.adapters.get(f"Sites[{drone.site}].adapter") == OURS
         overlay_follows = setup.adapters.get("BatchSystem.adapter") == OURS
         if slot_verdict(slot) in (OverlayStatus.DRAINING, OverlayStatus.DRAINED):

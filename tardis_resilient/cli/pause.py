@@ -96,7 +96,7 @@ def pause(
         order = Order(kind, site, max(starts, now), ends, operator(), note)
         orders.give(journal, [order])
         pauses = orders.pauses_ending_after(journal, now)
-    return PauseReport(True, _listed(pauses), [], findings)
+    return PauseReport(True, _listed(pauses), [], list(findings))
 
 
 def _check_effect(

@@ -15,13 +15,38 @@ tests:
       - {series: 'tardis_resilient_longest_kept_seconds{site="A"}', values: 15000+60x150}
       - {series: 'tardis_resilient_plugin_failures_total{plugin="SqliteRegistry"}', values: 0+9x150}
       - {series: 'tardis_resilient_plugin_failures_total{plugin="Auditor"}', values: 0+1x150}
+      - {series: tardis_resilient_journal_failing, values: 1x150}
+      - {series: 'up{job="tardis"}', values: 1x150}
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"}) or vector(0)
         eval_time: 10m
         exp_samples: [{value: 0}]
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 100m
-        exp_samples: [{value: 8}]
+        exp_samples: [{value: 9}]
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 140m
-        exp_samples: [{value: 11}]
+        exp_samples: [{value: 12}]
+
+  - name: one daemon is down, one lacks our metrics, and one is well
+    interval: 1m
+    input_series:
+      - {series: 'up{job="tardis",instance="down"}', values: 1x9 0x30}
+      - {series: 'up{job="tardis",instance="stock"}', values: 1x40}
+      - {series: 'up{job="tardis",instance="well"}', values: 1x40}
+      - {series: 'tardis_resilient_answer_age_seconds{instance="well"}', values: 1x40}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 14m
+        exp_samples: []
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="TardisDown",instance="down"}', value: 1}
+          - {labels: '{alertname="TardisMetricsAbsent",instance="stock"}', value: 1}
+
+  - name: nothing is scraped
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{alertname="TardisMetricsAbsent"}', value: 1}]

@@ -8,6 +8,7 @@ import inspect
 import math
 
 from tardis_resilient.core.ads import SPOOLING
+from tardis_resilient.core.orders import Kind
 from tardis_resilient.pacing import now
 from tests.support.statuses import COMPLETED, HELD, IDLE, REMOVED, RUNNING, SUSPENDED
 
@@ -503,16 +504,36 @@ class Faults:
             self.daemon.cancel(drone_of(job))
             act = job.schedd.act
 
-            async def start_first(action, jobs):
+            async def start_first(action, jobs, reason):
                 idle = job.status == IDLE and job not in self.world.startds
                 if idle and any(other.id == job.id for other in jobs):
                     self.world.start(job)
                     if job in self.world.startds and self.world.witnesses:
                         self.world.employ(self.world.startds[job], 1200)
-                return await act(action, jobs)
+                return await act(action, jobs, reason)
 
             job.schedd.act = start_first
             return drone_of(job)
+
+    def _pause(self, kind):
+        site = self.random.choice(["", *(s for s, _ in self.history.layout.routes)])
+        end = self.until(100, 2000, 6000)
+        self.history.give(kind, end - now(), site)
+        return f"{site} until {end:.0f}"
+
+    def do_pause_submits(self):
+        paused = self._pause(Kind.SUBMITS)
+        self.history.order()
+        return paused
+
+    def do_pause_shutdowns_as_a_startd_dies(self):
+        self.do_kill_startd()
+        return self._pause(Kind.SHUTDOWNS)
+
+    def do_order_drains(self):
+        drones = [d for d in self.history.registry.rows if self.random.random() < 0.5]
+        self.history.give(Kind.DRAIN, math.inf, drones=tuple(drones))
+        return [self.referee.doom(drone) for drone in drones]
 
     async def do_restart_tardis(self):
         if now() < self._spare_tardis_until:

@@ -19,7 +19,7 @@ from tardis_resilient.control import journal_keeper
 from tardis_resilient.core import events, invariants
 from tardis_resilient.core.drone import StartdPhase
 from tardis_resilient.core.fleet import Fleet
-from tardis_resilient.core.orders import Order
+from tardis_resilient.core.orders import Kind, Order
 from tardis_resilient.host import registry
 from tardis_resilient.pacing import now
 from tardis_resilient.testing.drones import SLEEPER
@@ -91,6 +91,7 @@ class History(logging.Handler):
             for decision in outcome.decisions:
                 if decision.after is StartdPhase.RELEASED:
                     self.referee.check_release(decision.drone)
+                    self.referee.check_pause(Kind.SHUTDOWNS, decision.site)
             # Nearly all events are TARDIS's questions, which concern one drone.
             concerned = None
             if isinstance(event, events.MachineStatusAsked | events.RatiosAsked):

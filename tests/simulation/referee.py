@@ -9,7 +9,9 @@ that ``docs/faults.md`` states.
 """
 
 from tardis_resilient.core import events
+from tardis_resilient.core.orders import Kind
 from tardis_resilient.pacing import now
+from tests.support.model import EPOCH
 from tests.support.tardis import metric
 
 from .world import drone_of
@@ -48,6 +50,17 @@ class Referee:
     def observe(self, event):
         if isinstance(event, events.CollectorAnswered):
             self._named |= event.answer.schedds.keys()
+        elif isinstance(event, events.SubmitBegan):
+            self.check_pause(Kind.SUBMITS, event.jobs[0].drone.site)
+
+    def check_pause(self, kind, site):
+        """One that has been in force for a refresh allows nothing of its kind"""
+        for order in self._history.orders:
+            if (
+                order.pauses(kind, site)
+                and order.starts + 60 < EPOCH + now() < order.ends
+            ):
+                self.violate("pause ignored", f"{kind.value} at {site}")
 
     def violate(self, check, detail):
         self.violations.append(Violation(check, f"{detail}, at {now():.0f} s"))

@@ -20,6 +20,7 @@ from tardis_resilient.core import (
 )
 from tardis_resilient.core.ads import Action
 from tardis_resilient.core.debounce import Debounce
+from tardis_resilient.core.orders import Orders
 from tardis_resilient.core.payloads import Payloads
 from tardis_resilient.core.reasons import Reason
 from tardis_resilient.core.site import JobIdClaims
@@ -155,6 +156,8 @@ SAFEGUARDS = {
         patch.object(site_adapter._Survivable, "__exit__", lambda *_: None),
         EXCEPTION,
     ),
+    "pauses": (patch.object(Orders, "paused", lambda *_: False), "pause ignored"),
+    "drain orders": (patch.object(Orders, "pass_on_drain", lambda *_: None), STAYS),
     "phase follows the answer": (
         patch.object(job_phases, "lacking", never_missing),
         "invariant",

@@ -71,6 +71,8 @@ class World:
         self.on_drain_of_twins = lambda drone: None
         #: the chance of an idle job to start in one tick
         self.free_slots = 0.15
+        #: whether idle startds get payloads by themselves
+        self.has_users = True
         #: what a startd advertises as its one ratio
         self.ratio_of = lambda startd: startd.ratio
         self._swept = 0
@@ -190,7 +192,7 @@ class World:
                 startd.idle_until = now() + self.random.choice([0, 0, 600, 4000])
                 if max(startd.idle_until - payload.claimed, 0) < CLAIM_WORKLIFE:
                     startd.predecessor = payload if startd.idle_until == now() else None
-        elif self.witnesses and not startd.draining:
+        elif self.witnesses and self.has_users and not startd.draining:
             matchable = now() >= startd.silent_until and any(
                 c.reachable and startd.drone in c.ads for c in self.collectors
             )

@@ -1,0 +1,268 @@
+"""``why`` and ``report``, on the journal of a history with the default windows"""
+
+import math
+import re
+
+import pytest
+
+from tardis_resilient.core.orders import Kind, Order
+from tardis_resilient.journal import orders
+from tardis_resilient.pacing import now, wall_time
+from tests.support.statuses import COMPLETED, HELD, REMOVED, SUSPENDED
+
+from .layout import SMALL, CollectorLayout, ScheddLayout, Windows
+from .recorded import at_work, recorded, seconds_from_now
+from .scenarios import HOUR, MINUTE, launch, reach
+
+FAR = ("Far", "small")
+
+
+def die(history, startd):
+    history.world.kill(startd)
+    history.world.drop_ads(history.referee.doom(startd.drone))
+
+
+async def ends_as_foretold(history, drone, state="Available", slack=4 * MINUTE):
+    """Gives what it waited for"""
+    told = history.ask("why", drone)
+    assert told["state"] == "waiting"
+    wait = told["waits"][0]
+    left = seconds_from_now(wait["until"])
+    took = await history.until(lambda: history.registry.state(drone) != state, 9 * HOUR)
+    assert left - 1 <= took <= left + slack
+    return wait
+
+
+@recorded()
+async def test_drone_that_we_released(history):
+    (startd,) = await at_work(history, 1)
+    drone = startd.drone
+    assert history.ask("why", drone)["state"] == "working"
+    die(history, startd)
+    await history.advance(20 * MINUTE)
+    kept, missing = history.ask("why", drone)["waits"]
+    assert (kept["what"], kept["source"]) == ("its payloads to end", "the schedd w0")
+    assert -20 * MINUTE < seconds_from_now(missing["since"]) < -18 * MINUTE
+    await reach(history, "Down", drone)
+    await history.restart(math.inf)
+
+    told = history.ask("why", drone)
+    assert told == history.ask("why", "1.0") == history.ask("why", " 1 ")
+    assert (told["state"], told["payloads"], told["waits"]) == ("gone", 1, [])
+    assert told["end"] | {"time": None} == {
+        "time": None,
+        "cause": "absent",
+        "text": "missing from a trusted collector for grace.absence",
+        "by": "tardis-resilient",
+        "collectors": ["cm0"],
+        "site_schedd": "s0",
+        "overlay_schedds": ["w0"],
+    }
+    assert [line["reason"] for line in told["timeline"]] == [
+        *("ordered", "submitted", "job_status", "integrated", "joined", "slot_state"),
+        *("ad_missing", "countdown", "absent_too_long", "has_payload", "no_payload"),
+        *("released", "ending", "stop_asked", "acted", "job_status"),
+        *("acted", "left_queue", "gone"),
+    ]
+    (job,) = history.world.schedds[0].history
+    assert job.remove_reason == f"tardis-resilient: {told['end']['text']}"
+
+
+@recorded()
+async def test_wait_for_a_trusted_collector_s_window(history):
+    (startd,) = await at_work(history, 0, idle=1)
+    die(history, startd)
+    await history.advance(3 * MINUTE)
+    wait = await ends_as_foretold(history, startd.drone)
+    assert (wait["source"], wait["setting"]) == (
+        "the collector cm0",
+        "grace.absence (15m)",
+    )
+
+
+@recorded()
+async def test_wait_after_a_collector_restart(history):
+    (startd,) = await at_work(history, 0, idle=1)
+    die(history, startd)
+    await history.advance(5 * MINUTE)
+    history.world.collectors[0].restart(10 * MINUTE)
+    await history.advance(5 * MINUTE)
+    (wait,) = history.ask("why", startd.drone)["waits"]
+    assert wait["until"] is None and "stands still" in wait["ends"]
+    await history.advance(15 * MINUTE)
+    wait = await ends_as_foretold(history, startd.drone)
+    assert wait["setting"] == "grace.collector_warmup, then grace.absence (15m)"
+    assert "The collector cm0 has restarted." in history.tell("why", startd.drone)
+
+
+@recorded()
+async def test_wait_after_a_mass_absence(history):
+    startds = await at_work(history, 0, idle=3)
+    for startd in startds:
+        die(history, startd)
+    await history.advance(3 * MINUTE)
+    wait = await ends_as_foretold(history, startds[0].drone)
+    assert wait["setting"].startswith("mass_absence and")
+    assert history.ask("report")["sites"][0]["mass_absences"] == 1
+
+
+@recorded(collectors=[CollectorLayout(age=0)], windows=Windows(limit=1200))
+async def test_wait_for_the_limit(history):
+    (startd,) = await at_work(history, 0, idle=1)
+    die(history, startd)
+    await history.advance(3 * MINUTE)
+    wait = await ends_as_foretold(history, startd.drone)
+    assert wait["setting"] == "grace.limit (20m)"
+    assert history.ask("why", startd.drone)["end"]["cause"] == "absent_at_limit"
+
+
+@recorded(join="30m")
+async def test_wait_to_start_and_to_join(history):
+    history.world.free_slots = 0
+    await reach(history, "Booting", drone := history.order()[0])
+    (wait,) = history.ask("why", drone)["waits"]
+    assert (wait["what"], wait["until"]) == ("its job to start", None)
+    (job,) = history.world.jobs()
+    job.notes["pilot"], history.world.free_slots = lambda _: None, 1
+    history.referee.doom(drone)
+    await history.advance(6 * MINUTE)
+    wait = await ends_as_foretold(history, drone, "Integrating")
+    assert wait["setting"] == "grace.join (30m)"
+    assert history.ask("why", drone)["end"]["cause"] == "never_joined"
+
+
+@recorded()
+async def test_wait_for_a_held_job_and_for_its_schedd(history):
+    history.referee.doom(drone := (await launch(history))[0])
+    (schedd,) = history.world.schedds
+    schedd.down_until = now() + 10 * MINUTE
+    await history.advance(5 * MINUTE)
+    (wait,) = history.ask("why", drone)["waits"]
+    assert wait["what"] == "the schedd s0" and "failed to connect" in wait["source"]
+    await history.advance(15 * MINUTE)
+    assert history.ask("why", drone)["waits"] == []
+    schedd.jobs["1.0"].move(HELD)
+    await reach(history, "Booting", drone)
+    await history.advance(5)
+    wait = await ends_as_foretold(history, drone, "Booting")
+    assert wait["setting"] == "grace.held (5m)"
+
+
+def drain_by_hand(history, job):
+    history.world.startds[job].draining = True
+
+
+def order_a_drain(history, job):
+    with history.journal.writing() as journal:
+        order = Order(Kind.DRAIN, "", 0, wall_time() + HOUR, "ada", "", (job.uuid,))
+        orders.give(journal, [order])
+
+
+ENDS = {
+    "exited": (lambda _, job: job.move(COMPLETED, exit_code=3), "the job itself"),
+    "removed": (lambda _, job: job.move(REMOVED), "somebody else"),
+    "suspended": (lambda _, job: job.move(SUSPENDED), "somebody else"),
+    "held": (lambda _, job: job.move(HELD), "tardis-resilient"),
+    "left_queue": (lambda _, job: job.schedd.lose_queue(), "tardis-resilient"),
+    "drained_by_tardis": (lambda h, job: h.daemon.cancel(job.uuid), "TARDIS"),
+    "drained_by_others": (drain_by_hand, "somebody else, or the startd itself"),
+    "drain_command": (order_a_drain, "ada"),
+}
+
+
+@pytest.mark.parametrize("restart", [False, True], ids=["", "and a restart"])
+@pytest.mark.parametrize("cause", ENDS)
+@recorded()
+async def test_who_or_what_ended_it(history, cause, restart):
+    history.referee.doom(drone := (await launch(history))[0])
+    act, by = ENDS[cause]
+    act(history, *history.world.jobs())
+    await history.until(
+        lambda: history.registry.state(drone) not in ("Available", "Booting", "Drain")
+    )
+    await history.advance(2)
+    if restart:
+        await history.restart()
+    await reach(history, "Down", drone)
+    await history.advance(2)
+    end = history.ask("why", drone)["end"]
+    assert (end["cause"], end["by"]) == (cause, by)
+    assert cause != "exited" or end["text"] == "its job exited with code 3"
+    assert history.ask("report")["sites"][0]["ended"] == {cause: 1}
+
+
+@recorded(orphans="remove")
+async def test_refused_drone_and_orphan(history):
+    (schedd,) = history.world.schedds
+    schedd.limit, history.world.free_slots = 0, 0
+    schedd.add([{"uuid": "stray\x1b[2J", "site": "Site"}])
+    await reach(history, "Down", drone := history.order()[0])
+    await history.advance(4 * MINUTE)
+    assert "MAX_JOBS_PER_OWNER" in history.ask("why", drone)["end"]["text"]
+    assert history.ask("why", "1.0")["waits"][0]["setting"] == "grace.orphan (10m)"
+    await history.advance(10 * MINUTE)
+    assert history.ask("why", "1.0")["end"]["cause"] == "orphan"
+    assert r"Drone stray\x1b[2J (site Site, job 1.0) is gone" in history.tell(
+        "why", "1"
+    )
+
+
+@recorded()
+async def test_job_id_that_two_drones_have_had(history):
+    history.referee.doom(old := (await launch(history))[0])
+    history.world.schedds[0].lose_queue()
+    await reach(history, "Down", old)
+    (new,) = await launch(history)
+    told = history.ask("why", "1.0")
+    assert told["drone"] == new and old in told["notes"][0]
+    for unknown in ("2.0", "nobody", "", "'; DROP TABLE decisions; --", "\udcff"):
+        assert "has nothing on" in history.tell("why", unknown, code=1)
+
+
+@recorded()
+async def test_daemon_that_is_down_shows(history):
+    (drone,) = await launch(history)
+    assert "last wrote" not in history.tell("why", drone)
+    await history.restart(math.inf)
+    await history.advance(HOUR)
+    assert "The daemon last wrote at" in history.tell("why", drone)
+    report = history.ask("report", "--since", "2h")
+    assert report["recorded_seconds"] < 10 * MINUTE
+    assert set(report["sites"][0]["timeline"][-29:]) == {" "}
+
+
+@recorded(routes={SMALL: 0, FAR: 1}, schedds=[ScheddLayout(), ScheddLayout()])
+async def test_report_counts_only_what_outlasted_each_incident(history):
+    await launch(history, 1, FAR)
+    dies, *_ = await at_work(history, 3, idle=1, kind=SMALL)
+    world = history.world
+    world.schedds[0].down_until = now() + 20 * MINUTE
+    await history.advance(30 * MINUTE)
+    world.collectors[0].restart(20 * MINUTE)
+    die(history, dies)
+    await reach(history, "Down", dies.drone, limit=2 * HOUR)
+    await history.advance(10 * MINUTE)
+    world.collectors[0].restart()
+    await history.advance(20 * MINUTE)
+
+    site, far = history.ask("report", "--since", "4h")["sites"]
+    columns = ("name", "outage", "restart", "drones_kept", "payloads_kept")
+    assert [tuple(map(each.get, columns)) for each in site["incidents"]] == [
+        ("s0", True, False, 4, 3),
+        ("cm0", True, True, 3, 2),
+        ("cm0", False, True, 3, 2),
+    ]
+    totals = ("outages", "collector_restarts", "drones_kept", "payloads_kept", "ended")
+    assert [site[key] for key in totals] == [2, 2, 10, 7, {"absent": 1}]
+    assert [far[key] for key in totals] == [1, 2, 2, 0, {}]
+    assert (site["submitted"], site["returned"], site["released"]) == (4, 3, 1)
+    assert re.fullmatch(r" +\.+S+\.+C+R\.+R\.+", site["timeline"])
+    assert re.fullmatch(r" +\.+C+R\.+R\.+", far["timeline"])
+    shown = history.tell("report", "--since", "4h", "--site", "site")
+    assert "Far" not in shown and re.search(r"Ended  \| +1 +\|", shown)
+    assert "Kept through them: 10 drones, 7 payloads" in shown
+
+    (recent,) = history.ask("report", "--since", "25m", "--site", "Site")["sites"]
+    assert [recent[key] for key in totals] == [0, 1, 3, 2, {}]
+    assert "Did you mean Far?" in history.tell("report", "--site", "Farr", code=1)
+    assert "--since: expected" in history.tell("report", "--since", "ages", code=1)
