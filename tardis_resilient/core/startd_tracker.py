@@ -44,7 +44,7 @@ class StartdTracker:
     def __init__(self, settings: OverlaySettings, drones: Drones, orders: Orders):
         self.settings, self._drones, self._orders = settings, drones, orders
         self.collectors = Collectors(settings.collector_warmup, drones)
-        self.witnesses = witnesses.Witnesses(settings.limit)
+        self.witnesses = witnesses.Witnesses(settings)
         self.inquiries = Inquiries(settings, self.witnesses)
         self.roll_call = RollCall(settings, drones, orders)
         #: the ads of the last round by drone uuid, and their sources

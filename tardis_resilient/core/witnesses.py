@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from ..settings import OverlaySettings
 from .outcome import AskWitnesses
 from .payloads import Payloads
 
@@ -40,10 +41,10 @@ class Witness:
 
 
 class Witnesses:
-    """:param limit: ``grace.limit``"""
-
-    def __init__(self, limit: float | None) -> None:
-        self._limit = math.inf if limit is None else limit
+    def __init__(self, settings: OverlaySettings) -> None:
+        self._limit = math.inf if settings.limit is None else settings.limit
+        #: never before its silence has been waited out
+        self._forget_if_silent = max(_FORGET_IF_SILENT, settings.absence)
         self.schedd_interval: float = SCHEDD_INTERVAL
         #: when collectors first and last answered, and when the last one began to fill
         self._first_answer, self._last_answer = math.inf, -math.inf
@@ -99,7 +100,7 @@ class Witnesses:
             witness.unlisted_since = math.inf
         else:
             witness.failed = now
-            if now - witness.unlisted_since > _FORGET_IF_SILENT:
+            if now - witness.unlisted_since > self._forget_if_silent:
                 del self._by_name[name]
         witness.asked = math.inf
 

@@ -100,6 +100,16 @@ async def test_retired_schedd_is_forgotten(config, collector, collectors):
     assert await minutes_as("Available", agent, DRONE) <= 18
 
 
+async def test_schedd_without_an_ad_is_waited_for_longer_than_an_hour(
+    config, collector, schedd
+):
+    config["BatchSystem"]["grace"] = {"absence": "2h", "limit": 1}
+    agent = await start(config, collector, DRONE)
+    collector.restart()
+    schedd.down_until = float("inf")
+    assert 120 <= await minutes_as("Available", agent, DRONE) <= 130
+
+
 async def test_drone_that_did_not_join_may_have_a_payload(config, collector, schedd):
     config["BatchSystem"]["grace"]["join"] = 1
     agent = await start(config, collector)
