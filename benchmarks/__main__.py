@@ -10,7 +10,7 @@ import typer
 
 from tardis_resilient.testing import installation
 
-from . import daemons, suspects, trials
+from . import daemons, journal, suspects, trials
 from .bench import CONTESTANTS, new_bench
 from .churn import churn
 from .meter import Cost, mean, run
@@ -110,7 +110,7 @@ def compare_factories(counts: Sequence[int]) -> None:
     for count, sites, types in layouts:
         progress(f"the whole daemon with {count} drones in {sites} x {types} pools")
         case = f"A heartbeat of {count:,} in {sites} x {types}"
-        cases[case] = daemons.heartbeat(count, sites, types)
+        cases[case] = daemons.heartbeat(count, sites, types, daemons.FACTORIES, 2)
     progress(f"a ramp-up to {counts[0]} drones")
     cases[f"A ramp-up to {counts[0]:,}"] = daemons.ramp_up(counts[0])
     table(
@@ -120,6 +120,29 @@ def compare_factories(counts: Sequence[int]) -> None:
             [case, f"{theirs:.2f}", f"{ours:.2f}", f"{theirs / ours:.1f}"]
             for case, costs in cases.items()
             for theirs, ours in [costs.values()]
+        ),
+    )
+
+
+def compare_journal(counts: Sequence[int]) -> None:
+    rows = []
+    for count in counts:
+        progress(f"the whole daemon with {count} drones, without and with its journal")
+        costs = daemons.heartbeat(count, 1, 1, daemons.JOURNALS, HEARTBEATS)
+        bare, kept = costs.values()
+        rows.append([f"{count:,}", f"{bare:.2f}", f"{kept:.2f}", f"{kept / bare:.2f}"])
+    table("The journal in a steady pool", ["Drones", "Without", "With", "Ratio"], rows)
+
+
+def time_commands(count: int) -> None:
+    progress(f"the commands on {count} decisions")
+    size, seconds = journal.measure(count)
+    table(
+        f"The commands on {count:,} decisions ({size / 1e6:.0f} MB)",
+        ["Command", "Seconds", "Ratio to `--version`"],
+        (
+            [name, f"{took:.2f}", f"{took / seconds['`--version`']:.2f}"]
+            for name, took in seconds.items()
         ),
     )
 
@@ -170,6 +193,10 @@ def main(
     daemon: Annotated[list[int], typer.Option(help="Drones of a whole daemon.")] = [  # noqa: B006
         *(3000, 10_000, 30_000)
     ],
+    steady: Annotated[list[int], typer.Option(help="Drones under a journal.")] = [  # noqa: B006
+        *(3000, 10_000)
+    ],
+    decisions: Annotated[int, typer.Option(help="Decisions in a journal.")] = 10**6,
 ) -> None:
     """Measure on a throw-away pool. A count of 0 leaves its part out."""
     print(
@@ -224,6 +251,9 @@ def main(
     )
     if counts := [*filter(None, daemon)]:
         compare_factories(counts)
+    compare_journal([*filter(None, steady)])
+    if decisions:
+        time_commands(decisions)
     if turnover:
         progress(f"{turnover} drones come and go")
         blocks = churn(turnover)

@@ -1,20 +1,19 @@
-"""The whole daemon in real time, with TARDIS's pool factory and ours. Both have our
-adapters, and a controller that sets the demand every second."""
+"""The whole daemon in real time, with either pool factory, or without its journal. Each
+has our adapters, and a controller that sets the demand every second."""
 
 import os
 import shutil
+import tempfile
 import time
 from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
 from tardis_resilient.testing.daemon import OUR_FACTORY, STOCK_FACTORY, Daemon
 from tardis_resilient.testing.processes import wait_until
 
 from .bench import Bench, new_bench
-
-FACTORIES = {"TARDIS's": STOCK_FACTORY, "ours": OUR_FACTORY}
-HEARTBEATS = 2
 
 #: Logs at WARNING. Notes the CPU time whenever all drones have had one more step.
 _PRELUDE = """
@@ -32,18 +31,31 @@ def counted(self, drone_uuid):
 
 BatchSystemAgent.get_utilisation = counted
 """
+_NO_JOURNAL = """
+import tardis_resilient.runtime
+tardis_resilient.runtime.JournalKeeper = lambda *_: None
+"""
 
 
-def _daemon(bench: Bench, factory: str, drones: int) -> Daemon:
-    (folder := bench.pool.folder / factory).mkdir()
+class Variant(NamedTuple):
+    factory: str
+    journal: bool = True
+
+
+FACTORIES = {"TARDIS's": Variant(STOCK_FACTORY), "ours": Variant(OUR_FACTORY)}
+JOURNALS = {"without": Variant(OUR_FACTORY, False), "with": Variant(OUR_FACTORY)}
+
+
+def _daemon(bench: Bench, variant: Variant, drones: int) -> Daemon:
+    folder = Path(tempfile.mkdtemp(dir=bench.pool.folder))
     if bench.registry.exists():
         shutil.copy(bench.registry, folder / "drones.db")
     # Of several pools, each gets a bit less, or rounding errors would order drones.
     demand = drones - (len(bench.sites) * len(bench.types) > 1)
     return Daemon(
         *(folder, bench.config("ours"), bench.pool.environment, demand),
-        prelude=_PRELUDE.format(drones=drones),
-        factory=factory,
+        prelude=_PRELUDE.format(drones=drones) + _NO_JOURNAL * (not variant.journal),
+        factory=variant.factory,
     )
 
 
@@ -53,34 +65,37 @@ def _marks(daemon: Daemon) -> list[float]:
     return [*map(float, file.read_text().split())] if file.exists() else []
 
 
-def heartbeat(drones: int, sites: int, types: int) -> dict[str, float]:
+def heartbeat(
+    drones: int, sites: int, types: int, variants: dict[str, Variant], beats: int
+) -> dict[str, float]:
     """CPU seconds of each, with its tools, after the heartbeat that restores them"""
     with new_bench(sites, types) as bench, ExitStack() as stack:
         bench.fill(drones, tagged=True)
         bench.run_jobs()
         bench.advertise()
         daemons = {
-            name: stack.enter_context(_daemon(bench, factory, drones))
-            for name, factory in FACTORIES.items()
+            name: stack.enter_context(_daemon(bench, variant, drones))
+            for name, variant in variants.items()
         }
         costs = {}
         for name, daemon in daemons.items():
             marks = wait_until(
-                lambda d=daemon: len(found := _marks(d)) > HEARTBEATS and found,
+                lambda d=daemon: len(found := _marks(d)) > beats and found,
                 "the heartbeats",
                 limit=1800,
             )
-            costs[name] = (marks[HEARTBEATS] - marks[0]) / HEARTBEATS
+            costs[name] = (marks[beats] - marks[0]) / beats
             states = Counter(daemon.states().values())
             assert states == {"AvailableState": drones}, (name, states, daemon.log)
+            assert any(daemon.folder.glob("*.sqlite")) == variants[name].journal
         return costs
 
 
 def ramp_up(drones: int) -> dict[str, float]:
     """CPU seconds of each from its start, until every drone has its job"""
     costs = {}
-    for name, factory in FACTORIES.items():
-        with new_bench(1, 1) as bench, _daemon(bench, factory, drones) as daemon:
+    for name, variant in FACTORIES.items():
+        with new_bench(1, 1) as bench, _daemon(bench, variant, drones) as daemon:
             deadline = time.monotonic() + 900
             while Counter(daemon.states().values()) != {"BootingState": drones}:
                 assert daemon.alive and time.monotonic() < deadline, daemon.log

@@ -86,10 +86,12 @@ class Drain:
         self.report.drones = rows = list(map(self._row, chosen))
         to_drain = {row.uuid for row in rows if row.action is Step.DRAIN}
         await readiness.check_retirement(self._setup, view, to_drain, findings)
-        if left := [d.uuid for d in chosen if view.registry_read and not self._is_managed(d)]:
+        if left := [
+            d.uuid for d in chosen if view.registry_read and not self._is_managed(d)
+        ]:
             findings.warning(
-                f"TARDIS does not manage {abbreviate(left)}, so their jobs stay after the drain",
-                "Remove them with condor_rm then. 'orphans: remove' does so for orphans.",
+                f"TARDIS does not manage {abbreviate(left)}, so their jobs will stay",
+                "Use condor_rm after the drain. 'orphans: remove' does so for orphans.",
             )
         if self._site and not self._submits_are_paused():
             findings.warning(

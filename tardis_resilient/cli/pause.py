@@ -66,7 +66,7 @@ def operator() -> str:
     """Who runs this command"""
     with suppress(KeyError, OSError):
         return os.environ.get("SUDO_USER") or getpass.getuser()
-    return f"user {os.getuid()}"
+    return f"uid {os.getuid()}"
 
 
 def current(setup: Setup) -> list[Pause]:

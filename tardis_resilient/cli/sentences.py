@@ -58,7 +58,7 @@ _SENTENCES = {
     Reason.RELEASED: _RELEASE,
     Reason.RELEASED_AT_LIMIT: _RELEASE,
     Reason.RELEASED_UNJOINED: _RELEASE,
-    Reason.DRAIN_ORDERED: "{by} ordered its drain.",
+    Reason.DRAIN_ORDERED: "The operator {by} ordered its drain.",
     Reason.DRAIN_ASKED: "TARDIS asked for its drain{with_payloads}.",
     Reason.DRAIN_SENT: "Its startd took our request to drain.",
     Reason.STOP_ASKED: "TARDIS asked us to stop its job.",
@@ -77,7 +77,7 @@ _SENTENCES = {
         " absence for {window}."
     ),
     Reason.MASS_ABSENCE_EXPLAINED: "The drones that vanished together had just ended.",
-    Reason.PAUSE_BEGAN: "{by} has paused {what} until {until}{note}.",
+    Reason.PAUSE_BEGAN: "The operator {by} paused {what} until {until}{note}.",
     Reason.PAUSE_ENDED: "The pause of {what} is over.",
 }
 #: the entry before or after tells the same

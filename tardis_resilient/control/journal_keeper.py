@@ -14,7 +14,7 @@ from pathlib import Path
 from ..core.events import OrdersChanged
 from ..core.orders import Order
 from ..core.outcome import Decision
-from ..failures import Timeout
+from ..failures import Failure, Timeout
 from ..journal.writer import Writer
 from ..pacing import Alarm, Background, Outage, now, wall_time, within
 from ..report import metrics
@@ -22,7 +22,7 @@ from . import Tell
 
 #: the most seconds between two reads of the orders
 _READ_EVERY = 5
-#: seconds for which decisions gather before a write, and the most in one
+#: the least seconds between two writes, and the most decisions in one
 _GATHER, _AT_ONCE = 1, 20_000
 #: decisions that are kept in memory while the journal fails
 _BACKLOG = 100_000
@@ -67,20 +67,30 @@ class JournalKeeper:
                 self._first_read.set()
 
     async def _keep_up(self) -> None:
-        while not self._retired:
-            due = now() + self._interval
-            try:
-                await self._read()
-                await self._write()
-            except Exception as error:
-                self._failed(error)
-                await asyncio.sleep(self._interval)
-                continue
-            self._outage.over()
-            if not self._waiting:
-                await self._alarm.wait(due)
-            if 0 < len(self._waiting) < _AT_ONCE:
-                await asyncio.sleep(min(_GATHER, due - now()))
+        try:
+            while not self._retired:
+                await self._turn()
+        except asyncio.CancelledError:  # the daemon stops, so we may block it
+            if self._waiting and self._outage.failure is None:
+                with suppress(Failure):
+                    self._next_write(list(self._waiting))()
+                    self._waiting.clear()
+            raise
+
+    async def _turn(self) -> None:
+        began = now()
+        try:
+            await self._read()
+            await self._write()
+        except Exception as error:
+            self._failed(error)
+            await asyncio.sleep(self._interval)
+            return
+        self._outage.over()
+        if not self._waiting:
+            await self._alarm.wait(began + self._interval)
+        if 0 < len(self._waiting) < _AT_ONCE:
+            await asyncio.sleep(began + min(_GATHER, self._interval) - now())
 
     async def _read(self) -> None:
         try:
@@ -94,14 +104,15 @@ class JournalKeeper:
             return
         count = min(len(self._waiting), _AT_ONCE)
         batch = [self._waiting.popleft() for _ in range(count)]
-        times = wall_time(), wall_time() - now()
         try:
-            await self._off_the_loop(
-                partial(self._writer.write, batch, *times, self._lost)
-            )
+            await self._off_the_loop(self._next_write(batch))
         except Exception:
             self._waiting.extendleft(reversed(batch))
             raise
+
+    def _next_write(self, batch: Sequence[Decision]) -> Callable[[], None]:
+        at = wall_time()
+        return partial(self._writer.write, batch, at, at - now(), self._lost)
 
     async def _off_the_loop(self, call: Callable[[], None]) -> None:
         work = asyncio.get_running_loop().run_in_executor(None, call)

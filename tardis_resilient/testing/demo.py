@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import subprocess
 import sys
 import tempfile
 import time
@@ -205,7 +206,18 @@ class Play:
             self.until("our verdict", lambda _: _VERDICT.search(ours.log))
             say(f"  {OURS} logs: {escape(_VERDICT.findall(ours.log)[0])}")
             self.watch(end - time.monotonic())
+            self._ask("why", max(self.stages[0].payloads))
         self.until("the drone to advertise again", Stage.advertised)
+
+    def _ask(self, command: str, *arguments: str) -> None:
+        """Run the command ``tardis-resilient`` on our daemon, and show what it says"""
+        daemon = self.stages[0].daemon
+        argv = [command, daemon.file.name, *arguments]
+        say(f"[bold]$ tardis-resilient {' '.join(argv)}[/bold]")
+        program = "from tardis_resilient.cli.main import main; main()"
+        subprocess.run(
+            [sys.executable, "-c", program, *argv], cwd=daemon.folder, check=True
+        )
 
     def _restart_tardis(self) -> None:
         say(
@@ -244,6 +256,7 @@ class Play:
                 list(stage.daemon.states().values()).count(AVAILABLE) >= DRONES
             ),
         )
+        self._ask("report", "--since", f"{time.monotonic() - _began:.0f}s")
 
 
 def main(

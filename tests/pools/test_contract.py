@@ -37,8 +37,8 @@ class Rig:
     def statuses(self):
         return {job.uuid: job.status for job in self.queue().values()}
 
-    def act(self, action, *targets):
-        unmoved = self.call(self.schedd.act(action, targets))
+    def act(self, action, *targets, reason=""):
+        unmoved = self.call(self.schedd.act(action, targets, reason))
         return {job.id: job.status for job in unmoved}
 
     def query(self):
@@ -258,7 +258,8 @@ def test_history(rig):
     failed, removed, waiting = rig.submit("failed", "removed", "waiting")
     rig.run(failed)
     rig.finish(failed, "failed", 7, None)
-    rig.act(Action.REMOVE, rig.queue()[removed])
+    reason = 'it\'s "$(text)" \\ here'
+    rig.act(Action.REMOVE, rig.queue()[removed], reason=reason)
 
     def both():
         keys = [failed, "removed", waiting]
@@ -269,6 +270,7 @@ def test_history(rig):
         (details.job.id, details.job.uuid, details.job.status, details.exit_code or 0)
         for details in wait_until(both, "the history")
     ] == [(removed, "removed", REMOVED, 0), (failed, "failed", COMPLETED, 7)]
+    assert both()[0].reason.startswith(reason)
 
 
 def test_an_id_alone_moves_no_job(rig):

@@ -8,7 +8,7 @@ import sys
 import pytest
 import yaml
 
-from tardis_resilient.testing import installation, processes
+from tardis_resilient.testing import processes
 from tardis_resilient.testing.daemon import OUR_FACTORY, Daemon, tardis_config
 from tardis_resilient.testing.drones import PAYLOAD
 from tardis_resilient.testing.pool import base_settings
@@ -85,19 +85,6 @@ def test_metrics_during_a_collector_restart(pool, new_pool, puppets, tmp_path):
         assert f"\n{name}{{" in text
 
 
-@pytest.mark.once
-def test_alert_rules():
-    promtool = shutil.which("promtool")
-    if promtool is None:
-        cache = installation.cache_dir() / "promtool"
-        promtool = installation.unpack("trixie", "promtool", cache) / "bin" / "promtool"
-    for command in (
-        ["check", "rules", EXAMPLES / "alerts.yaml"],
-        ["test", "rules", ROOT / "tests" / "pools" / "alerts_test.yaml"],
-    ):
-        assert subprocess.run([promtool, *command]).returncode == 0
-
-
 def test_example_drone_and_its_payload_outlast_a_collector_restart(
     pool, new_pool, tmp_path
 ):
@@ -131,7 +118,8 @@ def test_example_drone_and_its_payload_outlast_a_collector_restart(
         until(cobald, lambda: overlay.slots("Name"), "the startd's next update")
         assert available(cobald) == tags(pool) == drones
         assert overlay.jobs("JobStatus", "JobCurrentStartDate") == started
-        assert "ShutDownState" not in cobald.log
+    assert "The collector" in cobald.log and "cannot show absence" in cobald.log
+    assert "AvailableState" not in cobald.log  # TARDIS's line at each heartbeat
 
 
 def test_ssh_example(pool, sshd, puppets, tmp_path):

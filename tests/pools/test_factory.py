@@ -8,22 +8,16 @@ from tardis_resilient.testing import processes
 from tardis_resilient.testing.daemon import (
     MACHINE_TYPE,
     OUR_FACTORY,
-    SITE,
     STOCK,
     STOCK_FACTORY,
     tardis_config,
 )
 from tests.support import cli
-from tests.support.daemon import available, heartbeats, hurried, launch, until
+from tests.support.daemon import add_site, available, heartbeats, hurried, launch, until
 from tests.support.jobs import statuses, tags
 from tests.support.registry import schema
 
 pytestmark = pytest.mark.once
-
-
-def add_site(config, name, **entry):
-    config["Sites"].append(config["Sites"][0] | {"name": name, **entry})
-    config[name] = dict(config[SITE])
 
 
 def test_switch_to_our_factory_and_back(pool, puppets, tmp_path):

@@ -280,3 +280,12 @@ def test_colour_on_a_terminal():
     assert b"\x1b[32mErrors: 0" in os.read(ours, 10**5)
     os.close(ours)
     os.close(its)
+
+
+@pytest.mark.parametrize("command", [each.name for each in app.registered_commands])
+def test_help_has_an_example_that_parses(command):
+    shown = CliRunner().invoke(app, [command, "--help"]).stdout
+    example = shown.partition("Example:")[2].split()
+    assert example[:3] == ["tardis-resilient", command, "cobald.yaml"]
+    result = CliRunner().invoke(app, [*example[1:], "--json"], catch_exceptions=False)
+    assert "cobald.yaml" in json.loads(result.stdout)["findings"][0]["message"]

@@ -42,10 +42,15 @@ async def test_shutdowns_of_one_site_start_afresh_after_a_pause(history):
     assert line.endswith(r"upgrade [bold]{x}%s\x1b[2J.")
     wait = await ends_as_foretold(history, here.drone)
     assert wait["setting"].startswith("the pause of shutdowns by")
-    assert pytest.approx(
-        seconds_from_now(wait["until"]) - seconds_from_now(wait["since"]) - 12 * MINUTE,
-        abs=MINUTE,
-    ) == 2 * HOUR + 15 * MINUTE
+    assert (
+        pytest.approx(
+            seconds_from_now(wait["until"])
+            - seconds_from_now(wait["since"])
+            - 12 * MINUTE,
+            abs=MINUTE,
+        )
+        == 2 * HOUR + 15 * MINUTE
+    )
     assert history.logged("is over") and not metric("paused", site="Site")
     assert "P" in history.ask("report")["sites"][0]["timeline"]
 
@@ -237,6 +242,17 @@ async def test_backlog_is_bounded_and_its_loss_shows(history):
         await launch(history, 3)
     await history.advance(MINUTE)
     assert history.ask("report")["lost"] > 15
+
+
+@recorded()
+async def test_last_decisions_are_written_as_the_daemon_stops(history):
+    await history.advance(1)
+    with patch.object(journal_keeper, "_GATHER", 30):
+        (drone,) = history.order()
+        await history.advance(2)
+        assert "has nothing on" in history.tell("why", drone, code=1)
+        await history.restart(HOUR)
+    assert history.ask("why", drone)["job_id"] == "1.0"
 
 
 @recorded()

@@ -31,10 +31,10 @@ def save(tardis):
     return "cobald.yaml"
 
 
-def run(*arguments, code=0):
+def run(*arguments, code=0, typed=""):
     """Standard output and error together"""
     result = subprocess.run(
-        [PROGRAM, *map(str, arguments)], capture_output=True, text=True
+        [PROGRAM, *map(str, arguments)], input=typed, capture_output=True, text=True
     )
     output = result.stdout + result.stderr
     assert result.returncode == code, output

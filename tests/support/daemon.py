@@ -5,7 +5,7 @@ from urllib.error import URLError
 from urllib.request import ProxyHandler, build_opener
 
 from tardis_resilient.testing import processes
-from tardis_resilient.testing.daemon import OUR_FACTORY, Daemon
+from tardis_resilient.testing.daemon import OUR_FACTORY, SITE, Daemon
 
 from .jobs import tags
 
@@ -14,6 +14,11 @@ HURRY = """
 from cobald.composite.factory import FactoryPool
 FactoryPool.__init__.__kwdefaults__["interval"] = 1
 """
+
+
+def add_site(config, name, **entry):
+    config["Sites"].append(config["Sites"][0] | {"name": name, **entry})
+    config[name] = dict(config[SITE])
 
 
 def hurried(folder, config, drones, factory=OUR_FACTORY, **options):
@@ -54,6 +59,11 @@ def heartbeats(daemon, drone, count):
     until(daemon, lambda: steps() >= wanted, f"{count} heartbeats")
 
 
+def fetch(url):
+    with build_opener(ProxyHandler({})).open(url, timeout=60) as reply:
+        return reply.read().decode()
+
+
 class Metrics:
     """TARDIS's Prometheus plugin, added to a configuration"""
 
@@ -64,10 +74,8 @@ class Metrics:
 
     def scrape(self):
         """Empty while the port is closed"""
-        url = f"http://127.0.0.1:{self.port}/metrics"
         try:
-            with build_opener(ProxyHandler({})).open(url, timeout=60) as reply:
-                return reply.read().decode()
+            return fetch(f"http://127.0.0.1:{self.port}/metrics")
         except URLError:
             return ""
 
