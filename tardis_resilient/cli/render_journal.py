@@ -35,7 +35,10 @@ def why(screen: Screen, report: WhyReport) -> None:
     for wait in report.waits:
         screen.line()
         screen.line(f"It waits for {wait.what}.", "bold")
-        until = f"{local(wait.until)} at the earliest. " if wait.until else ""
+        until = ""
+        if wait.until is not None:
+            ahead = epoch(wait.until) > wall_time()
+            until = f"{local(wait.until)}{' at the earliest' if ahead else ''}. "
         _facts(
             screen,
             ("Since", local(wait.since)),

@@ -97,7 +97,7 @@ async def status(setup: Setup, *, everything: bool) -> StatusReport:
 def _add_waits(rows: list[DroneRow], setup: Setup) -> None:
     if setup.registry is None:
         return
-    # One read each, so that no number of drones keeps the daemon from writing.
+    # No transaction spans the drones, so the daemon can write in between.
     with suppress(NoJournal), setup.journal().reading() as journal:
         now = Circumstances(journal, wall_time())
         for row in rows:

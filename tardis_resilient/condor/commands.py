@@ -26,7 +26,9 @@ class Result(NamedTuple):
 
     @property
     def complaint(self) -> str:
-        output = excerpt(self.stderr or self.stdout) or "no output"
+        # After "Extra Info:", the tools only explain what a collector or schedd is.
+        said = (self.stderr or self.stdout).partition("\nExtra Info:")[0]
+        output = excerpt(said) or "no output"
         return f"{self.program} exited with {self.code}: {output}"
 
     def output(self) -> str:

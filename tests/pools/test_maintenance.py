@@ -87,6 +87,7 @@ def test_upgrade_of_a_central_manager(pool, new_pool, puppets, tmp_path, monkeyp
     (site,) = cli.report("report", file)["sites"]
     counts = ("outages", "drones_kept", "payloads_kept", "ended")
     assert [site[key] for key in counts] == [1, 1, 3, {"absent": 1}]
+    assert "Extra Info" not in site["incidents"][0]["error"]
 
 
 @pytest.mark.parametrize("factory", [OUR_FACTORY, STOCK_FACTORY], ids=["ours", "stock"])

@@ -27,6 +27,7 @@ async def ends_as_foretold(history, drone, state="Available", slack=4 * MINUTE):
     told = history.ask("why", drone)
     assert told["state"] == "waiting"
     wait = told["waits"][0]
+    assert "at the earliest" in history.tell("why", drone)
     left = seconds_from_now(wait["until"])
     took = await history.until(lambda: history.registry.state(drone) != state, 9 * HOUR)
     assert left - 1 <= took <= left + slack
@@ -43,6 +44,9 @@ async def test_drone_that_we_released(history):
     kept, missing = history.ask("why", drone)["waits"]
     assert (kept["what"], kept["source"]) == ("its payloads to end", "the schedd w0")
     assert -20 * MINUTE < seconds_from_now(missing["since"]) < -18 * MINUTE
+    assert re.search(
+        r"Until: +[-\d :]+\. That window is over", history.tell("why", drone)
+    )
     await reach(history, "Down", drone)
     await history.restart(math.inf)
 
