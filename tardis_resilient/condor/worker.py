@@ -272,7 +272,8 @@ class Calls:
     ) -> list[int]:
         names = {"suspend": "Suspend", "remove": "Remove", "force": "RemoveX"}
         action = getattr(htcondor2.JobAction, names[verb])
-        totals = _schedd(address).act(action, constraint, reason or None)
+        # The library drops a reason that does not come with a code.
+        totals = _schedd(address).act(action, constraint, (reason or None, 0))
         return [int(totals.get("TotalSuccess", 0)) if totals else 0]
 
     def drain(self, pool: str, slot: str) -> list[object]:

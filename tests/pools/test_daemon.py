@@ -82,7 +82,7 @@ def test_metrics_during_a_collector_restart(pool, new_pool, puppets, tmp_path):
     for name in re.findall(
         r"tardis_resilient_\w+", (EXAMPLES / "alerts.yaml").read_text()
     ):
-        assert f"\n{name}{{" in text
+        assert re.search(f"\n{name}[{{ ]", text)
 
 
 def test_example_drone_and_its_payload_outlast_a_collector_restart(
