@@ -10,7 +10,8 @@ Status         Only when
 =============  ==============================================================
 Deleted        its job is in the phase *ended* (``job_phases``)
 Stopped        its job is suspended, removed or completed, or TARDIS stops it
-Error          its job is held for too long, or keeps failing (``health``)
+Error          its job is held for too long, or keeps failing (``health``),
+               or has not started when an operator drains it (``orders``)
 NotAvailable   its startd is *released* (``startd_phases``), or still joining
 Drained        its slot ad says so, or it is released before TARDIS has seen it
 =============  ==============================================================
@@ -22,5 +23,6 @@ has found that the drone has no payload.
 Read ``drone``, the two tables of phases and ``verdicts`` first. ``job_tracker`` and
 ``startd_tracker`` match the drones against the answers of schedds and collectors,
 ``roll_call`` finds the startds that have been missing for too long, and
-``job_actions`` and ``strays`` decide what is done to jobs.
+``job_actions`` and ``strays`` decide what is done to jobs. ``orders`` holds the
+operators' pauses and drains, and ``incidents`` counts what outlasts an outage.
 """
