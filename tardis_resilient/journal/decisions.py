@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import islice
 from sqlite3 import Connection
 from typing import Any, NamedTuple
 
@@ -24,6 +25,8 @@ _SUBJECTS: dict[type, str] = {
 #: characters of one text; a pool's users choose some of them
 _LONGEST = 1000
 _COLUMNS = "at, reason, drone, site, job, subject, old, new, payloads, evidence"
+#: SQLite before 3.32 takes 999 values in a statement
+_ROWS_AT_ONCE = 99
 
 
 class Entry(NamedTuple):
@@ -84,11 +87,16 @@ def _row(decision: Decision, offset: float) -> tuple[object, ...]:
 
 
 def append(journal: Connection, decisions: Iterable[Decision], offset: float) -> None:
-    """:param offset: from the core's clock to seconds since the epoch"""
-    journal.executemany(
-        f"INSERT INTO decisions ({_COLUMNS}) VALUES (?,?,?,?,?,?,?,?,?,?)",
-        (_row(decision, offset) for decision in decisions),
-    )
+    """Not with ``executemany``, which waits for the GIL after each row: beside a busy
+    event loop, it would keep the journal locked for longer than the commands wait.
+
+    :param offset: from the core's clock to seconds since the epoch
+    """
+    rows = (_row(decision, offset) for decision in decisions)
+    while some := list(islice(rows, _ROWS_AT_ONCE)):
+        places = ",".join(["(?,?,?,?,?,?,?,?,?,?)"] * len(some))
+        insert = f"INSERT INTO decisions ({_COLUMNS}) VALUES {places}"
+        journal.execute(insert, [value for row in some for value in row])
 
 
 def _evidence(text: str) -> Mapping[str, Any]:

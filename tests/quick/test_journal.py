@@ -74,6 +74,15 @@ def test_size_is_bounded_and_drones_without_a_job_go_first(file):
     assert "first" not in left and left[-1] == "real39-499" and len(left) > 2000
 
 
+def test_batch_is_written_whole_in_few_statements(file):
+    batch, statements = [decision(0, f"drone-{n}") for n in range(1000)], []
+    with file.writing() as journal:
+        journal.set_trace_callback(statements.append)
+        decisions.append(journal, batch, 0)
+    assert drones_in(file) == [d.drone for d in batch]
+    assert len(statements) < 20
+
+
 def test_any_text_and_value_can_be_stored(file):
     odd = "\udcff\0'\"" + "x" * 10**6
     entry = decision(0, odd, message=odd, value={1}, job="1.0")._replace(payloads=2**70)
