@@ -164,4 +164,4 @@ def pauses(screen: Screen, report: PauseReport) -> None:
     if not report.pauses:
         screen.line("There is no pause now.")
     if report.pauses or report.lifted:
-        screen.line("A running daemon follows within 5 seconds.")
+        screen.line("A running daemon follows within 15 seconds.")

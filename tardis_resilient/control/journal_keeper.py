@@ -20,8 +20,9 @@ from ..pacing import Alarm, Background, Outage, now, wall_time, within
 from ..report import metrics
 from . import Tell
 
-#: the most seconds between two reads of the orders
-_READ_EVERY = 5
+#: the most seconds between two reads of the orders; in a steady pool, these reads are
+#: most of what the journal costs
+_READ_EVERY = 15
 #: the least seconds between two writes, and the most decisions in one
 _GATHER, _AT_ONCE = 1, 20_000
 #: decisions that are kept in memory while the journal fails

@@ -9,6 +9,9 @@ from enum import Enum
 class Reason(Enum):
     """The value completes the sentence "This is so because ..." """
 
+    # Enum's own is written in Python, and a refresh can hash 100,000 reasons.
+    __hash__ = object.__hash__
+
     # The phase of a drone's job
     ORDERED = "TARDIS wants a job for the drone"
     RESTORED = "the drone is older than this run of TARDIS"
