@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import math
 import os
 import resource
 import statistics
@@ -9,7 +10,9 @@ import time
 import tracemalloc
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any, NamedTuple, TypeVar
+from unittest.mock import patch
 
+from tardis_resilient.control import journal_keeper
 from tardis_resilient.testing import processes
 from tests.support.clock import cancel_other_tasks
 
@@ -48,7 +51,9 @@ def run(work: Coroutine[Any, Any, T]) -> T:
     loop = _Loop()
     asyncio.set_event_loop(loop)
     try:
-        return loop.run_until_complete(work)
+        # Skipped time would look like a file system that hangs.
+        with patch.object(journal_keeper, "_PATIENCE", math.inf):
+            return loop.run_until_complete(work)
     finally:
         loop.run_until_complete(cancel_other_tasks())
         loop.close()
