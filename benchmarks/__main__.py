@@ -106,11 +106,11 @@ def compare_factories(counts: Sequence[int]) -> None:
     """Many pools only where TARDIS's factory can keep up with its heartbeat"""
     layouts = [(count, 1, 1) for count in counts]
     layouts += [(count, MANY_SITES, 4) for count in counts if count <= STOCK_UP_TO]
-    cases = {}
+    cases, beats = {}, range(1, 3)
     for count, sites, types in layouts:
         progress(f"the whole daemon with {count} drones in {sites} x {types} pools")
         case = f"A heartbeat of {count:,} in {sites} x {types}"
-        cases[case] = daemons.heartbeat(count, sites, types, daemons.FACTORIES, 2)
+        cases[case] = daemons.heartbeat(count, sites, types, daemons.FACTORIES, beats)
     progress(f"a ramp-up to {counts[0]} drones")
     cases[f"A ramp-up to {counts[0]:,}"] = daemons.ramp_up(counts[0])
     table(
@@ -125,10 +125,11 @@ def compare_factories(counts: Sequence[int]) -> None:
 
 
 def compare_journal(counts: Sequence[int]) -> None:
-    rows = []
+    # The decisions of the start are still being written in beat 1.
+    rows, steady = [], range(2, 2 + HEARTBEATS)
     for count in counts:
         progress(f"the whole daemon with {count} drones, without and with its journal")
-        costs = daemons.heartbeat(count, 1, 1, daemons.JOURNALS, HEARTBEATS)
+        costs = daemons.heartbeat(count, 1, 1, daemons.JOURNALS, steady)
         bare, kept = costs.values()
         rows.append([f"{count:,}", f"{bare:.2f}", f"{kept:.2f}", f"{kept / bare:.2f}"])
     table("The journal in a steady pool", ["Drones", "Without", "With", "Ratio"], rows)

@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
 from tardis_resilient.testing.daemon import OUR_FACTORY, STOCK_FACTORY, Daemon
@@ -66,9 +67,9 @@ def _marks(daemon: Daemon) -> list[float]:
 
 
 def heartbeat(
-    drones: int, sites: int, types: int, variants: dict[str, Variant], beats: int
+    drones: int, sites: int, types: int, variants: dict[str, Variant], beats: range
 ) -> dict[str, float]:
-    """CPU seconds of each, with its tools, after the heartbeat that restores them"""
+    """Mean CPU seconds of each, with its tools. Beat 0 restores the drones."""
     with new_bench(sites, types) as bench, ExitStack() as stack:
         bench.fill(drones, tagged=True)
         bench.run_jobs()
@@ -80,11 +81,11 @@ def heartbeat(
         costs = {}
         for name, daemon in daemons.items():
             marks = wait_until(
-                lambda d=daemon: len(found := _marks(d)) > beats and found,
+                lambda d=daemon: len(found := _marks(d)) > beats[-1] and found,
                 "the heartbeats",
                 limit=1800,
             )
-            costs[name] = (marks[beats] - marks[0]) / beats
+            costs[name] = fmean(marks[beat] - marks[beat - 1] for beat in beats)
             states = Counter(daemon.states().values())
             assert states == {"AvailableState": drones}, (name, states, daemon.log)
             assert any(daemon.folder.glob("*.sqlite")) == variants[name].journal
