@@ -22,7 +22,7 @@ def create_composite_pool(
 
     :param configuration: TARDIS's own file, unless there is a ``tardis:`` section
     """
-    from .host.factory import assembly  # not in daemons that do not use it
+    from .factory import assembly  # not in daemons that do not use it
 
     return assembly.create_composite_pool(configuration)
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from tardis_resilient.host.factory import outbox
+from tardis_resilient.factory import outbox
 from tardis_resilient.pacing import now, spawn
 from tests.support.tardis import metric
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tardis_resilient.host.factory import recorder
-from tardis_resilient.host.factory.recorder import Recorder
+from tardis_resilient.factory import recorder
+from tardis_resilient.factory.recorder import Recorder
 from tardis_resilient.pacing import spawn
 from tardis_resilient.settings import SettingsError
 from tardis_resilient.testing import daemon

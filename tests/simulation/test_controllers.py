@@ -9,8 +9,8 @@ from tardis.resources.poolfactory import create_composite_pool as tardis_factory
 
 from tardis_resilient import create_composite_pool as our_factory
 from tardis_resilient.core import usage
-from tardis_resilient.host.factory.drone import RATIOS_AWAITED, Overlay, PooledDrone
-from tardis_resilient.host.factory.pools import Root
+from tardis_resilient.factory.drone import RATIOS_AWAITED, Overlay, PooledDrone
+from tardis_resilient.factory.pools import Root
 from tardis_resilient.pacing import now
 
 from .controlled import MOVED, PIPELINES, ControlledHistory, Site, play

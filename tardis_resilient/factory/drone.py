@@ -18,11 +18,11 @@ from tardis.resources.dronestates import (
     RequestState,
 )
 
-from ...core.drone import Intent
-from ...core.usage import Evidence, Reading, Tally
-from ...pacing import RateLimit, now
-from ..overlay_adapter import ResilientHTCondorAdapter
-from ..states import STATES
+from ..core.drone import Intent
+from ..core.usage import Evidence, Reading, Tally
+from ..host.overlay_adapter import ResilientHTCondorAdapter
+from ..host.states import STATES
+from ..pacing import RateLimit, now
 from .plugins import Plugins
 
 logger = logging.getLogger("cobald.runtime.tardis.resilient")

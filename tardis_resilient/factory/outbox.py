@@ -7,10 +7,10 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any
 
-from ...failures import Failure
-from ...pacing import Alarm, Outage, RateLimit, now, within
-from ...report import metrics
-from ...wording import excerpt
+from ..failures import Failure
+from ..pacing import Alarm, Outage, RateLimit, now, within
+from ..report import metrics
+from ..wording import excerpt
 
 logger = logging.getLogger("cobald.runtime.tardis.resilient")
 

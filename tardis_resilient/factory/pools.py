@@ -13,9 +13,9 @@ from cobald.composite.weighted import WeightedComposite
 from cobald.decorator.logger import Logger
 from cobald.interfaces import Pool, PoolDecorator
 
-from ...core.usage import Split, Usage, combine
-from ...pacing import now
-from .. import UnknownTardis
+from ..core.usage import Split, Usage, combine
+from ..host import UnknownTardis
+from ..pacing import now
 from .drone import PooledDrone, Shared
 
 #: seconds beyond a heartbeat without an answer, after which a pool's ratios are stale

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from ...settings import SettingsError
+from ..settings import SettingsError
 
 
 def adapter_class(package: str, name: str) -> Any:

@@ -14,10 +14,10 @@ from typing import Any, NamedTuple, TypeVar
 
 from tardis.plugins.sqliteregistry import SqliteRegistry
 
-from ...failures import Failure, Timeout
-from ...pacing import Alarm, Background, Outage, RateLimit, now
-from ...report import metrics
-from ...settings import SettingsError
+from ..failures import Failure, Timeout
+from ..pacing import Alarm, Background, Outage, RateLimit, now
+from ..report import metrics
+from ..settings import SettingsError
 
 logger = logging.getLogger("cobald.runtime.tardis.resilient")
 

@@ -16,8 +16,8 @@ from tardis.resources.dronestates import DownState
 from tardis.utilities.attributedict import AttributeDict
 from tardis.utilities.utils import load_states
 
-from ...failures import Failure
-from ...pacing import Background
+from ..failures import Failure
+from ..pacing import Background
 from .classes import plugin_class
 from .outbox import Outbox, describe
 from .recorder import Recorder

@@ -6,8 +6,8 @@ from typing import Any
 from cobald.decorator.standardiser import Standardiser
 from tardis.configuration.configuration import Configuration
 
-from ...settings import registry_path
-from .. import configuration, lock
+from ..host import configuration, lock
+from ..settings import registry_path
 from .classes import adapter_class
 from .drone import Overlay, PooledDrone, Shared, SiteOfPool
 from .plugins import Plugins
