@@ -62,6 +62,7 @@ tardis:
       held: 5m
       removal: 1h
       orphan: 10m
+      start: off
     backoff:
       after: 5
       initial: 1m

@@ -161,6 +161,11 @@ class Outage:
         self._count = 0
         self._since = 0.0
 
+    @property
+    def lasted(self) -> float:
+        """Seconds since the first failure of the run; 0 if there is none"""
+        return 0 if self.failure is None else now() - self._since
+
     def check(self) -> None:
         """Raise the last failure, unless it is time for another try"""
         if self.failure is not None and now() < self.retry_at:
@@ -185,7 +190,7 @@ class Outage:
 
     def over(self) -> None:
         if self.failure is not None:
-            lasted = format_duration(now() - self._since)
+            lasted = format_duration(self.lasted)
             level = min(self._level, logging.WARNING)
             logger.log(level, "Can %s again, after %s.", self.what, lasted)
         self.failure, self._count = None, 0

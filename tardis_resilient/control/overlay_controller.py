@@ -17,6 +17,7 @@ class OverlayController:
     ):
         self._tracker, self._refresher = tracker, refresher
         self._drainer, self._tell = drainer, tell
+        self.presence = tracker.presence
 
     def integrate(self, uuid: str) -> None:
         self._tell(events.IntegrateAsked(uuid))
@@ -33,10 +34,6 @@ class OverlayController:
         (order,) = self._tell(events.RatiosAsked(uuid))
         assert isinstance(order, TellRatios)
         return order.ratios
-
-    def is_listed(self, uuid: str) -> bool:
-        """Whether a collector had its ad at the last refresh"""
-        return uuid in self._tracker.slots
 
     async def drain(self, uuid: str) -> None:
         await self._refresher.refresh_if_due()

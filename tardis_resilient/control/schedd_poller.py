@@ -90,6 +90,10 @@ class ScheddPoller:
         if failure := self.refresher.outage.failure or self._blindness[site].failure:
             raise failure.again()
 
+    def silent_for(self, site: str) -> float:
+        """Seconds for which no answer has been good for this site"""
+        return max(self.refresher.outage.lasted, self._blindness[site].lasted)
+
     async def wait_until_observed(self, job: DroneJob) -> None:
         """Wait for a good and recent answer that covers the drone"""
         tracker = self._fleet.tracker_of(job)

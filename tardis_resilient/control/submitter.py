@@ -6,13 +6,15 @@ import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from ..closure import Closed, Closure
 from ..condor import jdl
 from ..core import events
 from ..core.drone import DroneJob, JobPhase
+from ..core.orders import Kind
 from ..core.outcome import Submit, TurnAway, WaitForBackoff
 from ..core.site import Site
 from ..failures import Failure, OverQuota, Refused
-from ..pacing import Batcher, Outage, now, spawn, within
+from ..pacing import Batcher, Outage, now, running, spawn, within
 from ..report.log import site_logger
 from ..settings import MachineType, SettingsError
 from . import Tell
@@ -55,6 +57,26 @@ class Submitter:
             settings.refresh,
             logging.ERROR,
         )
+        self._rereading: asyncio.Task[jdl.Jdl] | None = None
+
+    def closure(self) -> Closure | None:
+        """What keeps new drones from getting a job. A broken JDL is read again."""
+        site, backoff = self._site, self._site.backoffs[self._type.name]
+        if site.orders.paused(Kind.SUBMITS, site.name):
+            return Closure(Closed.PAUSE)
+        if self._poller.silent_for(site.name) > site.settings.absence:
+            return Closure(Closed.OUTAGE)
+        if self._reading.failure is not None:
+            if now() >= self._reading.retry_at and not running(self._rereading):
+                self._rereading = spawn(self._current_jdl())
+            return Closure(Closed.JDL)
+        if backoff.pause:
+            return Closure(Closed.BACKOFF, backoff.opens_at)
+        if (failure := self._submitting.failure) is not None:
+            at_limit = isinstance(failure, OverQuota)
+            reason = Closed.JOB_LIMIT if at_limit else Closed.SUBMIT
+            return Closure(reason, self._submitting.retry_at)
+        return None
 
     async def deploy(self, job: DroneJob, units: Mapping[str, float]) -> None:
         """Find the drone's job, or make one.

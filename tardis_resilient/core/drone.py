@@ -59,6 +59,19 @@ class OverlayStatus(IntEnum):
     NOT_AVAILABLE = 4
 
 
+class Presence(IntEnum):
+    """What the overlay shows of a drone, for our pool factory"""
+
+    #: It has been missing beyond its window, and no payload keeps it.
+    LOST = 1
+    #: It has no ad, or its slot is in state Owner.
+    MISSING = 2
+    #: It has an ad that shows no payload.
+    LISTED = 3
+    #: Its ad shows a payload.
+    BUSY = 4
+
+
 class KnownDrone(NamedTuple):
     """A drone as TARDIS describes it, in a call or in its registry"""
 

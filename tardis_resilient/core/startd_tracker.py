@@ -15,6 +15,7 @@ from .drone import (
     Intent,
     KnownDrone,
     OverlayStatus,
+    Presence,
 )
 from .inquiries import Inquiries
 from .orders import Orders
@@ -108,6 +109,17 @@ class StartdTracker:
     def last_ad(self, uuid: str) -> Slot | None:
         startd = drone.startd if (drone := self._drones.get(uuid)) else None
         return self.slots.get(uuid) or (startd.slot if startd else None)
+
+    def presence(self, uuid: str) -> Presence:
+        startd = drone.startd if (drone := self._drones.get(uuid)) else None
+        if startd is None:
+            return Presence.MISSING
+        if startd.phase is PRESENT and (slot := self.slots.get(uuid)) is not None:
+            return Presence.BUSY if slot.payloads else Presence.LISTED
+        # A suspect that is ending anyway is never released.
+        ending = startd.status is not AVAILABLE or job_has_ended(startd)
+        lost = startd.phase is RELEASED or (startd.phase is SUSPECT and ending)
+        return Presence.LOST if lost else Presence.MISSING
 
     def advertises(self, job: DroneJob, now: float) -> bool:
         """Whether its drone keeps renewing its ad, and is not done"""

@@ -1,36 +1,45 @@
-"""TARDIS's drone, which also tells its pool what is known of it"""
+"""TARDIS's drone, which also finds its class after each of its steps"""
 
 import asyncio
 import logging
-import math
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tardis.agents.batchsystemagent import BatchSystemAgent
 from tardis.agents.siteagent import SiteAgent
 from tardis.interfaces.batchsystemadapter import BatchSystemAdapter
 from tardis.interfaces.state import State
+from tardis.resources import dronestates
 from tardis.resources.drone import Drone
 from tardis.resources.dronestates import (
     AvailableState,
+    BootingState,
     DownState,
     DrainState,
+    IntegratingState,
     RequestState,
 )
 
-from ..core.drone import Intent
-from ..core.usage import Evidence, Reading, Tally
+from ..core.drone import Intent, Presence
 from ..host.overlay_adapter import ResilientHTCondorAdapter
 from ..host.states import STATES
-from ..pacing import RateLimit, now
-from .plugins import Plugins
+from ..pacing import now
+from . import split
+from .split import CANCELLED, IDLE, LEAVING, LOST, UNKNOWN, WAITING, WORKING, Standing
+
+if TYPE_CHECKING:
+    from .pool import DronePool
 
 logger = logging.getLogger("cobald.runtime.tardis.resilient")
 
-_STAYING = {name for name, meaning in STATES.items() if meaning.intent is Intent.KEEP}
-_NOTHING = Reading()
-#: seconds for which a restored drone that has an ad is spared for its lack of ratios
-RATIOS_AWAITED = 1800
+_STAYING = {
+    getattr(dronestates, name, None)
+    for name, meaning in STATES.items()
+    if meaning.intent is Intent.KEEP
+}
+_QUEUED = {type(None), RequestState, BootingState}
+#: A ratio beyond this is a mistake, even where ratios are written in per cent.
+_LARGEST_RATIO = 100
 
 
 class SiteOfPool(SiteAgent):
@@ -52,52 +61,34 @@ class SiteOfPool(SiteAgent):
 class Overlay(BatchSystemAgent):
     def __init__(self, adapter: BatchSystemAdapter):
         super().__init__(adapter)
-        self._ours = adapter if isinstance(adapter, ResilientHTCondorAdapter) else None
+        self.ours = adapter if isinstance(adapter, ResilientHTCondorAdapter) else None
+        self.expects_ratios = self.ours is not None and self.ours.has_ratios
 
     @cached_property
     def machine_meta_data_translation_mapping(self) -> Any:
         return super().machine_meta_data_translation_mapping
 
-    def evidence(self, uuid: str, utilisation: float, allocation: float) -> Evidence:
-        """What is behind the ratios that it has just told. Others cannot say."""
-        if self._ours is not None:
-            return self._ours.evidence(uuid, utilisation, allocation)
-        usable = math.isfinite(utilisation + allocation)
-        return Evidence.RATIOS if usable else Evidence.AD
-
-
-class Shared:
-    """What the drones of one pool have in common"""
-
-    def __init__(self, site: SiteOfPool, overlay: Overlay, plugins: Plugins):
-        self.site, self.overlay, self.plugins = site, overlay, plugins
-        self.tally = Tally()
-        #: when one of them last got its ratios, or learnt that there are none
-        self.answered = -math.inf
-        self.errors = RateLimit(3600)
-
 
 class PooledDrone(Drone):
     """:param restored: its row of the registry, if it is not new"""
 
-    def __init__(self, shared: Shared, **restored: Any):
-        super().__init__(shared.site, shared.overlay, shared.plugins.all, **restored)
-        self._shared, self._reading = shared, _NOTHING
-        self._uuid: str = self.resource_attributes["drone_uuid"]
-        self._restored = bool(restored)
-        self._ratios_due: float | None = None
+    def __init__(self, pool: "DronePool", **restored: Any):
+        super().__init__(pool.site, pool.overlay, pool.plugins.all, **restored)
+        self._pool = pool
+        self.uuid: str = self.resource_attributes["drone_uuid"]
+        self.known = split.Drone()
         if restored:
             self.resource_attributes.resource_status = STATES[str(self.state)].status
-            self._supply = self.maximum_demand if self.is_available else 0
-            self._count(Evidence.NONE, unseen=self.is_available)
+            if type(self.state) is AvailableState:
+                self.known.standing = UNKNOWN
+                self.known.supply = self._supply = self.maximum_demand
+            elif type(self.state) not in _STAYING:
+                self.known.standing = LEAVING
 
     @property
-    def is_available(self) -> bool:
-        return type(self._state) is AvailableState
-
-    @property
-    def can_be_ranked(self) -> bool:
-        return self._reading.evidence >= Evidence.AD and not self._reading.unseen
+    def is_queued(self) -> bool:
+        """Whether its job has yet to start"""
+        return type(self._state) in _QUEUED
 
     async def run(self) -> None:
         """Other adapters than ours raise errors that TARDIS does not survive"""
@@ -106,13 +97,13 @@ class PooledDrone(Drone):
                 await Drone.run(self)
                 return
             except Exception as error:
-                if self._shared.errors.allows(type(error), now()):
+                if self._pool.errors.allows(type(error), now()):
                     logger.exception(
                         "A step of drone %s failed in %s. The daemon goes on, and logs"
                         " this kind of error once an hour for each machine type.",
-                        *(self._uuid, self.state),
+                        self.uuid,
+                        self.state,
                     )
-            self._count(Evidence.NONE, self._reading.unseen)
             if isinstance(self.state, RequestState):  # as when a site refuses it
                 await self.set_state(DownState())
             await asyncio.sleep(max(self.heartbeat_interval, 1))
@@ -122,43 +113,61 @@ class PooledDrone(Drone):
 
     async def set_state(self, state: State) -> None:
         """Each step ends here"""
-        before, shared = self._state, self._shared
-        if self._uuid in shared.plugins.asked_to_drain and str(state) in _STAYING:
-            logger.info("Draining drone %s, as its registry row asks.", self._uuid)
+        before, pool = type(self._state), self._pool
+        if self.uuid in pool.plugins.asked_to_drain and type(state) in _STAYING:
+            logger.info("Draining drone %s, as its registry row asks.", self.uuid)
             state = DrainState()
+        elif type(state) is IntegratingState and not self._demand:
+            state = DrainState()  # TARDIS would wait until it joins, if it ever does
         await super().set_state(state)
-        if before is None and not self.demand:  # cancelled as it awaited its row
-            await self.set_state(DownState())
-        elif type(state) is not AvailableState:
-            self._count(Evidence.NONE, unseen=False)
+        if type(state) is not before:
+            pool.note_change(self, before)
+        if type(state) is RequestState and not self._demand:
+            await self.set_state(DownState())  # it was cancelled as it awaited its row
         else:
-            shared.answered = now()
-            ratios = self._utilisation, self._allocation
-            # On its way from Integrating, a drone has no supply and no ratios yet.
-            asked = type(before) is AvailableState
-            found = Evidence.NONE
-            if asked:
-                found = shared.overlay.evidence(self._uuid, *ratios)
-            self._count(found, self._reading.unseen and not self._is_seen(found))
+            self._classify(measured=type(state) is before is AvailableState)
 
-    def _is_seen(self, evidence: Evidence) -> bool:
-        """Ratios that a mistake keeps undefined must not hold a pool for ever"""
-        if evidence is not Evidence.AD:
-            return evidence is Evidence.RATIOS
-        self._ratios_due = self._ratios_due or now() + RATIOS_AWAITED
-        return now() >= self._ratios_due
+    def _classify(self, *, measured: bool) -> None:
+        """:param measured: whether TARDIS has just asked for the drone's ratios"""
+        known, pool = self.known, self._pool
+        before = known.standing, known.supply, known.ratios, known.has_ratios
+        presence = Presence.LISTED
+        if self.is_queued:  # TARDIS would keep the figures of a job's earlier run
+            self._supply, known.ratios, known.has_ratios = 0, None, False
+        elif pool.overlay.ours is not None:
+            presence = pool.overlay.ours.presence(self.uuid)
+        if measured:
+            pool.last_measured = now()
+            known.has_ratios = presence >= Presence.LISTED and self._ratios_are_usable()
+            if known.has_ratios:
+                known.ratios = max(self._utilisation, 0), max(self._allocation, 0)
+        known.standing = self._standing(presence)
+        known.supply = 0 if known.standing is LOST else self._supply
+        known.replaced |= known.standing is LOST
+        if before != (known.standing, known.supply, known.ratios, known.has_ratios):
+            pool.changed = True
 
-    def _count(self, evidence: Evidence, unseen: bool) -> None:
-        old = self._reading
-        new = _NOTHING
-        if type(self._state) is not DownState:
-            ratios = old.ratios
-            if evidence is Evidence.RATIOS:
-                ratios = self._utilisation, self._allocation
-            stays = self._restored and type(self._state).__name__ in _STAYING
-            new = Reading(
-                self._supply, evidence, ratios, self._demand if stays else 0, unseen
-            )
-        if new != old:
-            self._reading = new
-            self._shared.tally.replace(old, new)
+    def _ratios_are_usable(self) -> bool:
+        """Our adapter gives a utilisation above the allocation where it has no ratio"""
+        utilisation, allocation = self._utilisation, self._allocation
+        if self._pool.overlay.expects_ratios and utilisation > allocation:
+            return False
+        return abs(utilisation) <= _LARGEST_RATIO and abs(allocation) <= _LARGEST_RATIO
+
+    def _standing(self, presence: Presence) -> Standing:
+        if presence is Presence.LOST:
+            return LOST
+        if not self._demand:
+            return CANCELLED
+        if type(self._state) not in _STAYING:
+            return LEAVING
+        if presence is Presence.BUSY:
+            return WORKING
+        if not self._supply:
+            return WAITING
+        if presence is Presence.MISSING:
+            return UNKNOWN
+        # Another adapter shows no payloads, and an ad can lack NumDynamicSlots.
+        utilisation, allocation = self.known.ratios or (0, 0)
+        in_use = min(utilisation, allocation) if self._pool.overlay.ours else allocation
+        return WORKING if in_use else IDLE

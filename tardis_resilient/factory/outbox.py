@@ -20,16 +20,22 @@ LIMIT = 100_000
 PATIENCE = 30
 #: how often a call is tried while the plugin takes others of its kind
 _MOST_STRIKES = 10
+#: seconds within which a failure counts as a refusal, and not as a server that hangs
+_PROMPT = 1
+#: the kind of a drone's last call, which has its stop time for accounting
+END = "DownState"
 
 Work = Callable[[], Coroutine[Any, Any, object]]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Call:
     kind: str
     work: Work
     failed_at: float = math.inf
+    failures: int = 0
     strikes: int = 0
+    cause: str = ""
 
 
 class Outbox:
@@ -53,10 +59,10 @@ class Outbox:
 
     def put(self, drone: str, kind: str, work: Work) -> None:
         if self._count >= LIMIT and (line := self._failed or self._new):
-            self._remove_first(oldest := line[0])
+            oldest, why = line[0], f"more than {LIMIT:,} are waiting"
+            self._drop(oldest, self._calls[oldest][0], why)
             if oldest not in self._calls:
                 line.popleft()
-            self._report_drop(oldest, f"more than {LIMIT:,} are waiting")
         if drone not in self._calls:
             self._calls[drone] = []
             self._new.append(drone)
@@ -74,41 +80,69 @@ class Outbox:
                 await self._alarm.wait(self._outage.retry_at if self._failed else None)
 
     async def _try_first(self, drone: str) -> None:
-        call = self._calls[drone][0]
-        try:
-            await within(PATIENCE, call.work(), "it")
-        except Exception as error:
-            cause = str(error) if isinstance(error, Failure) else describe(error)
-            metrics.plugin_failures.add(1, plugin=self._plugin)
-            self._outage.failed(Failure(cause))
-            # Other kinds prove nothing: a plugin may ignore them, server or not.
-            call.strikes += self._taken.get(call.kind, -math.inf) >= call.failed_at
-            call.failed_at = now()
-            if call.strikes < _MOST_STRIKES:
-                self._failed.append(drone)
-                return
-            self._report_drop(drone, f"it takes others, but not this one ({cause})")
-        else:
-            self._taken[call.kind] = now()
-        self._remove_first(drone)
+        calls, began = self._calls[drone], now()
+        if await self._make(first := calls[0]):
+            self._remove(drone, first)
+        elif first.strikes >= _MOST_STRIKES:
+            why = f"it takes others, but not this one ({first.cause})"
+            self._drop(drone, first, why)
+        elif len(calls) > 1 and calls[-1].kind == END and first.failures > 1:
+            # A server that hung may be back by now, and would get the end too early.
+            if now() - began < _PROMPT or first.failures % _MOST_STRIKES == 0:
+                await self._deliver_end(drone)
         if drone in self._calls:
-            self._new.append(drone)
+            (self._failed if calls[0] is first else self._new).append(drone)
         if not self._failed:
             self._outage.over()
 
-    def _remove_first(self, drone: str) -> None:
+    async def _deliver_end(self, drone: str) -> None:
+        """The drone has ended, and its first call keeps failing: make the later ones"""
+        first, *later, end = calls = self._calls[drone]
+        for call in (call for call in later if call.kind != first.kind):
+            if not await self._make(call):
+                break
+            self._remove(drone, call)
+        if not await self._make(end):
+            return
+        if await self._make(first):  # It was only an outage, so the end has to follow.
+            self._remove(drone, first)
+            return
+        self._remove(drone, end)
+        why = f"it takes the drone's end, but not this earlier one ({first.cause})"
+        for call in list(calls):
+            self._drop(drone, call, why)
+
+    async def _make(self, call: _Call) -> bool:
+        """Whether the plugin takes the call"""
+        try:
+            await within(PATIENCE, call.work(), "it")
+        except Exception as error:
+            call.cause = str(error) if isinstance(error, Failure) else describe(error)
+            metrics.plugin_failures.add(1, plugin=self._plugin)
+            self._outage.failed(Failure(call.cause))
+            # Other kinds prove nothing: a plugin may ignore them, server or not.
+            call.strikes += self._taken.get(call.kind, -math.inf) >= call.failed_at
+            call.failed_at, call.failures = now(), call.failures + 1
+            return False
+        self._taken[call.kind] = now()
+        return True
+
+    def _remove(self, drone: str, call: _Call) -> None:
         self._count -= 1
-        del self._calls[drone][0]
+        self._calls[drone].remove(call)
         if not self._calls[drone]:
             del self._calls[drone]
 
-    def _report_drop(self, drone: str, why: str) -> None:
+    def _drop(self, drone: str, call: _Call, why: str) -> None:
+        self._remove(drone, call)
         metrics.plugin_drops.add(1, plugin=self._plugin)
         if self._drops.allows(None, now()):
             logger.error(
                 "The plugin %s loses a notice about drone %s: %s. For an hour, further"
                 " losses are only counted.",
-                *(self._plugin, drone, why),
+                self._plugin,
+                drone,
+                why,
             )
 
 

@@ -12,6 +12,7 @@ from tardis.interfaces.plugin import Plugin
 from tardis.interfaces.siteadapter import ResourceStatus
 from tardis.interfaces.state import State
 from tardis.plugins.prometheusmonitoring import PrometheusMonitoring
+from tardis.resources.drone import Drone
 from tardis.resources.dronestates import DownState
 from tardis.utilities.attributedict import AttributeDict
 from tardis.utilities.utils import load_states
@@ -122,10 +123,18 @@ class Plugins:
             self._recorder.asked_to_drain if self._recorder else ()
         )
 
-    def add_pool(self, site: SiteAgent) -> list[dict[str, Any]]:
-        """Gives the drones to restore: once, even for a type that is listed twice"""
+    def add_pool(
+        self, site: SiteAgent, drones: Collection[Drone]
+    ) -> list[dict[str, Any]]:
+        """Gives the drones to restore: once, even for a type that is listed twice.
+
+        :param drones: a live view of the pool's drones
+        """
+        if self._recorder is None:
+            return []
+        self._recorder.pools.append(drones)
         kind = site.site_name, site.machine_type
-        if self._recorder is None or kind in self._restored:
+        if kind in self._restored:
             return []
         self._restored.add(kind)
         self._recorder.look_at_least_every(site.drone_heartbeat_interval)

@@ -8,11 +8,13 @@ import logging
 import math
 import sqlite3
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from tardis.plugins.sqliteregistry import SqliteRegistry
+from tardis.resources.drone import Drone
 
 from ..failures import Failure, Timeout
 from ..pacing import Alarm, Background, Outage, RateLimit, now
@@ -67,6 +69,9 @@ class Recorder(SqliteRegistry):
         self._writing: dict[str, _Statement] = {}
         #: those that broke a constraint: they are tried again with each look
         self._refused: dict[str, _Statement] = {}
+        #: live views of each pool's drones, from which a lost file is written again
+        self.pools: list[Collection[Drone]] = []
+        self._is_lost = False
         self._between_looks: float = _LOOKS[1]
         self._alarm, self._refusals = Alarm(), RateLimit(3600)
         self._worker = Background(self._keep_up)
@@ -119,8 +124,11 @@ class Recorder(SqliteRegistry):
                 self._writing |= self._refused
                 self._refused = {}
             try:
+                if self._is_lost:
+                    await self._write_again()
                 exchanged = await self._exchange_off_the_loop(look)
             except Exception as error:
+                self._is_lost |= "no such table" in str(error)
                 self._failed(Failure(str(error)))
                 self._waiting = self._not_superseded() | self._waiting
                 self._writing = {}
@@ -130,6 +138,22 @@ class Recorder(SqliteRegistry):
             self._take_in(exchanged)
             if look:
                 next_look = now() + self._between_looks
+
+    async def _write_again(self) -> None:
+        """Let TARDIS's own plugin make the tables, and a row for each drone"""
+        registry = await asyncio.to_thread(SqliteRegistry)
+        drones = [drone for pool in self.pools for drone in pool if drone.state]
+        for drone in drones:
+            row = {"state": str(drone.state), **drone.resource_attributes}
+            with suppress(sqlite3.IntegrityError):  # an earlier try has written it
+                await registry.insert_resource(row)
+        self._is_lost = False
+        logger.warning(
+            "The registry %s was deleted or emptied. We have written it again, with the"
+            " %d drones that we know.",
+            self._db_file,
+            len(drones),
+        )
 
     def _not_superseded(self) -> dict[str, _Statement]:
         return {u: s for u, s in self._writing.items() if u not in self._waiting}
@@ -197,6 +221,16 @@ def _at_the_start(use: Callable[[], T]) -> T:
                 raise SettingsError(f"Plugins.{_NAME}.db_file: {error}") from None
             outage.failed(Failure(str(error)))
             time.sleep(1)
+            if _was_interrupted():
+                raise KeyboardInterrupt from None
         else:
             outage.over()
             return result
+
+
+def _was_interrupted() -> bool:
+    """From Python 3.11 on, SIGINT only cancels the main task of the event loop. That
+    has no effect while the start blocks the loop."""
+    with suppress(RuntimeError, AttributeError):  # there is no loop, or it is 3.10's
+        return any(task.cancelling() for task in asyncio.all_tasks())
+    return False

@@ -4,7 +4,6 @@ from tardis.interfaces.batchsystemadapter import BatchSystemAdapter, MachineStat
 from tardis.utilities.attributedict import AttributeDict
 
 from ..core.drone import OverlayStatus
-from ..core.usage import Evidence
 from ..settings import overlay_settings
 from . import configuration
 
@@ -23,7 +22,8 @@ class ResilientHTCondorAdapter(BatchSystemAdapter):
         config = configuration.sections()
         settings = overlay_settings(config)
         self._overlay = configuration.runtime_for(None, config).add_overlay(settings)
-        self._has_ratios = bool(settings.ratios)
+        # These two are for our pool factory.
+        self.has_ratios, self.presence = bool(settings.ratios), self._overlay.presence
 
     async def integrate_machine(self, drone_uuid: str) -> None:
         self._overlay.integrate(drone_uuid)
@@ -43,15 +43,6 @@ class ResilientHTCondorAdapter(BatchSystemAdapter):
 
     async def get_utilisation(self, drone_uuid: str) -> float:
         return min(await self._overlay.ratios(drone_uuid), default=1.0)
-
-    def evidence(
-        self, drone_uuid: str, utilisation: float, allocation: float
-    ) -> Evidence:
-        """For our pool factory: what is behind the two answers that it has just got"""
-        if not self._overlay.is_listed(drone_uuid):
-            return Evidence.NONE
-        lacking = self._has_ratios and utilisation > allocation  # the defaults above
-        return Evidence.AD if lacking else Evidence.RATIOS
 
     async def drain_machine(self, drone_uuid: str) -> None:
         """TARDIS asks again for as long as the drone is Available"""

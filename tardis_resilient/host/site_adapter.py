@@ -9,6 +9,7 @@ from tardis.exceptions.tardisexceptions import (
 from tardis.interfaces.siteadapter import ResourceStatus, SiteAdapter
 from tardis.utilities.attributedict import AttributeDict
 
+from ..closure import Closure
 from ..core.ads import parse_job_id
 from ..core.drone import DroneJob, KnownDrone, SiteStatus
 from ..failures import OverQuota
@@ -79,6 +80,10 @@ class ResilientHTCondorAdapter(SiteAdapter):
                 deployed,
             )
         )
+
+    def closure(self) -> Closure | None:
+        """For our pool factory: why no drone of this machine type can be submitted"""
+        return self._site.submitters[self._machine_type].closure()
 
     async def deploy_resource(
         self, resource_attributes: AttributeDict

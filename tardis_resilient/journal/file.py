@@ -102,7 +102,7 @@ class JournalFile:
                 raise Failure(f"{self.path}: is not a regular file", _MOVE_IT)
             uri = f"{self.path.as_uri()}?mode=rw"
             with closing(
-                sqlite3.connect(uri, _PATIENCE, isolation_level=None, uri=True)
+                sqlite3.connect(uri, timeout=_PATIENCE, isolation_level=None, uri=True)
             ) as connection:
                 yield connection
 

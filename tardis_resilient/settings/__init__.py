@@ -9,7 +9,13 @@ from .model import (
     ScheddAddress,
     SiteSettings,
 )
-from .parse import listed_machine_types, overlay_settings, registry_path, site_settings
+from .parse import (
+    listed_machine_types,
+    overlay_settings,
+    registry_path,
+    site_settings,
+    start_window,
+)
 from .values import SettingsError
 
 __all__ = [
@@ -25,4 +31,5 @@ __all__ = [
     "overlay_settings",
     "registry_path",
     "site_settings",
+    "start_window",
 ]

@@ -82,6 +82,7 @@ class SiteSettings:
     held: float = 300
     removal: float | None = 3600
     orphan: float = 600
+    start: float | None = None
     backoff: BackoffSettings | None = BackoffSettings()
     #: ``backoff.lifetime``, which also says what gets a post-mortem without a backoff
     lifetime: float = 600

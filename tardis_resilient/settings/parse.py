@@ -21,7 +21,7 @@ from .values import Section, SettingsError, duration, or_off, positive_duration
 _OVERLAY_KEYS = ("backend", "timeout", "mass_absence", "grace")
 _SITE_KEYS = ("backend", "timeout", "orphans", "grace", "backoff")
 _OVERLAY_WINDOWS = ("absence", "collector_warmup", "join", "limit")
-_SITE_WINDOWS = ("absence", "held", "removal", "orphan")
+_SITE_WINDOWS = ("absence", "held", "removal", "orphan", "start")
 #: by default, ``grace.limit`` is this many times a warm-up and an absence together
 _LIMIT_FACTOR = 4
 #: ``max_age: 0`` must not turn polling into a busy loop
@@ -142,6 +142,7 @@ def site_settings(
         held=grace.get("held", duration, default.held),
         removal=grace.get("removal", or_off(duration), default.removal),
         orphan=grace.get("orphan", duration, default.orphan),
+        start=start_window(config, name, problems),
         backoff=_backoff(section),
         lifetime=_lifetime(section, default.lifetime),
         registry=registry_path(config),
@@ -149,6 +150,14 @@ def site_settings(
     if problems and noted is None:
         raise SettingsError(*dict.fromkeys(problems))
     return settings
+
+
+def start_window(
+    config: Mapping[str, Any], site: str, problems: list[str]
+) -> float | None:
+    """``grace.start``, which our pool factory follows at a site with any adapter"""
+    grace = Section("", config, problems).section(site).section("grace")
+    return grace.get("start", or_off(positive_duration), SiteSettings.start)
 
 
 def _no_stray_window(section: Section, windows: Collection[str]) -> None:

@@ -1,9 +1,9 @@
-"""COBalD in a history: a real controller and pool factory, and a real registry file"""
+"""COBalD in a history: a real controller and pool factory, and a real registry"""
 
 import asyncio
 import itertools
 import sqlite3
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from types import SimpleNamespace
 from unittest.mock import patch
 
@@ -15,7 +15,7 @@ from tardis_resilient.host import lock
 from tardis_resilient.pacing import now
 from tardis_resilient.testing import daemon
 from tests.support.clock import cancel_other_tasks
-from tests.support.registry import registry_states
+from tests.support.registry import STATES
 
 
 class Cobald:
@@ -32,6 +32,10 @@ class Cobald:
         self.agents = self.pool = None
         self.drones, self.cancelled = {}, set()
         self.locked_until = -1
+        # To open a file for each statement would take most of a history's time.
+        self._database = sqlite3.connect(
+            ":memory:", detect_types=sqlite3.PARSE_DECLTYPES
+        )
 
     def start(self):
         daemon.configure(self.config)
@@ -43,20 +47,22 @@ class Cobald:
         self.agents, self.drones = None, {}
         await cancel_other_tasks()
 
-    def rows_on_disk(self):
-        file = self.config["Plugins"]["SqliteRegistry"]["db_file"]
-        return registry_states(file)
+    def stored_states(self):
+        self._database.row_factory = None
+        return dict(self._database.execute(STATES))
 
     def _adopt(self, unit):
         async def run(service):
-            if isinstance(service, Drone):
+            if is_drone := isinstance(service, Drone):
                 self.drones[uuid := service.resource_attributes.drone_uuid] = service
             try:
                 await service.run()
             except Exception as error:
                 self._on_crash(error)
             else:
-                del self.drones[uuid]
+                if is_drone:
+                    # COBalD counts its supply until the garbage collector comes by.
+                    self.drones.pop(uuid)._supply = 0
 
         asyncio.create_task(run(unit.service()))  # noqa: RUF006
 
@@ -74,16 +80,18 @@ class Cobald:
             if str(drone.state) != "DownState":
                 self.cancelled.add(drone.resource_attributes.drone_uuid)
 
-        def connect(registry, connect=SqliteRegistry.connect):
+        def connect(_):
             if now() < self.locked_until:
                 raise sqlite3.OperationalError("database is locked")
-            return connect(registry)
+            self._database.row_factory = None  # as in a new connection
+            self._database.execute("PRAGMA foreign_keys = OFF")
+            return self._database
 
         def rank(drone):
             """In place of its address, so that a seed always plays the same"""
             return vars(drone).setdefault("rank", next(ranks))
 
-        with ExitStack() as stack:
+        with closing(self._database), ExitStack() as stack:
             for patcher in (
                 patch("trio.sleep", asyncio.sleep),
                 patch("tardis.resources.drone.uuid", ids),

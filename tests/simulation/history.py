@@ -214,6 +214,7 @@ class History(logging.Handler):
                 patch.multiple(journal_keeper, Writer=self.new_writer, _READ_EVERY=30),
                 patch.object(Fleet, "handle", self._checked(Fleet.handle)),
                 patch("tardis.resources.drone.datetime", wall_clock),
+                patch.object(dronestates, "datetime", wall_clock),
                 patch.multiple(ours, handlers=[self], propagate=False),
                 patch.object(dronestates.logger, "disabled", True),
             ):

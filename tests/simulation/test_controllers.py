@@ -6,11 +6,11 @@ from unittest.mock import patch
 
 import pytest
 from tardis.resources.poolfactory import create_composite_pool as tardis_factory
+from tardis_resilient.factory.pools import Root
 
 from tardis_resilient import create_composite_pool as our_factory
 from tardis_resilient.core import usage
 from tardis_resilient.factory.drone import RATIOS_AWAITED, Overlay, PooledDrone
-from tardis_resilient.factory.pools import Root
 from tardis_resilient.pacing import now
 
 from .controlled import MOVED, PIPELINES, ControlledHistory, Site, play
@@ -117,9 +117,9 @@ def test_no_job_without_a_row():
         jobs = history.world.schedds[0].jobs
         while now() < history.daemon.locked_until - 20:
             await history.advance(20)
-            assert len(jobs) <= len(history.daemon.rows_on_disk()) < 10
+            assert len(jobs) <= len(history.daemon.stored_states()) < 10
         await history.come_to_rest()
-        assert history.daemon.rows_on_disk() == dict.fromkeys(
+        assert history.daemon.stored_states() == dict.fromkeys(
             history.registry.rows, "AvailableState"
         )
         assert len(jobs) == 10

@@ -3,13 +3,12 @@
 import sqlite3
 from contextlib import closing, contextmanager
 
+STATES = "SELECT drone_uuid, state FROM Resources JOIN ResourceStates USING (state_id)"
+
 
 def registry_states(file):
-    rows = (
-        "SELECT drone_uuid, state FROM Resources JOIN ResourceStates USING (state_id)"
-    )
     with closing(sqlite3.connect(file)) as registry:
-        return dict(registry.execute(rows))
+        return dict(registry.execute(STATES))
 
 
 @contextmanager

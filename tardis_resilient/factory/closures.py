@@ -1,0 +1,73 @@
+"""Find out whether a pool is closed, and log when that changes"""
+
+import logging
+import math
+
+from tardis.interfaces.siteadapter import SiteAdapter
+
+from ..closure import Closed, Closure
+from ..host.site_adapter import ResilientHTCondorAdapter
+from ..pacing import now
+
+logger = logging.getLogger("cobald.runtime.tardis.resilient")
+
+#: the most seconds for which one trial waits for its start, unless grace.start is more
+_LONGEST_TRIAL = 4 * 3600
+
+
+class ClosureWatch:
+    """Our site adapter says why it cannot submit. Of any other adapter, we only see
+    whether a submit fails. Whether jobs start is plain from TARDIS's states.
+
+    :param start_window: the site's ``grace.start``
+    """
+
+    def __init__(self, adapter: SiteAdapter, start_window: float | None):
+        self._ours = adapter if isinstance(adapter, ResilientHTCondorAdapter) else None
+        self._name = f"{adapter.machine_type} at {adapter.site_name}"
+        self._heartbeat = adapter.drone_heartbeat_interval
+        self._start_window = start_window or math.inf
+        self.closure: Closure | None = None
+        self._failed_submit: Closure | None = None
+        #: since when jobs have waited, and none has started
+        self._waiting_since = now()
+        #: set once that has lasted for ``grace.start``, and until a job starts
+        self._no_start: Closure | None = None
+
+    def submit_ended(self, *, failed: bool) -> None:
+        closure = Closure(Closed.SUBMIT, now() + self._heartbeat)
+        self._failed_submit = closure if failed else None
+
+    def job_started(self) -> None:
+        self._waiting_since, self._no_start = now(), None
+
+    def trial_began(self) -> None:
+        """A trial may wait for as long as all jobs before it. So a slow queue gets to
+        start one, and a job that can never start does not stay the trial for good."""
+        if self._no_start is not None:
+            so_far = min(now() - self._waiting_since, _LONGEST_TRIAL)
+            wait = max(so_far, self._start_window)
+            self._no_start = Closure(Closed.START, now() + wait)
+
+    def trial_ended(self) -> None:
+        if self._no_start is not None:
+            self._no_start = Closure(Closed.START, now())
+
+    def update(self, *, jobs_wait: bool) -> None:
+        other = self._ours.closure() if self._ours else self._failed_submit
+        if self._no_start is None:
+            if other is not None or not jobs_wait:
+                self._waiting_since = now()
+            elif now() - self._waiting_since >= self._start_window:
+                self._no_start = Closure(Closed.START, now())
+        before, self.closure = self.closure, other or self._no_start
+        if self.closure is None:
+            if before is not None:
+                logger.warning("The pool %s is open again.", self._name)
+        elif before is None or before.reason is not self.closure.reason:
+            logger.warning(
+                "The pool %s is closed, as %s. Its drones go on, and the rest of its"
+                " share goes to the open pools.",
+                self._name,
+                self.closure.reason.value,
+            )

@@ -1,0 +1,81 @@
+"""What COBalD's controllers read: supply, utilisation and allocation.
+
+While all drones have ratios and every pool can grow, these are TARDIS's own figures.
+"""
+
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+from .split import LEAVING, Drone
+
+
+class Figures(NamedTuple):
+    """Of one pool, or of all. COBalD takes a pool without supply for fully used."""
+
+    supply: float = 0
+    #: A drone without ratios counts as fully used, so that it lowers no demand.
+    utilisation: float = 1
+    #: by the drones' last ratios; none if there is supply, but no drone has had any
+    allocation: float | None = 1
+    #: by the drones' last ratios; none if no drone has had any
+    last_utilisation: float | None = None
+    #: how many drones give supply and are not leaving, and how many of them have ratios
+    staying: int = 0
+    with_ratios: int = 0
+
+    @property
+    def lacks_ratios(self) -> bool:
+        """Whether drones are there, and none of them has ratios"""
+        return bool(self.staying) and not self.with_ratios
+
+
+def of_drones(drones: Iterable[Drone]) -> Figures:
+    if not (supplying := [drone for drone in drones if drone.supply]):
+        return Figures()
+    last = [drone.ratios for drone in supplying if drone.ratios]
+    current = [d.ratios[0] if d.ratios and d.has_ratios else 1 for d in supplying]
+    staying = [drone.has_ratios for drone in supplying if drone.standing < LEAVING]
+    return Figures(
+        supply=sum(drone.supply for drone in supplying),
+        utilisation=fmean(current),
+        allocation=fmean([ratios[1] for ratios in last]) if last else None,
+        last_utilisation=fmean([ratios[0] for ratios in last]) if last else None,
+        staying=len(staying),
+        with_ratios=sum(staying),
+    )
+
+
+def of_pools(
+    pools: Sequence[Figures],
+    weights: Sequence[float],
+    can_grow: Sequence[bool],
+    demand: float,
+) -> Figures:
+    """Each pool counts by its weight, as with TARDIS's factory.
+
+    A pool that cannot grow counts no more than its part of the demand. Otherwise a full
+    or a closed pool would ask for ever more drones, which would stand idle elsewhere.
+    """
+    supply, total = sum(pool.supply for pool in pools), sum(weights)
+    if not supply:
+        return Figures()
+    limited = [
+        0 if grows else min(weight / total, pool.supply / max(demand, supply))
+        for pool, weight, grows in zip(pools, weights, can_grow, strict=True)
+    ]
+    growing = [weight * grows for weight, grows in zip(weights, can_grow, strict=True)]
+    scale = (1 - sum(limited)) / (sum(growing) or 1)
+    parts = [part + w * scale for part, w in zip(limited, growing, strict=True)]
+    return Figures(
+        supply=supply,
+        utilisation=_mean([pool.utilisation for pool in pools], parts),
+        allocation=_mean([pool.allocation for pool in pools], parts),
+        staying=sum(pool.staying for pool in pools),
+        with_ratios=sum(pool.with_ratios for pool in pools),
+    )
+
+
+def _mean(values: Sequence[float | None], weights: Sequence[float]) -> float:
+    known = [(v, w) for v, w in zip(values, weights, strict=True) if v is not None]
+    return sum(v * w for v, w in known) / (sum(w for _, w in known) or 1)

@@ -1,0 +1,161 @@
+"""The drones of one machine type at one site"""
+
+import math
+from functools import partial
+from operator import attrgetter
+
+from cobald.composite.factory import FactoryPool
+from tardis.interfaces.siteadapter import SiteAdapter
+from tardis.resources.dronestates import (
+    BootingState,
+    DownState,
+    IntegrateState,
+    RequestState,
+)
+
+from ..closure import Closed
+from ..pacing import RateLimit, now
+from ..settings import SettingsError
+from . import figures, split
+from .closures import ClosureWatch
+from .drone import Overlay, PooledDrone, SiteOfPool
+from .plugins import Plugins
+from .split import CANCELLED, IDLE, LEAVING, UNKNOWN, WAITING, WORKING
+
+#: seconds beyond a heartbeat without ratios, after which a pool's drones are unknown
+_LATE = 5
+
+
+class DronePool(FactoryPool):
+    """It orders and cancels drones as the split says, and not by a rule of its own.
+
+    :param start_window: the site's ``grace.start``
+    """
+
+    def __init__(
+        self,
+        adapter: SiteAdapter,
+        overlay: Overlay,
+        plugins: Plugins,
+        start_window: float | None,
+    ):
+        super().__init__(factory=partial(PooledDrone, self))
+        self.site, self.overlay, self.plugins = SiteOfPool(adapter), overlay, plugins
+        self.site_name: str = adapter.site_name
+        self.cores: float = self.site.machine_meta_data["Cores"]
+        if not self.cores > 0:
+            key = f"{self.site_name}.MachineMetaData.{adapter.machine_type}.Cores"
+            raise SettingsError(f"{key}: expected a number above 0, got {self.cores}")
+        self.errors = RateLimit(3600)
+        #: when a drone last got its ratios, or learnt that there are none
+        self.last_measured = -math.inf
+        #: whether a drone has changed since ``figures`` was worked out
+        self.changed = True
+        self.figures, self._jobs_wait = figures.Figures(), False
+        self._watch = ClosureWatch(adapter, start_window)
+        self._trial: PooledDrone | None = None
+        #: all that are not Down, the oldest first
+        self.drones: dict[split.Drone, PooledDrone] = {}
+        for row in plugins.add_pool(self.site, self.drones.values()):
+            drone = PooledDrone(self, **row)
+            self.drones[drone.known] = drone
+            plugins.restored(drone.state, drone.resource_attributes)
+        self.demand = self.cores * len(self.drones)
+
+    async def run(self) -> None:
+        """All pools take their step together, in ``Composite.run``"""
+
+    @property  # type: ignore[misc]
+    def children(self) -> list[PooledDrone]:  # type: ignore[override]
+        return list(self.drones.values())
+
+    @property
+    def supply(self) -> float:
+        return self.figures.supply
+
+    @property
+    def utilisation(self) -> float:
+        return self.figures.utilisation
+
+    @property
+    def allocation(self) -> float:
+        return self.figures.allocation or 0
+
+    def note_change(self, drone: PooledDrone, before: type) -> None:
+        """The drone has left the state ``before``"""
+        self.changed, after = True, type(drone.state)
+        if before is RequestState and drone.demand:
+            self._watch.submit_ended(failed=after is not BootingState)
+        if after is IntegrateState:
+            self._watch.job_started()
+        elif after is DownState:
+            del self.drones[drone.known]
+
+    def survey(self) -> None:
+        """Bring the figures and the closure up to date"""
+        silent_for = now() - self.last_measured - self.site.drone_heartbeat_interval
+        if silent_for > _LATE:  # Under a frozen schedd or collector, the drones wait.
+            self.last_measured = math.inf
+            self.changed = True
+            for known in self.drones:
+                if known.standing in (WORKING, IDLE) and known.supply:
+                    known.standing, known.has_ratios = UNKNOWN, False
+        if self.changed:
+            self.figures, self.changed = figures.of_drones(self.drones), False
+            self._jobs_wait = self._oldest_queued() is not None
+        before = self._watch.closure
+        self._watch.update(jobs_wait=self._jobs_wait)
+        if before is None and (closure := self._watch.closure) is not None:
+            if closure.reason is Closed.START and (oldest := self._oldest_queued()):
+                self._begin_trial(oldest)
+
+    def _oldest_queued(self) -> PooledDrone | None:
+        waiting = (d for known, d in self.drones.items() if known.standing is WAITING)
+        return next((drone for drone in waiting if drone.is_queued), None)
+
+    def _begin_trial(self, drone: PooledDrone) -> None:
+        self._trial, drone.known.replaced = drone, True
+        self._watch.trial_began()
+
+    @property
+    def is_open(self) -> bool:
+        return self._watch.closure is None and self.plugins.can_record
+
+    def outline(self) -> split.Pool:
+        """As much of the pool as its weight depends on"""
+        utilisation = self.figures.last_utilisation
+        return split.Pool(self.site_name, self.cores, utilisation, is_open=self.is_open)
+
+    def describe(self) -> split.Pool:
+        """The pool as the split needs it"""
+        closure, trial = self._watch.closure, self._trial
+        trial_at = closure.trial_at if closure else math.inf
+        if trial is not None:
+            ended = trial.known.standing >= LEAVING or trial.known not in self.drones
+            overdue = now() >= trial_at and type(trial.state) is not RequestState
+            if ended or overdue or trial_at == math.inf:
+                self._trial = trial = None
+                self._watch.trial_ended()
+        drones = self.children
+        if self._jobs_wait:  # A job that has started is worth more than an older one.
+            drones.sort(key=attrgetter("is_queued"))
+        return self.outline()._replace(
+            drones=[drone.known for drone in drones],
+            keeps_waiting=closure is None or closure.reason is Closed.JOB_LIMIT,
+            trial=trial.known if trial else None,
+            wants_trial=now() >= trial_at and self.plugins.can_record,
+        )
+
+    def follow(self, share: split.Share) -> None:
+        """Cancel and order drones, so that the pool has its share"""
+        for known in self.drones.keys() - share.keep:
+            if known.standing <= LEAVING:
+                self.drones[known].demand = 0
+                known.standing, self.changed = CANCELLED, True
+        for known in share.keep if self.is_open else ():
+            known.replaced = False
+        for _ in range(share.order):
+            drone = PooledDrone(self)
+            self.drones[drone.known], self.changed = drone, True
+            if not self.is_open:
+                self._begin_trial(drone)

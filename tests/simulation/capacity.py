@@ -1,0 +1,241 @@
+"""What the users get from either pool factory, when a site is in trouble.
+
+``python -m tests.simulation.capacity`` prints the table of ``docs/benchmarks.md``.
+"""
+
+import asyncio
+from contextlib import ExitStack
+from multiprocessing import Pool
+from typing import NamedTuple
+from unittest.mock import patch
+
+from cobald.controller.linear import LinearController
+from cobald.decorator.standardiser import Standardiser
+from tardis.resources.drone import Drone
+from tardis.resources.poolfactory import create_composite_pool as tardis_factory
+
+from tardis_resilient import create_composite_pool as our_factory
+from tardis_resilient.core.orders import Kind
+from tardis_resilient.factory import recorder
+from tardis_resilient.pacing import now
+
+from .cobald import Cobald
+from .history import History
+from .layout import Layout
+from .market import TICK, Market, Site
+
+MINUTE, HOUR = 60, 3600
+
+
+def controller(**limits):
+    """It moves the demand by one core a minute"""
+    return lambda pool: LinearController(
+        Standardiser(pool, **limits), 0.7, 0.9, rate=1 / MINUTE, interval=TICK
+    )
+
+
+class Economy(History):
+    """A real controller and pool factory with our adapters, in a ``Market``.
+
+    :param entries: further keys for each entry of ``Sites``
+    :param sections: further keys for each site's section
+    """
+
+    def __init__(self, sites, load, pipeline, factory=our_factory, **config):
+        super().__init__(0, Layout({(name, "type"): 0 for name in sites}, wanted=0))
+        self.sites, self._load, self._config = sites, load, config
+        self._pipeline, self._factory = pipeline, factory
+        self._stack = ExitStack()
+        self.registry._on_down = lambda _: None
+
+    def run(self, script):
+        with self._stack:
+            return super().run(script)
+
+    def _checked(self, handle):
+        """The other histories check the core"""
+        return handle
+
+    async def _play(self, script, jdl):
+        self.world, self.jdl = Market(self.sites, self._load), jdl
+        self.config = config = self.layout.config(jdl)
+        config["Plugins"]["SqliteRegistry"]["db_file"] = str(jdl.with_name("drones.db"))
+        for entry in config["Sites"]:
+            site, section = self.sites[entry["name"]], config[entry["name"]]
+            entry |= {"quota": site.quota, **self._config.get("entries", {})}
+            section |= self._config.get("sections", {})
+            section["MachineMetaData"] = {
+                "type": {"Cores": site.cores, "Memory": 1, "Disk": 1}
+            }
+            section["MachineTypeConfiguration"]["type"]["SubmitOptions"] = {
+                "name": entry["name"]
+            }
+        self.daemon = Cobald(
+            config, self._factory, self._pipeline, self.registry, self._crashed
+        )
+        self._stack.enter_context(self.daemon.patched())
+        # Both factories look for the REST service's drains, which is slow here.
+        self._stack.enter_context(patch.object(Drone, "database_state", _no_state))
+        self._stack.enter_context(patch.object(recorder, "_LOOKS", (HOUR, HOUR)))
+        self._down_until = 0
+        await script(self)
+
+    async def advance(self, seconds):
+        end = now() + seconds
+        while now() < end - 1:
+            self.world.tick()
+            if not self.daemon.agents and now() >= self._down_until:
+                self.daemon.start()
+            await asyncio.sleep(TICK)
+            assert not self.referee.violations, self.referee.violations
+
+
+async def _no_state(_):
+    return None
+
+
+#: the cores of a capped or fixed demand
+CAP = 48
+#: Site B's trouble begins when the pool has grown. The history goes on after it.
+BEFORE, TROUBLE, AFTER = 2 * HOUR, 16 * HOUR, 3 * HOUR
+#: the controller of each, and the cores that the users' jobs would keep busy
+DEMANDS = {
+    "capped": (controller(minimum=4, maximum=CAP), 1.25 * CAP),
+    "fixed": (controller(minimum=CAP, maximum=CAP), 1.25 * CAP),
+    "free": (controller(minimum=4), CAP),
+}
+
+
+async def calm(economy):
+    await economy.advance(TROUBLE)
+
+
+async def dark(economy):
+    economy.world.go_dark("B", TROUBLE)
+    await economy.advance(TROUBLE)
+
+
+async def clogged(economy):
+    economy.sites["B"].clogged = True
+    await economy.advance(TROUBLE)
+    economy.sites["B"].clogged = False
+
+
+async def paused(economy):
+    economy.give(Kind.SUBMITS, TROUBLE, "B")
+    await economy.advance(TROUBLE)
+
+
+async def broken(economy):
+    economy.sites["B"].broken = True
+    await economy.advance(TROUBLE)
+    economy.sites["B"].broken = False
+
+
+async def lulls(economy):
+    load = economy.world.load
+    for _ in range(TROUBLE // (8 * HOUR)):
+        economy.world.load = 0
+        await economy.advance(4 * HOUR)
+        economy.world.load = load
+        await economy.advance(4 * HOUR)
+
+
+async def restarts(economy):
+    for number in range(TROUBLE // (2 * HOUR)):
+        await economy.restart(5 * MINUTE)
+        if number % 2:
+            economy.world.collector.restart(10 * MINUTE)
+        await economy.advance(2 * HOUR)
+
+
+class Case(NamedTuple):
+    trouble: object = calm
+    #: how site B differs from A, and further keys of the configuration
+    site: dict | None = None
+    config: dict | None = None
+    #: whether B delivers no new drone, and our factory can know that
+    site_is_out: bool = False
+
+
+_LIFETIME = {"entries": {"drone_minimum_lifetime": 4 * HOUR}}
+_START = {"sections": {"grace": {"start": "30m"}}}
+CASES = {
+    "No trouble": Case(),
+    "Dark": Case(dark, site_is_out=True),
+    "Clogged, `grace.start: 30m`": Case(clogged, None, _LIFETIME | _START, True),
+    "Clogged": Case(clogged, None, _LIFETIME),
+    "Paused": Case(paused, None, _LIFETIME, site_is_out=True),
+    "Broken": Case(broken, None, _LIFETIME, site_is_out=True),
+    "Small quota": Case(site={"quota": 8}),
+    "Small quota and lulls": Case(lulls, {"quota": 8}),
+    "Slow queue and lifetimes": Case(calm, {"queue_time": (HOUR, 2 * HOUR)}, _LIFETIME),
+    "Lulls": Case(lulls),
+    "Lifetimes": Case(config=_LIFETIME),
+    "Restarts": Case(restarts, {"quota": 16}),
+}
+
+
+class Result(NamedTuple):
+    """Core-hours"""
+
+    delivered: float
+    idle: float
+    delivered_in_trouble: float
+
+    @property
+    def idle_share(self):
+        return self.idle / (self.idle + self.delivered)
+
+
+def play(name, demand, factory):
+    case, (pipeline, load) = CASES[name], DEMANDS[demand]
+    marks = []
+
+    async def script(economy):
+        await economy.advance(BEFORE)
+        marks.append(economy.world.delivered)
+        await case.trouble(economy)
+        marks.append(economy.world.delivered)
+        await economy.advance(AFTER)
+
+    sites = {"A": Site(), "B": Site(**case.site or {})}
+    world = (
+        Economy(sites, load, pipeline, factory, **case.config or {}).run(script).world
+    )
+    return Result(world.delivered, world.idle, marks[1] - marks[0])
+
+
+def compare(name, demand):
+    """The results with TARDIS's factory, and with ours"""
+    return play(name, demand, tardis_factory), play(name, demand, our_factory)
+
+
+def total(results):
+    return Result(*map(sum, zip(*results, strict=True)))
+
+
+def _row(theirs, ours):
+    return (
+        f"{theirs.delivered:.0f} / {ours.delivered:.0f}"
+        f" | {theirs.idle_share:.0%} / {ours.idle_share:.0%}"
+    )
+
+
+if __name__ == "__main__":
+    with Pool() as pool:
+        keys = [(name, demand) for name in CASES for demand in DEMANDS]
+        results = dict(zip(keys, pool.starmap(compare, keys), strict=True))
+    print(f"| Site B | {' | '.join(f'{d.title()} | Idle' for d in DEMANDS)} |")
+    print("|---" * (1 + 2 * len(DEMANDS)) + "|")
+    for name in CASES:
+        print(f"| {name} | {' | '.join(_row(*results[name, d]) for d in DEMANDS)} |")
+    columns = ([results[name, demand] for name in CASES] for demand in DEMANDS)
+    sums = (map(total, zip(*column, strict=True)) for column in columns)
+    print(f"| Sum | {' | '.join(_row(*each) for each in sums)} |\n")
+    for name in (name for name, case in CASES.items() if case.site_is_out):
+        parts = (
+            r.delivered_in_trouble * HOUR / CAP / TROUBLE
+            for r in results[name, "capped"]
+        )
+        print(f"{name}: {' / '.join(f'{part:.0%}' for part in parts)} of the cap")
