@@ -76,6 +76,11 @@ class Child:
         """End the process, and all others of its group"""
         self._lifeline.cut()
 
+    def abandon(self) -> None:
+        """Kill the process, where nobody is going to read its pipes to their end"""
+        _close_pipes(self.process)
+        self.kill()
+
     def release(self) -> None:
         """The process is done. What it has left in the background may go on."""
         self._lifeline.untie()
@@ -98,5 +103,11 @@ async def _create(*argv: str, **options: Any) -> asyncio.subprocess.Process:
 
 def _kill_group(starting: "asyncio.Future[asyncio.subprocess.Process]") -> None:
     if not starting.cancelled() and starting.exception() is None:
+        _close_pipes(starting.result())
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(starting.result().pid, signal.SIGKILL)
+
+
+def _close_pipes(process: asyncio.subprocess.Process) -> None:
+    """asyncio has no public call for this, and cannot do it once its loop is closed"""
+    process._transport.close()  # type: ignore[attr-defined]

@@ -78,7 +78,7 @@ class Runner:
         try:
             streams = await child.process.communicate(stdin.encode() if stdin else None)
         except BaseException:
-            child.kill()
+            child.abandon()
             raise
         child.release()
         stdout, stderr = (data.decode(errors="replace") for data in streams)

@@ -115,9 +115,12 @@ def split(
     for drone, index in sorted(floor, key=lambda entry: _worth(entry[0])):
         plan.keep(index, drone)
     plan.add_trials()
+    if demand > 0 and not any(d.supply for pool in pools for d in pool.drones):
+        # No drone has joined. Jobs that never start must not hold all of the demand.
+        for index, candidates in enumerate(others):
+            plan.give(index, candidates, in_any_case=not plan.shares[index].cores)
     plan.hand_out(others)
     plan.hand_out(last_resort)
-    plan.add_first_drones()
     return plan.shares
 
 
@@ -159,7 +162,12 @@ class _Plan:
         for pool in pools:
             self._room[pool.site] -= pool.cores * len(pool.drones)
 
+    def _fits(self, index: int) -> bool:
+        pool = self._pools[index]
+        return pool.cores <= self._unplanned[pool.site]
+
     def _take(self, index: int, *, counts: bool) -> None:
+        """:param counts: whether the drone counts against the demand"""
         pool = self._pools[index]
         self.shares[index].cores += pool.cores
         self._unplanned[pool.site] -= pool.cores
@@ -167,37 +175,43 @@ class _Plan:
             self._handed_out += pool.cores
             self._largest_drone = max(self._largest_drone, pool.cores)
 
-    def keep(self, index: int, drone: Drone, *, counts: bool = True) -> bool:
-        """Keep a drone if it fits. The demand is rounded up to a whole drone.
-
-        :param counts: whether the drone counts against the demand
-        """
+    def _order(self, index: int) -> bool:
+        """Order a drone, unless drones on their way out still fill the quota"""
         pool = self._pools[index]
-        rounding = max(self._largest_drone - pool.cores, 0)
-        wanted = not counts or self._handed_out < self._demand + rounding
-        fits = wanted and pool.cores <= self._unplanned[pool.site]
-        if kept := fits or drone.standing is UNKNOWN:
+        if has_room := pool.cores <= self._room[pool.site]:
+            self._room[pool.site] -= pool.cores
+            self.shares[index].order += 1
+        return has_room
+
+    def keep(self, index: int, drone: Drone, *, in_any_case: bool = False) -> bool:
+        """Keep a drone if the quota and the demand allow it. The shares may pass the
+        demand by less than their largest drone."""
+        rounding = max(self._largest_drone - self._pools[index].cores, 0)
+        wanted = in_any_case or self._handed_out < self._demand + rounding
+        if kept := (wanted and self._fits(index)) or drone.standing is UNKNOWN:
             self.shares[index].keep.append(drone)
-            self._take(index, counts=counts)
+            self._take(index, counts=True)
         return kept
 
-    def order(self, index: int, *, counts: bool = True) -> bool:
-        """Plan a new drone if it fits. While drones that are on their way out hold its
-        place in the quota, it is not ordered, and its demand goes to other pools."""
-        pool = self._pools[index]
-        wanted = not counts or self._handed_out < self._demand
-        if fits := wanted and pool.cores <= self._unplanned[pool.site]:
-            if has_room := pool.cores <= self._room[pool.site]:
-                self._room[pool.site] -= pool.cores
-                self.shares[index].order += 1
-            self._take(index, counts=counts and has_room)
-        return fits
+    def give(
+        self, index: int, candidates: list[Drone], *, in_any_case: bool = False
+    ) -> bool:
+        """Give a pool the last of its ``candidates``, or else a new drone.
+
+        A new drone that has to wait for room keeps its place in the quota, and leaves
+        its part of the demand to the other pools meanwhile.
+
+        :param in_any_case: even if the demand is met
+        """
+        if candidates:
+            return self.keep(index, candidates.pop(), in_any_case=in_any_case)
+        wanted = in_any_case or self._handed_out < self._demand
+        if given := wanted and self._pools[index].is_open and self._fits(index):
+            self._take(index, counts=self._order(index))
+        return given
 
     def hand_out(self, candidates: Sequence[list[Drone]]) -> None:
-        """Give each next drone to the pool that has the least for its weight.
-
-        An open pool that has run out of ``candidates`` gets new drones.
-        """
+        """Give each next drone to the pool that has the least for its weight"""
 
         def rank(index: int) -> tuple[float, int]:
             # A present drone has a lead, so that no small change of weights moves it.
@@ -207,36 +221,18 @@ class _Plan:
         line = sorted(map(rank, range(len(self._pools))))
         while line:
             _, index = heapq.heappop(line)
-            if candidates[index]:
-                given = self.keep(index, candidates[index].pop())
-            else:
-                given = self._pools[index].is_open and self.order(index)
-            if given:
+            if self.give(index, candidates[index]):
                 heapq.heappush(line, rank(index))
 
     def add_trials(self) -> None:
-        """A trial comes on top of the demand, and takes no other drone's place"""
+        """A trial comes on top of the demand, and only where the quota has room"""
         for index, pool in enumerate(self._pools):
-            if pool.trial is not None:
-                if self._demand > 0 and pool.trial.standing is not UNKNOWN:
-                    self.keep(index, pool.trial, counts=False)
-            elif pool.wants_trial and pool.cores <= self._room[pool.site]:
+            if not (self._demand > 0 and self._fits(index)):
+                continue
+            if pool.trial is not None and pool.trial.standing is not UNKNOWN:
+                self.shares[index].keep.append(pool.trial)
+                self._take(index, counts=False)
+            elif pool.trial is None and pool.wants_trial:
                 staying = sum(drone.standing < LEAVING for drone in pool.drones)
-                if self._demand > staying * pool.cores:
-                    self.order(index, counts=False)
-
-    def add_first_drones(self) -> None:
-        """While drones wait, give one to each open pool that has none.
-
-        Otherwise a site whose jobs never start could hold all of a small demand.
-        """
-        kept = (drone for share in self.shares for drone in share.keep)
-        ordered = any(share.order for share in self.shares)
-        if ordered or any(drone.standing is WAITING for drone in kept):
-            for index, pool in enumerate(self._pools):
-                if pool.is_open and not self.shares[index].cores:
-                    staying = [d for d in pool.drones if d.standing < LEAVING]
-                    if not staying:
-                        self.order(index, counts=False)
-                    elif staying[0].standing is WAITING:
-                        self.keep(index, staying[0], counts=False)
+                if self._demand > staying * pool.cores and self._order(index):
+                    self._take(index, counts=False)

@@ -32,8 +32,10 @@ def credd(new_pool, tmp_path):
         def ready():
             for folder in folders.values():  # the schedd waits for a credmon to do this
                 (folder / "CREDMON_COMPLETE").touch()
-            kinds = pool.run("condor_status", "-any", "-af", "MyType").stdout.split()
-            return {"Scheduler", "CredD"} <= {*kinds}
+            # The schedd's first ad can come before the credd has an address.
+            ads = ("condor_status", "-any", "-af", "MyType", "CreddIpAddr")
+            found = pool.run(*ads).stdout
+            return "CredD" in found and "Scheduler <" in found
 
         wait_until(ready, "the schedd and the credd")
         return pool, folders

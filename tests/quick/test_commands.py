@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import gc
 import os
 import subprocess
 import sys
@@ -103,6 +104,7 @@ def test_what_a_finished_command_leaves_in_the_background_goes_on(tmp_path):
 
 
 @pytest.mark.timeout(60)
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("turns", range(1, 14))
 def test_daemon_can_end_at_any_moment_of_a_commands_start(turns):
     async def daemon():
@@ -112,6 +114,7 @@ def test_daemon_can_end_at_any_moment_of_a_commands_start(turns):
 
     asyncio.run(daemon())
     wait_until(lambda: not children(os.getpid(), "sleep"), "the command to end", 30)
+    gc.collect()  # A transport that is still open would complain of the closed loop.
 
 
 def test_start_of_a_process_is_tried_again(monkeypatch):

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import weakref
 
 from .clock import cancel_other_tasks
 
@@ -9,6 +10,15 @@ from .clock import cancel_other_tasks
 class LoopThread:
     def __init__(self):
         self.loop = asyncio.new_event_loop()
+        #: the commands of stock adapters, which never close one that is cancelled
+        self._shells, start = weakref.WeakSet(), self.loop.subprocess_shell
+
+        async def start_shell(*args, **options):
+            transport, protocol = await start(*args, **options)
+            self._shells.add(transport)
+            return transport, protocol
+
+        self.loop.subprocess_shell = start_shell
         self._thread = threading.Thread(target=self.loop.run_forever, daemon=True)
         self._thread.start()
 
@@ -26,8 +36,13 @@ class LoopThread:
 
         return self.call(together())
 
+    async def _end_all(self):
+        await cancel_other_tasks()
+        for transport in self._shells:
+            transport.close()
+
     def close(self):
-        self.call(cancel_other_tasks())
+        self.call(self._end_all())
         self.loop.call_soon_threadsafe(self.loop.stop)
         self._thread.join()
         self.loop.close()
