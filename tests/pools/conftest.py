@@ -9,6 +9,7 @@ from tardis.utilities.executors.sshexecutor import SSHExecutor
 from tardis_resilient.testing import installation
 from tardis_resilient.testing.daemon import SITE, tardis_config
 from tardis_resilient.testing.pool import Pool
+from tardis_resilient.testing.processes import wait_until
 from tests.support.jobs import Puppets, Wrappers
 from tests.support.loop import LoopThread
 from tests.support.ssh import Server
@@ -68,9 +69,10 @@ def use(backend, access, new_sshd, wrappers, monkeypatch):
             return pool
         path = wrappers.path(pool.environment["PATH"])
         if backend == "bindings":
-            (path := pool.folder / "no-condor").mkdir(exist_ok=True)
-            for tool in ("stat", "od"):
-                (path / tool).symlink_to(shutil.which(tool, path=os.defpath))
+            if not (path := pool.folder / "no-condor").exists():
+                path.mkdir()
+                for tool in ("stat", "od"):
+                    (path / tool).symlink_to(shutil.which(tool, path=os.defpath))
             if pool.htcondor.version.startswith("23."):
                 monkeypatch.setenv("_CONDOR_SEC_FS_ENFORCE_CHANNEL_BINDING", "false")
         monkeypatch.setenv("PATH", str(path))
@@ -93,9 +95,32 @@ def with_tools(monkeypatch):
     return with_tools
 
 
+@pytest.fixture(scope="session")
+def shared_pool():
+    with Pool() as pool:
+        yield pool
+
+
+def _empty(pool):
+    """Take out what a test has left in the pool"""
+
+    def is_empty():
+        pool.run("condor_rm", "-all", check=False)
+        pool.run("condor_rm", "-all", "-forcex", check=False)
+        return not pool.jobs("ClusterId")
+
+    wait_until(is_empty, "an empty queue")
+    ads = pool.slots("TardisDroneUuid", "Name")
+    if drones := [ad["TardisDroneUuid"] for ad in ads if "TardisDroneUuid" in ad]:
+        pool.withdraw(*drones)
+
+
 @pytest.fixture
 def pool(request, new_pool, use):
     """A site; the marker ``settings`` adds to its configuration"""
+    if request.node.get_closest_marker("shares_pool"):
+        _empty(pool := request.getfixturevalue("shared_pool"))
+        return use(pool)
     marker = request.node.get_closest_marker("settings")
     return use(new_pool(settings=marker and marker.kwargs))
 

@@ -45,6 +45,7 @@ def vanish(tardis, pool, *drones):
 # Drones that are to stay
 
 
+@pytest.mark.matrix
 def test_all_drones_of_one_site_vanish(overlay, use, watch, caplog):
     tardis = watch(use(overlay), collector_warmup=20)
     for name in ("Second", "Third"):
@@ -62,6 +63,7 @@ def test_all_drones_of_one_site_vanish(overlay, use, watch, caplog):
     tardis.reach("Down", *drones)
 
 
+@pytest.mark.matrix
 def test_drones_vanish_two_per_refresh(overlay, use, watch, caplog):
     use_fake_sites(tardis := watch(use(overlay), absence=12, collector_warmup=20))
     drones = launch(tardis.start(), overlay, 10)
@@ -72,6 +74,7 @@ def test_drones_vanish_two_per_refresh(overlay, use, watch, caplog):
     tardis.stay("Available", *drones, steps=14)
 
 
+@pytest.mark.matrix
 def test_only_collector_that_had_the_drones_is_down(overlay, new_pool, use, watch):
     other = use(new_pool("collector"))
     use_fake_sites(tardis := watch(overlay, other, absence=1, limit=12))
@@ -127,6 +130,7 @@ def test_queue_gives_only_its_first_row(pool, overlay, watch, wrappers, caplog):
 # Dead drones that are to go
 
 
+@pytest.mark.matrix
 def test_every_fifth_query_fails(overlay, use, watch, wrappers):
     use_fake_sites(tardis := watch(use(overlay), absence=8, limit="off"))
     dead, drone = launch(tardis.start(), overlay, 2)
@@ -155,6 +159,7 @@ def test_wave_of_normal_ends_puts_no_release_off(pool, overlay, watch, puppets, 
     assert tardis.steps[drone] < goal
 
 
+@pytest.mark.matrix
 def test_collector_restarts_more_often_than_its_warm_up(overlay, use, watch, caplog):
     use_fake_sites(tardis := watch(use(overlay), collector_warmup="1h", limit=10))
     dead, drone = launch(tardis.start(), overlay, 2)

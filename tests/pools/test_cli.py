@@ -12,14 +12,19 @@ from tests.support.cli import save
 from tests.support.jobs import WAIT, await_status, statuses
 from tests.support.tardis import metric
 
-from . import on_both_backends, on_every_path, over_ssh
+from . import (
+    also_on_every_path,
+    also_with_bindings,
+    on_both_backends,
+    over_ssh,
+)
 
 
 def messages(report):
     return [finding["message"] for finding in report["findings"]]
 
 
-@on_both_backends
+@also_with_bindings
 def test_check(pool, new_tardis):
     tardis = new_tardis(pool.address)
     tardis.overlay["grace"] = {"absence": 9}
@@ -47,7 +52,7 @@ def test_check(pool, new_tardis):
         cli.run("check", "--offline", file)
 
 
-@on_both_backends
+@also_with_bindings
 def test_status(pool, new_tardis, puppets):
     tardis = new_tardis(pool.address)
     tardis.site["grace"] = {"held": "1h"}
@@ -92,7 +97,7 @@ def test_stock_drones_show_before_the_switch(pool, tardis):
     assert cli.report("logs", file, drone)["job_id"] == "1.0"
 
 
-@on_both_backends
+@also_with_bindings
 def test_logs_of_jobs_that_are_long_gone(pool, tardis, puppets):
     failed, killed, noisy, rotated = drones = tardis.start().launch(4)
     puppets.end(failed, "exit 3")
@@ -117,7 +122,7 @@ def test_logs_of_jobs_that_are_long_gone(pool, tardis, puppets):
     assert "neither in the queue nor" in cli.run("logs", file, 'no" || true', code=1)
 
 
-@on_every_path
+@also_on_every_path
 @pytest.mark.parametrize("syntax", ["{}", '"{}"'], ids=["Env", "Environment"])
 def test_logs_finds_a_stock_job_by_any_uuid(pool, tardis, syntax):
     file, uuid = save(tardis), "my-site.2-0123456789"
@@ -133,6 +138,7 @@ def test_logs_finds_a_stock_job_by_any_uuid(pool, tardis, syntax):
 
 
 @on_both_backends
+@pytest.mark.by_version
 def test_scan_of_the_history_is_bounded(new_pool, use, new_tardis):
     pool, file = use(new_pool("collector schedd")), save(new_tardis())
     for count in (1, 250):
@@ -201,7 +207,7 @@ def test_logs_shows_no_strangers_job_with_the_drones_id(pool, tardis, puppets):
     assert "neither in the queue nor" in cli.run("logs", file, drone, code=1)
 
 
-@on_both_backends
+@also_with_bindings
 def test_logs_shows_the_drones_own_end_and_not_our_clean_up(
     pool, tardis, puppets, caplog
 ):

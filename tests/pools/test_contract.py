@@ -19,7 +19,10 @@ from tests.support import jobs
 from tests.support.model import ModelCollector, ModelCollectors, ModelSchedd
 from tests.support.statuses import COMPLETED, HELD, IDLE, REMOVED, RUNNING, SUSPENDED
 
-pytestmark = pytest.mark.parametrize("backend", ["model", "tools", "bindings"])
+pytestmark = [
+    pytest.mark.parametrize("backend", ["model", "tools", "bindings"]),
+    pytest.mark.by_version,
+]
 
 LIMIT = 20
 

@@ -35,17 +35,20 @@ def life_cycle(pool, puppets, folder, tag=None, **options):
 
 
 @pytest.mark.parametrize("separate", [False, True], ids=["one file", "two files"])
+@pytest.mark.shares_pool
 def test_both_layouts(pool, puppets, tmp_path, separate):
     life_cycle(pool, puppets, tmp_path, separate=separate)
 
 
 @pytest.mark.once
 @pytest.mark.parametrize("separate", [False, True], ids=["one file", "two files"])
+@pytest.mark.shares_pool
 def test_tag_of_our_factory(pool, puppets, tmp_path, separate):
     tag = "!ResilientPoolFactory"
     life_cycle(pool, puppets, tmp_path, tag, separate=separate, factory=OUR_FACTORY)
 
 
+@pytest.mark.shares_pool
 def test_bad_configuration_stops_the_start(pool, puppets, tmp_path):
     puppets.write("+Size = ${Sise}")
     config = tardis_config(puppets.jdl, pool.address)
@@ -85,6 +88,7 @@ def test_metrics_during_a_collector_restart(pool, new_pool, puppets, tmp_path):
         assert re.search(f"\n{name}[{{ ]", text)
 
 
+@pytest.mark.by_version
 def test_example_drone_and_its_payload_outlast_a_collector_restart(
     pool, new_pool, tmp_path
 ):
@@ -122,6 +126,7 @@ def test_example_drone_and_its_payload_outlast_a_collector_restart(
     assert "AvailableState" not in cobald.log  # TARDIS's line at each heartbeat
 
 
+@pytest.mark.shares_pool
 def test_ssh_example(pool, sshd, puppets, tmp_path):
     """As it is, but for the addresses"""
     text = (EXAMPLES / "ssh.yaml").read_text()
@@ -143,6 +148,7 @@ def test_ssh_example(pool, sshd, puppets, tmp_path):
 
 @pytest.mark.once
 @pytest.mark.timeout(900)
+@pytest.mark.matrix
 def test_installs_outside_the_checkout(new_pool, puppets, tmp_path):
     def run(*argv, cwd=tmp_path):
         return subprocess.check_output(argv, cwd=cwd, text=True)

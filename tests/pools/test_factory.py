@@ -20,6 +20,7 @@ from tests.support.registry import schema
 pytestmark = pytest.mark.once
 
 
+@pytest.mark.shares_pool
 def test_switch_to_our_factory_and_back(pool, puppets, tmp_path):
     config = tardis_config(puppets.jdl, pool.address)
     with hurried(tmp_path, config, 1, STOCK_FACTORY) as cobald:
@@ -59,6 +60,7 @@ def test_restart_under_a_quota_and_an_outage(pool, new_pool, puppets, stack, tmp
     assert "DrainState" not in cobald.log
 
 
+@pytest.mark.shares_pool
 def test_beside_other_adapters(pool, puppets, tmp_path):
     """The stock adapter raises what TARDIS does not survive, as its submit fails"""
     config = tardis_config(puppets.jdl, None)

@@ -6,7 +6,7 @@ from tests.support.jobs import WAIT, statuses, tags
 from tests.support.statuses import HELD
 from tests.support.tardis import metric
 
-from . import on_both_backends
+from . import also_with_bindings
 
 pytestmark = pytest.mark.settings(PERIODIC_EXPR_INTERVAL=1)
 
@@ -15,7 +15,7 @@ def pause():
     return metric("backoff_seconds", site="Site", machine_type="small")
 
 
-@on_both_backends
+@also_with_bindings
 def test_holds_of_one_job_add_up(pool, tardis, puppets, caplog):
     puppets.write(
         "transfer_executable = false",
@@ -99,6 +99,7 @@ def test_drone_that_joined_or_that_we_ended_is_not_broken(
     assert (pause(), "Post-mortem" in caplog.text) == (0, False)
 
 
+@pytest.mark.matrix
 def test_cancelled_drones_do_not_prolong_a_backoff(pool, tardis, puppets):
     tardis.site["backoff"] = {"after": 1, "initial": 4, "lifetime": 3}
     puppets.end(*tardis.start().order(1), "exit 1")
@@ -118,7 +119,7 @@ def test_removal_follows_a_suspend_that_fails(pool, tardis, wrappers, caplog):
     tardis.until(lambda: not statuses(pool), "an empty queue")
 
 
-@on_both_backends
+@also_with_bindings
 def test_grid_job_that_is_held_after_each_removal_is_forced_out(
     pool, tardis, puppets, caplog
 ):

@@ -12,10 +12,11 @@ from tests.support.jobs import WAIT, await_status, let_run, statuses, tags
 from tests.support.statuses import COMPLETED, HELD, IDLE, REMOVED, RUNNING
 from tests.support.tardis import metric
 
-from . import on_both_backends
+from . import also_with_bindings, on_both_backends
 
 
 @on_both_backends
+@pytest.mark.shares_pool
 def test_drones_submitted_together_live_and_leave(pool, tardis):
     drones = tardis.start().launch(3)
     ads = pool.jobs("ClusterId", "ProcId", "TardisDroneUuid", "TardisSite")
@@ -34,6 +35,7 @@ def test_drones_submitted_together_live_and_leave(pool, tardis):
     assert not pool.jobs()
 
 
+@pytest.mark.shares_pool
 def test_verdicts_follow_the_job(pool, tardis, puppets):
     puppets.write(WAIT)
     tardis.site["grace"] = {"held": 6, "absence": "1h"}
@@ -59,7 +61,7 @@ def test_verdicts_follow_the_job(pool, tardis, puppets):
     becomes("Deleted")
 
 
-@on_both_backends
+@also_with_bindings
 def test_history_spares_the_wait_for_a_job_that_ended(pool, tardis, puppets):
     tardis.site["grace"] = {"absence": "1h"}
     removed, finished = tardis.start().launch(2)
@@ -68,6 +70,7 @@ def test_history_spares_the_wait_for_a_job_that_ended(pool, tardis, puppets):
     tardis.reach("Down", removed, finished)
 
 
+@pytest.mark.shares_pool
 def test_terminate_succeeds_for_a_job_that_is_gone_or_marked(pool, tardis, puppets):
     puppets.write(WAIT, "leave_in_queue = true")
     # So that the adapter has not seen what happens to the jobs.
@@ -81,7 +84,8 @@ def test_terminate_succeeds_for_a_job_that_is_gone_or_marked(pool, tardis, puppe
     assert statuses(pool) == {marked.remote_resource_uuid: REMOVED}
 
 
-@on_both_backends
+@also_with_bindings
+@pytest.mark.by_version
 def test_job_that_stays_as_removed_is_forced_out(pool, tardis, puppets, caplog):
     puppets.write("leave_in_queue = true")
     tardis.site["grace"] = {"removal": 6}
@@ -118,6 +122,7 @@ def test_drone_that_starts_as_it_is_cancelled_is_drained(
 
 
 @on_both_backends
+@pytest.mark.by_version
 def test_bulks_of_500(pool, tardis, puppets):
     puppets.write(WAIT)
     tardis.site["bulk_size"] = 500
@@ -133,7 +138,7 @@ def test_bulks_of_500(pool, tardis, puppets):
     tardis.until(lambda: not statuses(pool), "an empty queue")
 
 
-@on_both_backends
+@also_with_bindings
 @pytest.mark.settings(MAX_JOBS_PER_OWNER=5)
 def test_job_limit_takes_what_fits(pool, tardis, puppets, caplog):
     puppets.write(WAIT)
@@ -182,6 +187,7 @@ def test_new_job_with_the_id_of_a_lost_one_does_not_break_the_registry(pool, tar
     SEC_CLAIMTOBE_INCLUDE_DOMAIN=True,
     ALLOW_WRITE="*",
 )
+@pytest.mark.by_version
 def test_refused_removal_is_loud(pool, tardis, puppets, monkeypatch, caplog):
     puppets.write(WAIT)
     drone = tardis.start().deploy("d")
@@ -196,6 +202,7 @@ def test_refused_removal_is_loud(pool, tardis, puppets, monkeypatch, caplog):
     assert "refuses to remove the jobs 1.0" in error
 
 
+@pytest.mark.shares_pool
 def test_jdl_edits_take_effect_and_a_bad_one_ends_nothing(
     pool, tardis, puppets, caplog
 ):
@@ -209,6 +216,7 @@ def test_jdl_edits_take_effect_and_a_bad_one_ends_nothing(
     assert {ad["ClusterId"]: ad.get("Edition") for ad in pool.jobs()} == {1: None, 2: 2}
 
 
+@pytest.mark.shares_pool
 def test_jdl_that_htcondor_rejects_is_reported(pool, tardis, puppets, caplog):
     puppets.write("executable = /no/such/file")
     tardis.start().reach("Down", *tardis.order(2))
@@ -217,6 +225,8 @@ def test_jdl_that_htcondor_rejects_is_reported(pool, tardis, puppets, caplog):
 
 
 @on_both_backends
+@pytest.mark.by_version
+@pytest.mark.shares_pool
 def test_post_mortems(pool, tardis, puppets, caplog):
     failing, held, clean = tardis.start().launch(3)
     tardis.until(lambda: len(list(puppets.folder.glob("*.err"))) == 3, "the jobs")
@@ -259,6 +269,7 @@ def test_broken_drones_back_off_until_one_lives(pool, tardis, puppets, caplog):
 
 
 @pytest.mark.parametrize("policy", ["report", "remove"])
+@pytest.mark.shares_pool
 def test_orphans_while_the_site_has_no_drones(pool, tardis, caplog, policy):
     for site, drone in (("Site", "orphan"), ("Other", "foreign")):
         tagged = f'+TardisSite = "{site}"\n+TardisDroneUuid = "{drone}"\n'

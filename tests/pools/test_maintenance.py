@@ -17,6 +17,8 @@ from tests.support.daemon import Metrics, add_site, available, hurried, until
 from tests.support.jobs import WAIT, let_run, tags
 from tests.support.payloads import Payloads
 
+from . import also_with_bindings
+
 pytestmark = pytest.mark.once
 
 
@@ -171,7 +173,7 @@ def test_registry_is_put_back_from_a_backup(pool, tardis, puppets):
     assert tardis.until(lambda: gone(file, newer), "why")["end"]["cause"] == "orphan"
 
 
-@pytest.mark.parametrize("backend", ["tools", "bindings"])
+@also_with_bindings
 @pytest.mark.settings(TardisDroneUuid='"alone"', STARTD_ATTRS="TardisDroneUuid")
 def test_drain_without_a_daemon_or_a_registry(pool, new_tardis, puppets):
     tardis = new_tardis(pool.address)

@@ -17,7 +17,7 @@ from tests.support.jobs import WAIT, statuses
 
 from . import on_every_path
 
-pytestmark = on_every_path
+pytestmark = [on_every_path, pytest.mark.by_version]
 
 #: expressions whose value is a string that breaks a table, or that has no type of ours
 ODD = [

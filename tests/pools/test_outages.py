@@ -11,7 +11,7 @@ from tardis_resilient.testing.daemon import attributes
 from tests.support.jobs import WAIT, statuses, tags
 from tests.support.tardis import metric
 
-from . import on_both_backends
+from . import also_with_bindings, on_both_backends
 
 OUTAGES = {
     "killed": lambda pool: pool.down("schedd"),
@@ -29,7 +29,7 @@ def await_failures(tardis, count=2):
     tardis.until(lambda: failures() >= goal, "failed queries")
 
 
-@on_both_backends
+@also_with_bindings
 @pytest.mark.parametrize("outage", OUTAGES)
 def test_drones_outlast_the_schedd(pool, tardis, puppets, caplog, outage):
     puppets.write(WAIT)
@@ -48,6 +48,7 @@ def test_drones_outlast_the_schedd(pool, tardis, puppets, caplog, outage):
 
 
 @on_both_backends
+@pytest.mark.by_version
 def test_tardis_starts_while_the_schedd_cannot_be_located(pool, tardis, caplog):
     tardis.site["grace"] = {"absence": 1}
     drones = tardis.start().launch(2)
@@ -99,6 +100,7 @@ def test_wrappers_that_exit_255_are_no_empty_queue(pool, tardis, wrappers, caplo
     assert tags(pool) == sorted(drones)
 
 
+@pytest.mark.shares_pool
 def test_queue_that_looks_empty_for_a_while(pool, tardis, wrappers):
     drones = tardis.start().launch(2)
     returned = metric("drones_returned_total", side="site")
@@ -111,6 +113,7 @@ def test_queue_that_looks_empty_for_a_while(pool, tardis, wrappers):
     )
 
 
+@pytest.mark.shares_pool
 def test_submit_whose_reply_is_lost_is_adopted(pool, tardis, wrappers):
     wrappers.put("condor_submit", '"$REAL" "$@" >/dev/null; exit 1')
     tardis.start()
@@ -121,6 +124,7 @@ def test_submit_whose_reply_is_lost_is_adopted(pool, tardis, wrappers):
     assert metric("adoptions_total", site="Site") == adopted + 2
 
 
+@pytest.mark.shares_pool
 def test_tardis_killed_between_submit_and_registry_write(pool, tardis, wrappers):
     wrappers.put("condor_submit", '"$REAL" "$@" && exec sleep 600')
     drones = tardis.start().order(2)
@@ -132,6 +136,7 @@ def test_tardis_killed_between_submit_and_registry_write(pool, tardis, wrappers)
     assert (tags(pool), submits()) == (sorted(drones), 0)
 
 
+@pytest.mark.shares_pool
 def test_one_query_serves_two_sites_and_their_machine_types(pool, tardis, wrappers):
     for key in ("MachineTypeConfiguration", "MachineMetaData"):
         tardis.site[key]["large"] = dict(tardis.site[key]["small"])

@@ -8,7 +8,7 @@ from tardis_resilient.testing import processes
 from tardis_resilient.testing.daemon import OURS
 from tests.support.overlay import in_grace, trusted, use_fake_sites
 
-from . import on_both_backends, on_every_path
+from . import also_with_bindings, on_both_backends, on_every_path
 
 ABSENCE = 3
 
@@ -46,7 +46,7 @@ def outlast(tardis, drones):
     tardis.stay("Available", *drones, steps=ABSENCE + 3)
 
 
-@on_both_backends
+@also_with_bindings
 def test_collector_restarts_and_its_master_does_not(overlay, watch, caplog):
     tardis = watch(overlay, warmup=30)
     dead, *drones = launch(tardis, [overlay])
@@ -62,7 +62,7 @@ def test_collector_restarts_and_its_master_does_not(overlay, watch, caplog):
     assert caplog.text.count("has restarted") == 1
 
 
-@on_both_backends
+@also_with_bindings
 def test_tardis_restarts_while_the_collector_is_down_then_young(overlay, watch):
     tardis = watch(overlay, warmup="1h")
     drones = launch(tardis, [overlay])
@@ -76,6 +76,7 @@ def test_tardis_restarts_while_the_collector_is_down_then_young(overlay, watch):
     assert (tardis.drones[drones[0]].utilisation, in_grace()) == (1, 3)
 
 
+@pytest.mark.by_version
 def test_collector_without_a_master_ad(new_pool, use, watch, caplog):
     overlay = use(new_pool("collector", {"MASTER.COLLECTOR_HOST": ""}))
     tardis = watch(overlay, warmup=5)
@@ -104,7 +105,7 @@ def test_dead_drone_is_released_in_time(overlay, watch, wrappers):
     assert time.monotonic() - began >= ABSENCE
 
 
-@on_both_backends
+@also_with_bindings
 def test_frozen_collector(overlay, watch, caplog):
     tardis = watch(overlay, timeout=3)
     drones = launch(tardis, [overlay])
@@ -115,7 +116,7 @@ def test_frozen_collector(overlay, watch, caplog):
     tardis.stay("Available", *drones)
 
 
-@on_both_backends
+@also_with_bindings
 @pytest.mark.parametrize("fault", ["down", "frozen"])
 def test_one_of_two_collectors_fails(overlay, new_pool, watch, fault):
     pools = [overlay, new_pool("collector")]
@@ -129,6 +130,7 @@ def test_one_of_two_collectors_fails(overlay, new_pool, watch, fault):
 
 
 @on_both_backends
+@pytest.mark.by_version
 def test_collectors_of_the_local_configuration(new_pool, use, watch):
     ports = [processes.free_port() for _ in range(2)]
     both = {"COLLECTOR_HOST": ", ".join(f"127.0.0.1:{port}" for port in ports)}
@@ -143,6 +145,7 @@ def test_collectors_of_the_local_configuration(new_pool, use, watch):
     outlast(tardis, drones)
 
 
+@pytest.mark.matrix
 def test_mass_absence_counts_as_a_restart(overlay, watch, wrappers, caplog):
     tardis = watch(overlay, warmup=20, mass_absence=0.5)
     stays, *drones = launch(tardis, [overlay], 5)
@@ -158,6 +161,7 @@ def test_mass_absence_counts_as_a_restart(overlay, watch, wrappers, caplog):
     assert tardis.state(stays) == "Available"
 
 
+@pytest.mark.matrix
 def test_join_deadline(overlay, watch):
     tardis = watch(overlay)
     tardis.overlay["grace"]["join"] = 3
@@ -201,6 +205,7 @@ def test_states_and_ratios(overlay, watch, caplog):
 
 
 @on_every_path
+@pytest.mark.by_version
 def test_options_that_would_hide_slots_are_dropped(overlay, watch):
     tardis = watch(overlay)
     flags = ("long", "json", "xml", "totals", "startd", "slot", "avail", "compact")
@@ -213,6 +218,7 @@ def test_options_that_would_hide_slots_are_dropped(overlay, watch):
 
 
 @on_both_backends
+@pytest.mark.by_version
 def test_drain_of_a_real_startd_can_be_repeated(new_pool, use, watch, caplog):
     named = {"TardisDroneUuid": '"d"', "STARTD_ATTRS": "TardisDroneUuid"}
     pool = use(new_pool("collector startd", named))

@@ -66,6 +66,7 @@ def test_servers_that_fail_get_every_notice_later(pool, config, stack, tmp_path,
     assert "Traceback" not in cobald.log
 
 
+@pytest.mark.shares_pool
 def test_with_tardis_factory_a_refusal_ends_the_daemon(pool, config, tmp_path):
     with servers.Elasticsearch(hangs=False) as search:
         config["Plugins"] = {
@@ -105,6 +106,7 @@ def disk_full(cobald):
 
 
 @pytest.mark.parametrize("fault", ["locked", "full"])
+@pytest.mark.shares_pool
 def test_registry_that_fails_catches_up(pool, config, tmp_path, fault):
     metrics = Metrics(config)
 

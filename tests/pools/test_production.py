@@ -12,7 +12,7 @@ from tests.support.overlay import cut_startds_off, kept
 from tests.support.payloads import Payloads
 from tests.support.production import USER, Issuer, Production
 
-from . import on_both_backends, with_bindings
+from . import also_with_bindings, on_both_backends, with_bindings
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -45,7 +45,7 @@ def remedies(tardis, code):
     return {finding["message"]: finding["remedy"] for finding in findings}
 
 
-@on_both_backends
+@also_with_bindings
 def test_drones_and_payloads_last(production, tardis, backend, with_tools, caplog):
     site, overlay = production.site, production.overlay
     if backend == "bindings":
@@ -106,6 +106,7 @@ def test_drones_and_payloads_last(production, tardis, backend, with_tools, caplo
 
 
 @on_both_backends
+@pytest.mark.by_version
 def test_drones_behind_ccb_are_cut_off_under_windows_of_a_second(production, tardis):
     overlay = production.overlay
     tardis.overlay["grace"] = {"absence": 1, "collector_warmup": 1}
@@ -122,6 +123,7 @@ def test_drones_behind_ccb_are_cut_off_under_windows_of_a_second(production, tar
 
 
 @on_both_backends
+@pytest.mark.by_version
 def test_token_without_the_permissions(production, tardis, backend, caplog):
     (drone,) = tardis.start().launch(1)
     production.issue_tokens("-authz", "READ")

@@ -25,6 +25,7 @@ def told(tardis, level, code=1):
 
 
 @on_every_path
+@pytest.mark.by_version
 def test_dry_run_names_a_missing_executable_and_a_bad_expression(
     pool, tardis, puppets, tmp_path
 ):
@@ -65,6 +66,7 @@ def test_dry_run_spools_nothing_for_a_real_job(pool, tardis):
 @pytest.mark.settings(
     **dict.fromkeys(("ALLOW_WRITE", "ALLOW_ADMINISTRATOR", "ALLOW_DAEMON"), "nobody@*")
 )
+@pytest.mark.by_version
 def test_schedd_that_lets_us_only_read(pool, tardis):
     (error,) = told(tardis, "error")
     assert "Cannot submit or remove jobs" in error and "for WRITE failed" in error

@@ -20,6 +20,8 @@ REFUSED = {
     "if this is no condition": "parse",
 }
 
+pytestmark = pytest.mark.by_version
+
 
 @pytest.fixture
 def site(new_pool, use, new_tardis):

@@ -33,6 +33,7 @@ def launch(pool, tardis, count):
 
 
 @with_both_executors
+@pytest.mark.shares_pool
 def test_life_cycle(pool, remote, puppets, caplog):
     leaving, failing = launch(pool, remote, 2)
     remote.until(lambda: remote.drones[leaving].utilisation == 0.75, "its ratio")
@@ -99,6 +100,7 @@ def test_submit_that_commits_after_its_drone_is_gone(pool, remote, wrappers, cap
 
 
 @pytest.mark.parametrize("kind", [DupingSSHExecutor])
+@pytest.mark.shares_pool
 def test_description_is_no_shell_script(pool, remote, puppets, wrappers, caplog):
     """The wrapper's shell reads on where a failed command has left its input"""
     witness = puppets.folder / "ran"

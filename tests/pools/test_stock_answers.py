@@ -10,7 +10,7 @@ from tests.support.statuses import COMPLETED, SUSPENDED
 
 from . import on_both_backends
 
-pytestmark = on_both_backends
+pytestmark = [on_both_backends, pytest.mark.by_version]
 
 FAILED = "TardisResourceStatusUpdateFailed"
 #: where the two differ: stock's answer, ours, and the row of docs/migration.md

@@ -76,7 +76,11 @@ POLICIES = {
 }
 UUID = "kit-2.b-0a1b2c"
 
-pytestmark = [on_both_backends, pytest.mark.filterwarnings("ignore:Condor JDL")]
+pytestmark = [
+    on_both_backends,
+    pytest.mark.by_version,
+    pytest.mark.filterwarnings("ignore:Condor JDL"),
+]
 
 
 class Submits:

@@ -10,7 +10,7 @@ from tardis_resilient.testing.drones import PAYLOAD, SLEEPER
 from tests.support.jobs import WAIT, statuses, tags
 from tests.support.statuses import IDLE
 
-from . import on_both_backends
+from . import also_with_bindings
 
 
 def rewrite(tardis, drone, job_id, state):
@@ -25,6 +25,7 @@ def rewrite(tardis, drone, job_id, state):
         assert changed.rowcount == 1
 
 
+@pytest.mark.shares_pool
 def test_stock_to_ours_and_back(pool, new_tardis):
     tardis = new_tardis(pool.address)
     tardis.site["grace"] = {"absence": 1}
@@ -55,7 +56,8 @@ def test_stock_to_ours_and_back(pool, new_tardis):
     assert {*map(tardis.job_id, old + new)} == statuses(pool).keys()
 
 
-@on_both_backends
+@also_with_bindings
+@pytest.mark.shares_pool
 def test_restored_drones_in_any_state(pool, tardis, backend, with_tools):
     """Each has a job of its own cluster, which the stock adapter submitted"""
     staying = ["Request", "Booting", "Integrate", "Integrating", "Available"]

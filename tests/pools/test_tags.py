@@ -11,10 +11,10 @@ from tests.support.jobs import WAIT, await_status, router, statuses, tags, trans
 from tests.support.statuses import RUNNING
 from tests.support.tardis import metric
 
-from . import on_both_backends, on_every_path
+from . import also_on_every_path, also_with_bindings, on_both_backends
 
 
-@on_every_path
+@also_on_every_path
 def test_routed_copy_belongs_to_its_original(new_pool, use, new_tardis, puppets):
     pool = use(new_pool(settings=router(installation.find())))
     tardis = new_tardis()
@@ -33,7 +33,8 @@ def test_routed_copy_belongs_to_its_original(new_pool, use, new_tardis, puppets)
     assert cli.report("logs", file, ending)["job_id"] == tardis.job_id(ending)
 
 
-@on_both_backends
+@also_with_bindings
+@pytest.mark.by_version
 def test_routed_job_of_stock_is_taken_over(new_pool, use, new_tardis, with_tools):
     pool = use(new_pool(settings=router(installation.find())))
     tardis = new_tardis()
@@ -55,6 +56,7 @@ def test_routed_job_of_stock_is_taken_over(new_pool, use, new_tardis, with_tools
     ids=["drones off drones", "indirect"],
 )
 @pytest.mark.settings(TardisSite='"Hall 2"', STARTD_ATTRS="TardisSite")
+@pytest.mark.by_version
 def test_tags_do_not_hide_the_slots_attributes(pool, tardis, puppets, lines):
     puppets.write(*lines)
     (drone,) = tardis.start().launch(1, "Booting")
@@ -64,8 +66,9 @@ def test_tags_do_not_hide_the_slots_attributes(pool, tardis, puppets, lines):
     ]
 
 
-@on_both_backends
+@also_with_bindings
 @pytest.mark.parametrize("line", ['+TardisSite = "Hall 2"', '+TardisDroneUuid = "x"'])
+@pytest.mark.shares_pool
 def test_stock_job_with_one_of_our_names_is_taken_over(
     pool, tardis, puppets, with_tools, line
 ):
@@ -95,7 +98,7 @@ def stands_still(tardis, pool, caplog):
     return first
 
 
-@on_every_path
+@also_on_every_path
 @pytest.mark.parametrize(
     "rule", ["DELETE TardisSite", 'SET TardisDroneUuid "x"'], ids=["site", "uuid"]
 )
@@ -128,6 +131,7 @@ def test_transform_hides_the_jobs_of_one_site(
 
 
 @pytest.mark.parametrize("backend", ["tools", "ssh"])
+@pytest.mark.shares_pool
 def test_condor_q_that_shows_nothing(pool, tardis, puppets, wrappers, caplog):
     puppets.write(WAIT)
     tardis.site["grace"] = {"absence": 1}
@@ -139,6 +143,7 @@ def test_condor_q_that_shows_nothing(pool, tardis, puppets, wrappers, caplog):
     assert tags(pool) == sorted([first, second])
 
 
+@pytest.mark.shares_pool
 def test_no_bulk_follows_one_that_is_hidden(pool, tardis, puppets, wrappers):
     """All of them had a good answer to go by, before the first submit"""
     puppets.write(WAIT)

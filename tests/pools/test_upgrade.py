@@ -34,10 +34,7 @@ def release(tmp_path):
     archive = ("git", "-c", "safe.directory=*", "archive", RELEASE)
     tar = subprocess.check_output(archive, cwd=cli.ROOT)
     subprocess.run(["tar", "-x"], input=tar, cwd=source, check=True)
-    install = (sys.executable, "-m", "pip", "install", "--quiet", "--no-deps")
-    folder = tmp_path / "release"
-    subprocess.run([*install, "--target", folder, source], check=True)
-    return folder
+    return cli.install(source, tmp_path / "release")
 
 
 def fields(value, path=""):

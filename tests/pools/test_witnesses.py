@@ -8,7 +8,7 @@ from tests.support import cli
 from tests.support.overlay import daemon_that_never_answers, kept, use_fake_sites
 from tests.support.tardis import metric
 
-from . import on_both_backends, on_every_path
+from . import also_on_every_path, also_with_bindings, on_both_backends
 
 
 def with_schedd(pool):
@@ -59,7 +59,7 @@ def test_one_query_for_all_suspects_and_none_without(overlay, watch, wrappers):
     assert queries() == 1
 
 
-@on_both_backends
+@also_with_bindings
 @pytest.mark.once
 def test_frozen_schedd_is_waited_for_once(overlay, watch, caplog):
     tardis = watch(overlay, 2, timeout="10m")
@@ -73,7 +73,7 @@ def test_frozen_schedd_is_waited_for_once(overlay, watch, caplog):
     assert metric("releases_total", reason="silent_schedd") == before + 1
 
 
-@on_both_backends
+@also_with_bindings
 @pytest.mark.once
 def test_pool_without_schedds_after_both_have_restarted(new_pool, use, watch):
     """The collector and TARDIS. It takes two SCHEDD_INTERVAL to be sure."""
@@ -85,7 +85,7 @@ def test_pool_without_schedds_after_both_have_restarted(new_pool, use, watch):
     tardis.reach("Down", *tardis.all)
 
 
-@on_every_path
+@also_on_every_path
 def test_schedd_that_has_only_a_submitter_ad(new_pool, use, watch):
     """As from a flock. Its job is tied to the drone by the address alone."""
     overlay, other = use(new_pool("collector")), with_schedd(new_pool())
@@ -136,7 +136,7 @@ def test_startds_that_never_answer_delay_no_other_drain(new_pool, use, watch, ca
         tardis.until(lambda: status("d") == "Drained", "the drain")
 
 
-@on_every_path
+@also_on_every_path
 def test_check_warns_of_what_would_blind_the_witness(overlay, new_tardis):
     tardis = new_tardis(overlay.address)
 

@@ -16,7 +16,7 @@ from tests.support.payloads import Payloads
 from tests.support.statuses import IDLE, RUNNING
 from tests.support.tardis import metric
 
-from . import on_every_path
+from . import also_on_every_path
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -63,7 +63,7 @@ def await_drain(overlay, count=1):
     )
 
 
-@on_every_path
+@also_on_every_path
 def test_collector_refuses_the_ads_of_working_drones(
     pool, overlay, with_drones, tmp_path, caplog
 ):

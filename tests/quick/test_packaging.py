@@ -1,10 +1,11 @@
 import ast
 import re
+import shutil
 import sys
 from configparser import ConfigParser
 from importlib.metadata import packages_distributions
 
-from tests.support.cli import ROOT
+from tests.support.cli import ROOT, install
 
 
 def imported_packages():
@@ -29,3 +30,13 @@ def test_every_package_that_we_import_is_declared():
         if not declared
         & {name.lower().replace("_", "-") for name in owners.get(package, [package])}
     }
+
+
+def test_every_file_of_the_package_is_installed(tmp_path):
+    def files(folder):
+        found = (folder / "tardis_resilient").rglob("*")
+        return {f.relative_to(folder) for f in found if "__pycache__" not in f.parts}
+
+    junk = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "tests")
+    source = shutil.copytree(ROOT, tmp_path / "source", ignore=junk)
+    assert files(install(source, tmp_path / "installed")) == files(ROOT)

@@ -28,9 +28,9 @@ MINUTE, HOUR = 60, 3600
 
 
 def controller(**limits):
-    """It moves the demand by one core a minute"""
+    """It moves the demand by four cores a minute"""
     return lambda pool: LinearController(
-        Standardiser(pool, **limits), 0.7, 0.9, rate=1 / MINUTE, interval=TICK
+        Standardiser(pool, **limits), 0.7, 0.9, rate=4 / MINUTE, interval=TICK
     )
 
 
@@ -95,9 +95,9 @@ async def _no_state(_):
 
 
 #: the cores of a capped or fixed demand
-CAP = 48
+CAP = 200
 #: Site B's trouble begins when the pool has grown. The history goes on after it.
-BEFORE, TROUBLE, AFTER = 2 * HOUR, 16 * HOUR, 3 * HOUR
+BEFORE, AFTER = 1.5 * HOUR, 1.5 * HOUR
 #: the controller of each, and the cores that the users' jobs would keep busy
 DEMANDS = {
     "capped": (controller(minimum=4, maximum=CAP), 1.25 * CAP),
@@ -106,47 +106,44 @@ DEMANDS = {
 }
 
 
-async def calm(economy):
-    await economy.advance(TROUBLE)
+async def calm(economy, seconds):
+    await economy.advance(seconds)
 
 
-async def dark(economy):
-    economy.world.go_dark("B", TROUBLE)
-    await economy.advance(TROUBLE)
+async def dark(economy, seconds):
+    economy.world.go_dark("B", seconds)
+    await economy.advance(seconds)
 
 
-async def clogged(economy):
-    economy.sites["B"].clogged = True
-    await economy.advance(TROUBLE)
-    economy.sites["B"].clogged = False
+def downtime(fault):
+    """Site B drains its workers, and has this fault until the end of the trouble"""
+
+    async def trouble(economy, seconds):
+        for startd in economy.world.at("B"):
+            startd.draining = True
+        site = economy.sites["B"]
+        if fault == "paused":
+            economy.give(Kind.SUBMITS, seconds, "B")
+        site.clogged, site.broken = fault == "clogged", fault == "broken"
+        await economy.advance(seconds)
+        site.clogged = site.broken = False
+
+    return trouble
 
 
-async def paused(economy):
-    economy.give(Kind.SUBMITS, TROUBLE, "B")
-    await economy.advance(TROUBLE)
+async def lull(economy, seconds):
+    load, economy.world.load = economy.world.load, 0
+    await economy.advance(seconds / 2)
+    economy.world.load = load
+    await economy.advance(seconds / 2)
 
 
-async def broken(economy):
-    economy.sites["B"].broken = True
-    await economy.advance(TROUBLE)
-    economy.sites["B"].broken = False
-
-
-async def lulls(economy):
-    load = economy.world.load
-    for _ in range(TROUBLE // (8 * HOUR)):
-        economy.world.load = 0
-        await economy.advance(4 * HOUR)
-        economy.world.load = load
-        await economy.advance(4 * HOUR)
-
-
-async def restarts(economy):
-    for number in range(TROUBLE // (2 * HOUR)):
+async def restarts(economy, seconds):
+    for number in range(4):
         await economy.restart(5 * MINUTE)
         if number % 2:
             economy.world.collector.restart(10 * MINUTE)
-        await economy.advance(2 * HOUR)
+        await economy.advance(seconds / 4)
 
 
 class Case(NamedTuple):
@@ -156,23 +153,26 @@ class Case(NamedTuple):
     config: dict | None = None
     #: whether B delivers no new drone, and our factory can know that
     site_is_out: bool = False
+    seconds: float = 8 * HOUR
 
 
-_LIFETIME = {"entries": {"drone_minimum_lifetime": 4 * HOUR}}
+_LIFETIME = {"entries": {"drone_minimum_lifetime": 3 * HOUR}}
 _START = {"sections": {"grace": {"start": "30m"}}}
 CASES = {
     "No trouble": Case(),
-    "Dark": Case(dark, site_is_out=True),
-    "Clogged, `grace.start: 30m`": Case(clogged, None, _LIFETIME | _START, True),
-    "Clogged": Case(clogged, None, _LIFETIME),
-    "Paused": Case(paused, None, _LIFETIME, site_is_out=True),
-    "Broken": Case(broken, None, _LIFETIME, site_is_out=True),
-    "Small quota": Case(site={"quota": 8}),
-    "Small quota and lulls": Case(lulls, {"quota": 8}),
-    "Slow queue and lifetimes": Case(calm, {"queue_time": (HOUR, 2 * HOUR)}, _LIFETIME),
-    "Lulls": Case(lulls),
+    "Dark": Case(dark, site_is_out=True, seconds=16 * HOUR),
+    "Clogged": Case(downtime("clogged")),
+    "Clogged, `grace.start: 30m`": Case(downtime("clogged"), None, _START, True),
+    "Paused": Case(downtime("paused"), site_is_out=True),
+    "Broken": Case(downtime("broken"), site_is_out=True),
+    "Small quota": Case(site={"quota": 32}),
+    "Small quota, and a lull": Case(lull, {"quota": 32}),
+    "A lull": Case(lull),
     "Lifetimes": Case(config=_LIFETIME),
-    "Restarts": Case(restarts, {"quota": 16}),
+    "Lifetimes, and a slow queue": Case(
+        calm, {"queue_time": (HOUR, 2 * HOUR)}, _LIFETIME
+    ),
+    "Restarts": Case(restarts, {"quota": 64}),
 }
 
 
@@ -181,7 +181,8 @@ class Result(NamedTuple):
 
     delivered: float
     idle: float
-    delivered_in_trouble: float
+    #: what was delivered in the trouble, as a part of what the cap allows
+    of_cap: float
 
     @property
     def idle_share(self):
@@ -195,7 +196,7 @@ def play(name, demand, factory):
     async def script(economy):
         await economy.advance(BEFORE)
         marks.append(economy.world.delivered)
-        await case.trouble(economy)
+        await case.trouble(economy, case.seconds)
         marks.append(economy.world.delivered)
         await economy.advance(AFTER)
 
@@ -203,7 +204,8 @@ def play(name, demand, factory):
     world = (
         Economy(sites, load, pipeline, factory, **case.config or {}).run(script).world
     )
-    return Result(world.delivered, world.idle, marks[1] - marks[0])
+    of_cap = (marks[1] - marks[0]) / (CAP * case.seconds / HOUR)
+    return Result(world.delivered, world.idle, of_cap)
 
 
 def compare(name, demand):
@@ -225,7 +227,7 @@ def _row(theirs, ours):
 if __name__ == "__main__":
     with Pool() as pool:
         keys = [(name, demand) for name in CASES for demand in DEMANDS]
-        results = dict(zip(keys, pool.starmap(compare, keys), strict=True))
+        results = dict(zip(keys, pool.starmap(compare, keys, 1), strict=True))
     print(f"| Site B | {' | '.join(f'{d.title()} | Idle' for d in DEMANDS)} |")
     print("|---" * (1 + 2 * len(DEMANDS)) + "|")
     for name in CASES:
@@ -234,8 +236,5 @@ if __name__ == "__main__":
     sums = (map(total, zip(*column, strict=True)) for column in columns)
     print(f"| Sum | {' | '.join(_row(*each) for each in sums)} |\n")
     for name in (name for name, case in CASES.items() if case.site_is_out):
-        parts = (
-            r.delivered_in_trouble * HOUR / CAP / TROUBLE
-            for r in results[name, "capped"]
-        )
-        print(f"{name}: {' / '.join(f'{part:.0%}' for part in parts)} of the cap")
+        theirs, ours = results[name, "capped"]
+        print(f"{name}: {theirs.of_cap:.0%} / {ours.of_cap:.0%} of the cap")

@@ -9,8 +9,8 @@ from tardis.resources.poolfactory import create_composite_pool as tardis_factory
 from tardis_resilient.factory.pools import Root
 
 from tardis_resilient import create_composite_pool as our_factory
-from tardis_resilient.core import usage
-from tardis_resilient.factory.drone import RATIOS_AWAITED, Overlay, PooledDrone
+from tardis_resilient.factory import split
+from tardis_resilient.factory.drone import PooledDrone
 from tardis_resilient.pacing import now
 
 from .controlled import MOVED, PIPELINES, ControlledHistory, Site, play
@@ -18,8 +18,6 @@ from .history import reached_without_violation
 from .referee import Violation
 
 pytestmark = pytest.mark.slow
-
-HISTORIES = 60
 
 
 def restart_under_quotas(factory, pipeline="linear", down=None):
@@ -103,8 +101,6 @@ def test_lower_quota_is_followed_though_no_ratio_ever_comes(ratios):
         if ratios == "not configured":
             history.daemon.config["BatchSystem"]["ratios"] = {}
         await history.restart()
-        if ratios == "undefined":
-            await history.hold_still(RATIOS_AWAITED)
         await history.until(lambda: len(history.daemon.cancelled) == 4, limit=600)
 
     ControlledHistory(0, [Site(-1)], "fixed", 24, our_factory).run(script)
@@ -127,15 +123,20 @@ def test_no_job_without_a_row():
     ControlledHistory(0, [Site(-1)], "linear", 40, our_factory).run(script)
 
 
-def test_histories_hold_and_reach_every_fault():
-    reached = reached_without_violation(play, HISTORIES)
+@pytest.mark.parametrize(
+    ("count", "fewest_strikes"),
+    [(25, 1), pytest.param(100, 3, marks=pytest.mark.matrix)],
+)
+def test_histories_hold_and_reach_every_fault(count, fewest_strikes):
+    reached = reached_without_violation(play, count)
     faults = [fault.__name__.strip("_") for fault in ControlledHistory.FAULTS]
     faults += [f"{name} and restart" for name in faults if name != "registry_locked"]
-    assert [name for name in faults if reached[name] < 3] == []
+    assert [name for name in faults if reached[name] < fewest_strikes] == []
 
 
-def plain_shares(_, demand, pools):
-    return usage._shares(demand, [pool.weight for pool in pools])
+def no_floor(pool, _, sort_out=split._sort_out):
+    floor, others, last_resort = sort_out(pool, False)
+    return [], others + floor, last_resort
 
 
 def without(owner, name, value, case, **options):

@@ -1,6 +1,7 @@
 """The histories hold, they reach all that matters, and each safeguard is needed"""
 
 from dataclasses import replace
+from functools import cache
 from unittest.mock import patch
 
 import pytest
@@ -39,21 +40,29 @@ from .scenarios import SCENARIOS
 pytestmark = pytest.mark.slow
 
 HISTORIES = 600
-#: how often each kind of fault has to strike in them
-FEWEST = 10
+
+
+@cache
+def reached_by(scenario):
+    history = SCENARIOS[scenario]()
+    assert history.referee.disorder() is None
+    return history.reached
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_scenario(name):
-    assert SCENARIOS[name]().referee.disorder() is None
+    assert reached_by(name)
 
 
-@pytest.mark.timeout(900)
-def test_histories_hold_and_reach_every_fault_and_transition():
-    reached = reached_without_violation(play, HISTORIES)
-    assert {k: reached[k] for k in Faults.kinds() if reached[k] < FEWEST} == {}
-    for scenario in SCENARIOS.values():
-        reached += scenario().reached
+@pytest.mark.parametrize(
+    ("count", "fewest_strikes"),
+    [(200, 2), pytest.param(HISTORIES, 10, marks=pytest.mark.matrix)],
+)
+def test_histories_hold_and_reach_every_fault_and_transition(count, fewest_strikes):
+    reached = reached_without_violation(play, count)
+    assert [kind for kind in Faults.kinds() if reached[kind] < fewest_strikes] == []
+    for name in SCENARIOS:
+        reached += reached_by(name)
     transitions = {*job_phases.TRANSITIONS, *startd_phases.TRANSITIONS}
     assert transitions - reached.keys() == set()
     reasons = {key[1] for key in reached if isinstance(key, tuple)}
@@ -98,79 +107,94 @@ def never_missing(job, window, out, **_):
 STOPPED, STAYS = "healthy drone stopped", "dead drone stays"
 LEAK, EXCEPTION, STRANGER = "not one to one", "exception", "stranger"
 RELEASED, KILLED = "released with a payload", "payload killed"
-#: how to turn each off, and the check that then fails
+#: How to turn each off, the check that then fails, and a seed at which it does. After
+#: a change to the faults, the search goes on from that seed: put in the one it finds.
 SAFEGUARDS = {
-    "the witness": (patch.object(Payloads, "run_on", lambda *_: False), RELEASED),
-    "the gate": (patch.object(gate, "admit", lambda _, acts, *__: acts), KILLED),
-    "memory of schedds": (patch.object(witnesses, "_FORGET", -1), RELEASED),
-    "silence ends": (patch.object(Witness, "silent_until", lambda *_: -1), STAYS),
+    "the witness": (patch.object(Payloads, "run_on", lambda *_: False), RELEASED, 6),
+    "the gate": (patch.object(gate, "admit", lambda _, acts, *__: acts), KILLED, 8),
+    "memory of schedds": (patch.object(witnesses, "_FORGET", -1), RELEASED, 35),
+    "silence ends": (patch.object(Witness, "silent_until", lambda *_: -1), STAYS, 8),
     "the ad vouches for the job": (
         patch.object(StartdTracker, "advertises", lambda *_: False),
         STOPPED,
+        7,
     ),
     "timers pause": (
         patch.object(Debounce, "resume", lambda self, *_: self.reset()),
         STAYS,
+        87,
     ),
-    "grace.limit": (overlay(limit=None), STAYS),
-    "overlay absence debounce": (overlay(absence=0), STOPPED),
-    "overlay absence ends": (overlay(absence=10**9, limit=None), STAYS),
-    "collector warm-up": (patch.object(Trust, "trusted", lambda *_: True), STOPPED),
-    "mass absence": (overlay(mass_absence=None), STOPPED),
+    "grace.limit": (overlay(limit=None), STAYS, 8),
+    "overlay absence debounce": (overlay(absence=0), STOPPED, 79),
+    "overlay absence ends": (overlay(absence=10**9, limit=None), STAYS, 2),
+    "collector warm-up": (patch.object(Trust, "trusted", lambda *_: True), STOPPED, 65),
+    "mass absence": (overlay(mass_absence=None), STOPPED, 42),
     "status from the registry": (
         patch.object(StartdTracker, "restore", lambda *_: None),
         STOPPED,
+        65,
     ),
     "Owner counts as missing": (
         patch.object(startd_phases, "slot_verdict", lambda _: verdicts.AVAILABLE),
         STAYS,
+        6,
     ),
-    "job absence debounce": (site(absence=0), STOPPED),
+    "job absence debounce": (site(absence=0), STOPPED, 107),
     "failure is no empty queue": (
         patch.object(ScheddPoller, "_query", failure_as_empty_queue),
         STOPPED,
+        65,
     ),
-    "grace for held jobs": (site(held=0), STOPPED),
+    "grace for held jobs": (site(held=0), STOPPED, 21),
     "patience with spooling": (
         patch.object(verdicts, "_SPOOLING_LIMIT", 0),
         STOPPED,
+        4,
     ),
-    "failures add up": (patch.object(verdicts, "_MOST_FAILURES", 10**9), STAYS),
-    "forced removal": (site(removal=None), STAYS),
+    "failures add up": (patch.object(verdicts, "_MOST_FAILURES", 10**9), STAYS, 10),
+    "forced removal": (site(removal=None), STAYS, 0),
     "stop without suspend": (
         patch.object(job_actions, "stopped", lambda *_: None),
         STAYS,
+        2,
     ),
-    "removal of duplicates": (spare(Reason.DUPLICATE), LEAK),
-    "removal of late jobs": (spare(Reason.LATE), LEAK),
-    "removal of orphans": (spare(Reason.ORPHAN), LEAK),
+    "removal of duplicates": (spare(Reason.DUPLICATE), LEAK, 3),
+    "removal of late jobs": (spare(Reason.LATE), LEAK, 13),
+    "removal of orphans": (spare(Reason.ORPHAN), LEAK, 8),
     "identity beyond the id": (
         patch.object(identity, "owns", lambda *_: True),
         STRANGER,
+        8,
     ),
     "one holder per job id": (
         patch.object(JobIdClaims, "claim", lambda *_: True),
         EXCEPTION,
+        5,
     ),
     "translation of failures": (
         patch.object(site_adapter._Survivable, "__exit__", lambda *_: None),
         EXCEPTION,
+        0,
     ),
-    "pauses": (patch.object(Orders, "paused", lambda *_: False), "pause ignored"),
-    "drain orders": (patch.object(Orders, "pass_on_drain", lambda *_: None), STAYS),
+    "pauses": (patch.object(Orders, "paused", lambda *_: False), "pause ignored", 4),
+    "drain orders": (patch.object(Orders, "pass_on_drain", lambda *_: None), STAYS, 0),
     "phase follows the answer": (
         patch.object(job_phases, "lacking", never_missing),
         "invariant",
+        2,
     ),
 }
 
 
 @pytest.mark.parametrize("safeguard", SAFEGUARDS)
 def test_history_fails_without(safeguard):
-    turned_off, check = SAFEGUARDS[safeguard]
+    turned_off, check, known_seed = SAFEGUARDS[safeguard]
     with turned_off:
-        violations = filter(None, (play(seed)[1] for seed in range(HISTORIES)))
-        assert check in (found for found, _ in violations)
+        for seed in range(known_seed, known_seed + HISTORIES):
+            if (violation := play(seed)[1]) and violation[0] == check:
+                print(f"It fails at seed {seed}")
+                return
+    pytest.fail(f"no history fails the check {check!r}")
 
 
 #: for what few drawn histories need: how to turn each off, and the scenario that fails

@@ -24,6 +24,14 @@ class _Dumper(yaml.SafeDumper):
 _Dumper.add_multi_representer(SSHExecutor, _Dumper.executor)
 
 
+def install(source, folder):
+    """Build a source tree and install it into a folder, without what it depends on"""
+    options = ("--quiet", "--no-deps", "--no-index", "--no-build-isolation")
+    pip = (sys.executable, "-m", "pip", "install", "--disable-pip-version-check")
+    subprocess.run([*pip, *options, "--target", folder, source], check=True)
+    return folder
+
+
 def save(tardis):
     """Write its configuration as a user would, and give the file's name"""
     text = yaml.dump({"tardis": tardis.config}, Dumper=_Dumper, sort_keys=False)
