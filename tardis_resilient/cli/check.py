@@ -83,10 +83,10 @@ def _windows(setup: Setup) -> dict[str, dict[str, float | None]]:
             "grace.held": site.held,
             "grace.removal": site.removal,
             "grace.orphan": site.orphan,
-            "grace.start": site.start,
             "backoff.initial": site.backoff.initial if site.backoff else None,
             "backoff.maximum": site.backoff.maximum if site.backoff else None,
             "backoff.lifetime": site.lifetime,
+            "grace.start": site.start,
         }
     return windows
 

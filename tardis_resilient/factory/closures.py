@@ -64,10 +64,13 @@ class ClosureWatch:
         if self.closure is None:
             if before is not None:
                 logger.warning("The pool %s is open again.", self._name)
-        elif before is None or before.reason is not self.closure.reason:
+        elif before is None:
             logger.warning(
                 "The pool %s is closed, as %s. Its drones go on, and the rest of its"
                 " share goes to the open pools.",
                 self._name,
                 self.closure.reason.value,
             )
+        elif before.reason is not self.closure.reason:
+            reason = self.closure.reason.value
+            logger.info("The pool %s stays closed, now as %s.", self._name, reason)

@@ -40,6 +40,8 @@ _STAYING = {
 _QUEUED = {type(None), RequestState, BootingState}
 #: A ratio beyond this is a mistake, even where ratios are written in per cent.
 _LARGEST_RATIO = 100
+#: heartbeats that a new drone gets to find payloads, before it counts for the weight
+_SETTLED_AFTER = 5
 
 
 class SiteOfPool(SiteAgent):
@@ -76,7 +78,8 @@ class PooledDrone(Drone):
         super().__init__(pool.site, pool.overlay, pool.plugins.all, **restored)
         self._pool = pool
         self.uuid: str = self.resource_attributes["drone_uuid"]
-        self.known = split.Drone()
+        self.known = split.Drone(settled=bool(restored))
+        self._measurements = 0
         if restored:
             self.resource_attributes.resource_status = STATES[str(self.state)].status
             if type(self.state) is AvailableState:
@@ -137,7 +140,9 @@ class PooledDrone(Drone):
         elif pool.overlay.ours is not None:
             presence = pool.overlay.ours.presence(self.uuid)
         if measured:
-            pool.last_measured = now()
+            pool.last_measured, self._measurements = now(), self._measurements + 1
+            if self._measurements == _SETTLED_AFTER:
+                known.settled = pool.changed = True
             known.has_ratios = presence >= Presence.LISTED and self._ratios_are_usable()
             if known.has_ratios:
                 known.ratios = max(self._utilisation, 0), max(self._allocation, 0)

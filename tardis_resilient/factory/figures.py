@@ -1,6 +1,7 @@
 """What COBalD's controllers read: supply, utilisation and allocation.
 
-While all drones have ratios and every pool can grow, these are TARDIS's own figures.
+While all drones are settled and have ratios, and every pool can grow, these are
+TARDIS's own figures.
 """
 
 from collections.abc import Iterable, Sequence
@@ -18,7 +19,7 @@ class Figures(NamedTuple):
     utilisation: float = 1
     #: by the drones' last ratios; none if there is supply, but no drone has had any
     allocation: float | None = 1
-    #: by the drones' last ratios; none if no drone has had any
+    #: for the pool's weight: by the settled drones' last ratios, if they have had any
     last_utilisation: float | None = None
     #: how many drones give supply and are not leaving, and how many of them have ratios
     staying: int = 0
@@ -34,13 +35,14 @@ def of_drones(drones: Iterable[Drone]) -> Figures:
     if not (supplying := [drone for drone in drones if drone.supply]):
         return Figures()
     last = [drone.ratios for drone in supplying if drone.ratios]
+    settled = [d.ratios[0] for d in supplying if d.ratios and d.settled]
     current = [d.ratios[0] if d.ratios and d.has_ratios else 1 for d in supplying]
     staying = [drone.has_ratios for drone in supplying if drone.standing < LEAVING]
     return Figures(
         supply=sum(drone.supply for drone in supplying),
         utilisation=fmean(current),
         allocation=fmean([ratios[1] for ratios in last]) if last else None,
-        last_utilisation=fmean([ratios[0] for ratios in last]) if last else None,
+        last_utilisation=fmean(settled) if settled else None,
         staying=len(staying),
         with_ratios=sum(staying),
     )

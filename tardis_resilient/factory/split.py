@@ -44,6 +44,8 @@ class Drone:
     ratios: tuple[float, float] | None = None
     #: whether ``ratios`` is still up to date
     has_ratios: bool = False
+    #: whether it has had the time to find payloads, so that it counts for the weight
+    settled: bool = True
     #: whether its work has gone to other drones, because it was lost or a trial
     replaced: bool = False
 
@@ -52,7 +54,7 @@ class Pool(NamedTuple):
     site: str
     #: of one drone
     cores: float
-    #: the mean of its drones' last utilisations; none if no drone has had ratios
+    #: the mean of its settled drones' last utilisations; none if there are none
     utilisation: float | None
     #: the oldest first
     drones: Sequence[Drone] = ()
@@ -115,13 +117,23 @@ def split(
     for drone, index in sorted(floor, key=lambda entry: _worth(entry[0])):
         plan.keep(index, drone)
     plan.add_trials()
-    if demand > 0 and not any(d.supply for pool in pools for d in pool.drones):
-        # No drone has joined. Jobs that never start must not hold all of the demand.
-        for index, candidates in enumerate(others):
-            plan.give(index, candidates, in_any_case=not plan.shares[index].cores)
+    if demand > 0 and _may_be_stuck(pools):
+        for index in sorted(range(len(pools)), key=lambda index: -pools[index].cores):
+            if not plan.shares[index].cores:
+                plan.give(index, others[index], in_any_case=True)
     plan.hand_out(others)
     plan.hand_out(last_resort)
     return plan.shares
+
+
+def _may_be_stuck(pools: Sequence[Pool]) -> bool:
+    """Whether all of a small demand could go to jobs that never start, or to the dead
+    drones of a dark site. Each pool then gets one drone, even beyond the demand."""
+    none_has_joined = not any(drone.supply for pool in pools for drone in pool.drones)
+    closed = (pool for pool in pools if not pool.is_open)
+    return none_has_joined or any(
+        d.standing is UNKNOWN for p in closed for d in p.drones
+    )
 
 
 def _sort_out(pool: Pool, badly_used: bool) -> tuple[list[Drone], ...]:
@@ -213,14 +225,18 @@ class _Plan:
     def hand_out(self, candidates: Sequence[list[Drone]]) -> None:
         """Give each next drone to the pool that has the least for its weight"""
 
-        def rank(index: int) -> tuple[float, int]:
+        largest = max((pool.cores for pool in self._pools), default=0)
+
+        def rank(index: int) -> tuple[float, float, int]:
             # A present drone has a lead, so that no small change of weights moves it.
-            part = self._pools[index].cores * (0.25 if candidates[index] else 0.75)
-            return (self.shares[index].cores + part) / self._weights[index], index
+            # In a tie the larger drone wins, or small ones could always fill the quota.
+            handicap = largest * (0.25 if candidates[index] else 0.75)
+            cores = self.shares[index].cores + handicap
+            return cores / self._weights[index], -self._pools[index].cores, index
 
         line = sorted(map(rank, range(len(self._pools))))
         while line:
-            _, index = heapq.heappop(line)
+            *_, index = heapq.heappop(line)
             if self.give(index, candidates[index]):
                 heapq.heappush(line, rank(index))
 

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tardis_resilient.host.states import AVAILABLE
 from tardis_resilient.testing import processes
 from tardis_resilient.testing.daemon import (
     MACHINE_TYPE,
@@ -40,12 +41,12 @@ def test_switch_to_our_factory_and_back(pool, puppets, tmp_path):
 
 
 def test_restart_under_a_quota_and_an_outage(pool, new_pool, puppets, stack, tmp_path):
-    """With a demand of 6, the sites have 3 and 1. A restart begins with 4."""
+    """The quota leaves the sites with 3 and 1, where their weights are equal"""
     overlay = new_pool("collector")
     config = tardis_config(puppets.jdl, overlay.address)
     add_site(config, "Small", quota=1)
     half_used = {"TotalSlotCpus": 2, "Cpus": 1}  # at which the controller rests
-    with hurried(tmp_path, config, 6) as cobald:
+    with hurried(tmp_path, config, 4) as cobald:
         until(cobald, lambda: len(tags(pool)) == 4, "the jobs")
         ads = dict.fromkeys(tags(pool), half_used)
         overlay.advertise(ads)
@@ -69,12 +70,15 @@ def test_beside_other_adapters(pool, puppets, tmp_path):
     config["Stock"]["MachineTypeConfiguration"] = {MACHINE_TYPE: {"jdl": str(jdl)}}
     with hurried(tmp_path, config, 2) as cobald:
         until(cobald, lambda: "A step of drone stock-" in cobald.log, "the failure")
+        until(
+            cobald, lambda: list(cobald.states().values()).count(AVAILABLE) == 2, "two"
+        )
         (mended := tmp_path / "mended").write_text(puppets.jdl.read_text())
         mended.replace(jdl)
+        until(cobald, lambda: "small at Stock is open again" in cobald.log, "a trial")
         drones = available(cobald, 2)
-    assert [drone.partition("-")[0] for drone in drones] == ["site", "stock"]
-    assert len(statuses(pool)) == 2
-    assert cobald.log.count("A step of drone") == 1
+    assert sorted(drone.partition("-")[0] for drone in drones) == ["site", "site"]
+    assert cobald.log.count("A step of drone") == cobald.log.count("is closed") == 1
 
 
 @pytest.mark.parametrize("factory", [OUR_FACTORY, STOCK_FACTORY])

@@ -142,17 +142,15 @@ def test_renaming_a_site(pool, puppets, tmp_path, monkeypatch):
         cli.run("pause", file, "submits", "--site", SITE, "--for", "7d")
     add_site(config, "New")
     with hurried(tmp_path, config, 2) as cobald:
-        until(cobald, lambda: sites() == ["New", SITE], "the new site's job")
-        cli.run("drain", file, "--site", SITE, typed="y\n")
-        until(cobald, lambda: sites() == ["New"], "the old site's end")
-        until(cobald, lambda: len(cobald.states()) == 1, "its drone's end")
+        until(cobald, lambda: sites() == ["New"] * 2, "the new site to take over")
+        until(cobald, lambda: drone not in cobald.states(), "the old drone's end")
         until(cobald, lambda: gone(file, drone), "the journal")
     del config[SITE], config["Sites"][0]
     with hurried(tmp_path, config, 2) as cobald:
         until(cobald, lambda: sites() == ["New"] * 2, "all jobs at the new site")
         assert "There is no pause now" in cli.run("resume", file, "--site", SITE)
         old = cli.report("report", file, "--site", SITE)["sites"][0]
-    assert old["ended"]["drain_command"] == 1
+    assert old["ended"] == {"cancelled": 1}
 
 
 def test_registry_is_put_back_from_a_backup(pool, tardis, puppets):

@@ -1,8 +1,10 @@
 """TARDIS's real plugins and REST service in the real daemon, with our factory"""
 
 import json
+import os
 import re
 import resource
+import signal
 import socket
 from contextlib import contextmanager
 from urllib.request import HTTPCookieProcessor, ProxyHandler, Request, build_opener
@@ -17,7 +19,7 @@ from tardis_resilient.testing.drones import write_drone
 from tests.support import servers
 from tests.support.daemon import Metrics, available, heartbeats, hurried, launch, until
 from tests.support.jobs import tags
-from tests.support.registry import locked, set_state
+from tests.support.registry import locked, rows, schema, set_state
 
 pytestmark = pytest.mark.once
 
@@ -77,6 +79,27 @@ def test_with_tardis_factory_a_refusal_ends_the_daemon(pool, config, tmp_path):
     assert "Connection refused" in cobald.log
 
 
+@pytest.mark.shares_pool
+def test_auditor_gets_the_end_of_a_drone_whose_job_ran_twice(pool, config, tmp_path):
+    config["Site"]["MachineMetaData"][MACHINE_TYPE]["Disk"] = 1
+    with servers.Auditor(hangs=False) as auditor:
+        auditor.recover()
+        config["Plugins"] = {
+            "Auditor": {**auditor.address, "components": {MACHINE_TYPE: {}}}
+        }
+        with hurried(tmp_path, config, 1) as cobald:
+            (drone,) = launch(cobald, pool, 1)
+            pool.run("condor_hold", "-all")
+            until(cobald, lambda: cobald.states()[drone] == "BootingState", "the hold")
+            pool.run("condor_release", "-all")
+            until(cobald, lambda: "Cannot notify the plugin" in cobald.log, "a refusal")
+            pool.advertise({drone: DRAINED})
+            until(
+                cobald, lambda: "loses a notice" in cobald.log, "the second start to go"
+            )
+    assert auditor.heard[drone] == ["start", "stop"]
+
+
 def test_metrics_from_the_start(pool, config, tmp_path):
     """At first their port is taken. Then a restart finds HTCondor down."""
     metrics = Metrics(config)
@@ -128,6 +151,31 @@ def test_registry_that_fails_catches_up(pool, config, tmp_path, fault):
     if fault == "locked":  # else the log is full too
         assert cobald.log.count("Cannot use the registry") == 1
     assert cobald.log.count("Can use the registry") == 1
+
+
+@pytest.mark.shares_pool
+def test_registry_that_is_deleted_is_written_again(pool, config, tmp_path):
+    with hurried(tmp_path, config, 2) as cobald:
+        leaving, staying = launch(cobald, pool, 2)
+        before, tables = rows(file := tmp_path / "drones.db"), schema(file)
+        file.unlink()
+        until(cobald, lambda: "We have written it again" in cobald.log, "the new file")
+        assert (rows(file), schema(file)) == (before, tables)
+        pool.advertise({leaving: DRAINED})
+        until(cobald, lambda: leaving not in cobald.states(), "its row to go")
+        drones = launch(cobald, pool, 2)
+    with hurried(tmp_path, config, 2) as cobald:
+        heartbeats(cobald, staying, 2)
+        assert available(cobald, 2) == tags(pool) == drones
+
+
+def test_sigint_ends_a_start_that_waits_for_the_registry(puppets, tmp_path):
+    cobald = hurried(tmp_path, tardis_config(puppets.jdl, None), 0)
+    with locked(tmp_path / "drones.db"), cobald:
+        until(cobald, lambda: "Cannot open the registry" in cobald.log, "its wait")
+        os.kill(cobald.pid, signal.SIGINT)
+        processes.wait_until(lambda: not cobald.alive, "the daemon to end")
+    assert "Traceback" not in cobald.log
 
 
 def test_rest_drain(pool, new_pool, tmp_path):

@@ -1,6 +1,7 @@
 """A plugin that raises or hangs gets its notices later, in each drone's order"""
 
 import asyncio
+import itertools
 from collections import defaultdict
 from functools import partial
 
@@ -77,6 +78,36 @@ async def test_notice_that_is_never_taken_holds_up_its_drone_for_a_while(plugin)
         assert plugin.heard[f"good{number}"] == [*"12"]
     assert plugin.heard["bad"] == ["2"]
     assert plugin.counts() == [0, 1]
+
+
+@pytest.mark.parametrize("runs", [2, 3])
+async def test_notice_that_is_refused_for_good_does_not_hold_back_the_end(plugin, runs):
+    """As AUDITOR refuses a second start, while no other drone starts"""
+    spawn(plugin.outbox.run())
+    plugin.refuses = lambda drone, kind: kind == "start" and plugin.heard[drone]
+    plugin.put("a", ["start", "other"] * runs + [outbox.END])
+    await asyncio.sleep(10)
+    assert plugin.heard["a"] == ["start", *["other"] * runs, outbox.END]
+    assert plugin.counts() == [0, runs - 1]
+
+
+async def test_notice_that_hangs_for_good_does_not_hold_back_the_end(plugin):
+    spawn(plugin.outbox.run())
+    plugin.outbox.put("a", "start", partial(asyncio.sleep, 1e9))
+    plugin.put("a", [outbox.END])
+    await asyncio.sleep(600)
+    assert (plugin.heard["a"], plugin.counts()) == ([outbox.END], [0, 1])
+
+
+@pytest.mark.parametrize("failures", range(1, 9))
+async def test_end_is_the_last_notice_whenever_an_outage_ends(plugin, failures):
+    spawn(plugin.outbox.run())
+    tries = itertools.count()
+    plugin.refuses = lambda *_: next(tries) < failures
+    plugin.put("a", ["start", "other", outbox.END])
+    await asyncio.sleep(60)
+    assert {*plugin.heard["a"]} == {"start", "other", outbox.END}
+    assert (plugin.heard["a"][-1], plugin.counts()) == (outbox.END, [0, 0])
 
 
 async def test_notices_that_need_no_server_cost_no_other(plugin):

@@ -112,9 +112,11 @@ def test_drones_that_leave_by_themselves_keep_their_part_of_the_demand():
 def test_idle_machine_type_makes_room_in_the_quota_for_a_larger_one():
     large = pool("a", cores=8)
     assert shares(8, pool("a", drones(4, IDLE), cores=2), large, a=8) == [(0, 0)] * 2
-    small = pool("a", drones(1, CANCELLED), cores=2)._replace(utilisation=0)
-    assert shares(8, small, large, a=8) == [(0, 0)] * 2
-    assert shares(8, small._replace(drones=[]), large, a=8) == [(0, 0), (0, 1)]
+    for other_site in (pool("b"), pool("b", drones(1))):
+        small = pool("a", drones(1, CANCELLED), cores=2)
+        assert shares(16, small, large, other_site, a=8)[:2] == [(0, 0), (0, 0)]
+        small = pool("a", cores=2)
+        assert shares(16, small, large, other_site, a=8)[:2] == [(0, 0), (0, 1)]
 
 
 def test_waiting_drones_of_a_closed_pool_go_only_as_others_take_their_place():
@@ -138,6 +140,8 @@ def test_jobs_that_never_start_cannot_hold_all_of_a_small_demand():
     clogged = pool("a", drones(1, WAITING), cores=4)
     assert shares(4, clogged, pool("b", cores=4)) == [(1, 0), (0, 1)]
     assert shares(4, clogged, pool("b", drones(1), cores=4)) == [(0, 0), (1, 0)]
+    just_joined = pool("b", [Drone(WORKING), Drone(WORKING)])
+    assert shares(4, pool("a", drones(2, WAITING)), just_joined) == [(2, 0), (2, 0)]
 
 
 def drawn(seed):

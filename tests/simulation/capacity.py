@@ -4,6 +4,7 @@
 """
 
 import asyncio
+import shutil
 from contextlib import ExitStack
 from multiprocessing import Pool
 from typing import NamedTuple
@@ -67,8 +68,9 @@ class Economy(History):
             section["MachineMetaData"] = {
                 "type": {"Cores": site.cores, "Memory": 1, "Disk": 1}
             }
-            section["MachineTypeConfiguration"]["type"]["SubmitOptions"] = {
-                "name": entry["name"]
+            section["MachineTypeConfiguration"]["type"] = {
+                "jdl": str(shutil.copy(jdl, jdl.with_name(f"{entry['name']}.jdl"))),
+                "SubmitOptions": {"name": entry["name"]},
             }
         self.daemon = Cobald(
             config, self._factory, self._pipeline, self.registry, self._crashed
@@ -82,7 +84,7 @@ class Economy(History):
 
     async def advance(self, seconds):
         end = now() + seconds
-        while now() < end - 1:
+        while now() < end - 0.5:
             self.world.tick()
             if not self.daemon.agents and now() >= self._down_until:
                 self.daemon.start()

@@ -30,7 +30,7 @@ class Cobald:
         self._mirror, self._on_crash = mirror, on_crash
         #: the controller and the pool; none while it is down
         self.agents = self.pool = None
-        self.drones, self.cancelled = {}, set()
+        self.drones, self.ordered, self.cancelled = {}, set(), set()
         self.locked_until = -1
         # To open a file for each statement would take most of a history's time.
         self._database = sqlite3.connect(
@@ -55,6 +55,7 @@ class Cobald:
         async def run(service):
             if is_drone := isinstance(service, Drone):
                 self.drones[uuid := service.resource_attributes.drone_uuid] = service
+                self.ordered.add(uuid)
             try:
                 await service.run()
             except Exception as error:

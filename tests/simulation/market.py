@@ -48,7 +48,7 @@ class Market:
     """:param load: the cores that the users' jobs would keep busy, on average"""
 
     def __init__(self, sites, load):
-        self.sites, self.load = sites, load
+        self.sites, self.load, self.lengths = sites, load, PAYLOADS
         self.collector = ModelCollector(age=86400)
         self.overlay = ModelCollectors(self.collector)
         self.overlay.on_drain = self._drain
@@ -62,7 +62,6 @@ class Market:
         self._leases = {}
         #: core-hours of payloads that were not killed, and of joined cores without one
         self.delivered = self.idle = 0
-        self.killed = 0
         #: the ratio that a startd advertises in place of its own, by drone
         self.odd_ratios = {}
 
@@ -86,7 +85,6 @@ class Market:
             job.move(COMPLETED)
 
     def _kill_payloads(self, startd):
-        self.killed += len(startd.payloads)
         for began, ends in startd.payloads:
             self.delivered -= (now() - began) / 3600
             self.queue.appendleft(ends - began)
@@ -99,7 +97,7 @@ class Market:
         self._submitted += self.load * TICK / (sum(PAYLOADS) / 2)
         while self._submitted >= 1:
             self._submitted -= 1
-            self.queue.append(self._lengths.uniform(*PAYLOADS))
+            self.queue.append(self._lengths.uniform(*self.lengths))
         for site in self.sites.values():
             self._start_jobs(site)
         negotiates = now() % NEGOTIATION < TICK and self.collector.reachable
@@ -134,12 +132,13 @@ class Market:
 
     def _work(self, startd, negotiates):
         cores = startd.site.cores
+        claims = len(startd.payloads)
         startd.payloads = payloads = [p for p in startd.payloads if p[1] > now()]
-        matchable = startd.drone in self.collector.ads and not startd.silent
-        if negotiates and matchable and not startd.draining:
-            usable = cores if startd.site.usable is None else startd.site.usable
-            while self.queue and len(payloads) < usable:
-                payloads.append((now(), now() + self.queue.popleft()))
+        # The schedd reuses a claim at once. A new one takes a negotiation.
+        if negotiates and startd.drone in self.collector.ads and not startd.silent:
+            claims = cores if startd.site.usable is None else startd.site.usable
+        while self.queue and len(payloads) < claims and not startd.draining:
+            payloads.append((now(), now() + self.queue.popleft()))
         self.delivered += len(payloads) * TICK / 3600
         self.idle += (cores - len(payloads)) * TICK / 3600
         state = ("Unclaimed", "Idle")

@@ -6,10 +6,11 @@ from unittest.mock import patch
 
 import pytest
 from tardis.resources.poolfactory import create_composite_pool as tardis_factory
-from tardis_resilient.factory.pools import Root
 
 from tardis_resilient import create_composite_pool as our_factory
+from tardis_resilient.core.orders import Kind
 from tardis_resilient.factory import split
+from tardis_resilient.factory.composite import Composite
 from tardis_resilient.factory.drone import PooledDrone
 from tardis_resilient.pacing import now
 
@@ -36,11 +37,13 @@ def restart_under_quotas(factory, pipeline="linear", down=None):
     ControlledHistory(0, [Site(160), Site(16)], pipeline, 400, factory).run(script)
 
 
-def restart_with_a_demand_that_follows_supply(factory):
+def restart_with_a_frozen_schedd(factory):
+    """The demand follows the supply, and no drone can take its first step"""
+
     async def script(history):
         await history.come_to_rest()
         await history.restart()
-        history.world.collectors[0].restart(200)
+        history.world.schedds[0].frozen_until = now() + 200
         await history.hold_still(1000)
 
     ControlledHistory(0, [Site(-1)], "surplus", 40, factory).run(script)
@@ -51,11 +54,24 @@ def ads_of_the_emptier_site_vanish(factory):
 
     async def script(history):
         await history.come_to_rest()
-        assert [len(history.startds_at(site)) for site in history.sites] == [4, 8]
+        full, emptier = (len(history.startds_at(site)) for site in history.sites)
+        assert full == 4 and emptier >= 8
         await history.hold_still(history.hide_ads("Site1", 2000) - now() + 700)
 
     sites = [Site(-1, sizes=(8,)), Site(-1, load=0.25, sizes=(1,))]
     ControlledHistory(0, sites, "linear", 40, factory).run(script)
+
+
+def site_returns(factory):
+    """The other site has taken over all of the demand"""
+
+    async def script(history):
+        history.give(Kind.SUBMITS, 3600, "Site1")
+        await history.advance(3000)
+        assert [len(history.startds_at(site)) for site in history.sites] == [10, 0]
+        await history.hold_still(3000)
+
+    ControlledHistory(0, [Site(-1), Site(-1)], "linear", 40, factory).run(script)
 
 
 @pytest.mark.parametrize("down", [None, "collector", "schedd"])
@@ -143,21 +159,25 @@ def without(owner, name, value, case, **options):
     return patch.object(owner, name, value), partial(case, our_factory, **options)
 
 
+def restored_drones_wait(drone, pool, init=PooledDrone.__init__, **restored):
+    init(drone, pool, **restored)
+    drone.known.standing, drone.known.supply, drone._supply = split.WAITING, 0, 0
+
+
+def always_set(pool, value):
+    pool._demand = value
+
+
 SAFEGUARDS = {
-    "claims of restored drones": without(
-        usage.Split, "__call__", plain_shares, restart_under_quotas
-    ),
-    "last ratios": without(
-        *(Overlay, "evidence", lambda *_: usage.Evidence.RATIOS),
-        ads_of_the_emptier_site_vanish,
-    ),
-    "no blind fall": without(
-        *(Root, "_is_blind", lambda _: False, restart_under_quotas),
+    "the floor": without(split, "_sort_out", no_floor, site_returns),
+    "no fall while the controller rests": without(
+        *(Composite, "demand", Composite.demand.setter(always_set)),
+        restart_under_quotas,
         pipeline="stepwise",
         down="collector",
     ),
     "supply from the start": without(
-        PooledDrone, "is_available", False, restart_with_a_demand_that_follows_supply
+        PooledDrone, "__init__", restored_drones_wait, restart_with_a_frozen_schedd
     ),
 }
 

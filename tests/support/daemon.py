@@ -1,6 +1,7 @@
 """Watching the real COBalD daemon"""
 
 import re
+from copy import deepcopy
 from urllib.error import URLError
 from urllib.request import ProxyHandler, build_opener
 
@@ -18,7 +19,7 @@ FactoryPool.__init__.__kwdefaults__["interval"] = 1
 
 def add_site(config, name, **entry):
     config["Sites"].append(config["Sites"][0] | {"name": name, **entry})
-    config[name] = dict(config[SITE])
+    config[name] = deepcopy(config[SITE])
 
 
 def hurried(folder, config, drones, factory=OUR_FACTORY, **options):

@@ -11,6 +11,13 @@ def registry_states(file):
         return dict(registry.execute(STATES))
 
 
+def rows(file):
+    """What TARDIS needs to restore its drones"""
+    columns = "drone_uuid, remote_resource_uuid, state_id, machine_type_id, created"
+    with closing(sqlite3.connect(file)) as registry:
+        return {*registry.execute(f"SELECT {columns} FROM Resources")}
+
+
 @contextmanager
 def locked(file):
     with closing(sqlite3.connect(file, timeout=30)) as registry:

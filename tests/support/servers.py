@@ -13,8 +13,9 @@ class _Handler(BaseHTTPRequestHandler):
         if not server.works:
             server.closed.wait()
             return
-        reply = json.dumps(server.take(self.command, json.loads(body or "{}"))).encode()
-        self.send_response(200)
+        taken = server.take(self.command, json.loads(body or "{}"))
+        reply = b"RECORD_EXISTS" if taken is None else json.dumps(taken).encode()
+        self.send_response(500 if taken is None else 200)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(reply)))
         self.send_header("X-Elastic-Product", "Elasticsearch")
@@ -65,5 +66,8 @@ class Elasticsearch(_Server):
 
 class Auditor(_Server):
     def take(self, method, body):
+        """None for a record that it has already"""
+        if method == "POST" and self.heard[body["record_id"]]:
+            return None
         self.heard[body["record_id"]].append({"POST": "start", "PUT": "stop"}[method])
         return {}
