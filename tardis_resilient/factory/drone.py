@@ -168,8 +168,8 @@ class PooledDrone(Drone):
             return LEAVING
         if presence is Presence.BUSY:
             return WORKING
-        if not self._supply:
-            return WAITING
+        if not self._supply:  # The first ratios come a heartbeat after the join.
+            return WORKING if type(self._state) is AvailableState else WAITING
         if presence is Presence.MISSING:
             return UNKNOWN
         # Another adapter shows no payloads, and an ad can lack NumDynamicSlots.

@@ -107,22 +107,17 @@ def split(
     """The share of each pool. ``quotas`` has the cores of each site."""
     plan = _Plan(demand, pools, quotas)
     best = min(max((pool.utilisation or 0 for pool in pools), default=0), 1)
-    floor, others, last_resort = [], [], []
-    for index, pool in enumerate(pools):
-        badly_used = pool.utilisation is not None and pool.utilisation < best / 2
-        of_floor, of_others, of_last_resort = _sort_out(pool, badly_used)
-        floor += [(drone, index) for drone in of_floor]
-        others.append(of_others)
-        last_resort.append(of_last_resort)
-    for drone, index in sorted(floor, key=lambda entry: _worth(entry[0])):
-        plan.keep(index, drone)
-    plan.add_trials()
+    groups = [_sort_out(pool, best) for pool in pools]
     if demand > 0 and _may_be_stuck(pools):
         for index in sorted(range(len(pools)), key=lambda index: -pools[index].cores):
-            if not plan.shares[index].cores:
-                plan.give(index, others[index], in_any_case=True)
-    plan.hand_out(others)
-    plan.hand_out(last_resort)
+            candidates = groups[index].floor or groups[index].others
+            plan.give(index, candidates, in_any_case=True)
+    floors = [(d, index) for index, each in enumerate(groups) for d in each.floor[::-1]]
+    for drone, index in sorted(floors, key=lambda entry: _worth(entry[0])):
+        plan.keep(index, drone)
+    plan.add_trials()
+    plan.hand_out([each.others for each in groups])
+    plan.hand_out([each.last_resort for each in groups])
     return plan.shares
 
 
@@ -136,21 +131,30 @@ def _may_be_stuck(pools: Sequence[Pool]) -> bool:
     )
 
 
-def _sort_out(pool: Pool, badly_used: bool) -> tuple[list[Drone], ...]:
-    """The pool's floor, its drones that compete by weight, and those that stay only
-    if no open pool takes their place. The last two have the most wanted drone last."""
+class _Groups(NamedTuple):
+    """The drones of one pool. In each list, the drone that we want most is the last."""
+
+    floor: list[Drone]
+    #: those that compete with all other pools, by weight
+    others: list[Drone]
+    #: those that stay only if no open pool takes their place
+    last_resort: list[Drone]
+
+
+def _sort_out(pool: Pool, best_utilisation: float) -> _Groups:
     by_standing: list[list[Drone]] = [[] for _ in Standing]
-    for drone in pool.drones:
+    for drone in reversed(pool.drones):
         if drone is not pool.trial or drone.standing is UNKNOWN:
             by_standing[drone.standing].append(drone)
-    floor, working, idle, waiting, leaving, *_ = by_standing
-    if badly_used:
-        idle = sorted(working, key=_worth) + idle
-    else:
-        floor += working
+    unknown, working, idle, waiting, leaving, *_ = by_standing
+    working.sort(key=_worth, reverse=True)
+    if pool.utilisation is not None and pool.utilisation < best_utilisation / 2:
+        # It keeps one working drone, as an empty pool passes for fully used.
+        working, idle = working[-1:], idle + working[:-1]
     if not pool.keeps_waiting:
-        return floor, idle[::-1], waiting[::-1]
-    return floor, (idle + waiting + (leaving if pool.is_open else []))[::-1], []
+        return _Groups(working + unknown, idle, waiting)
+    leaving = leaving if pool.is_open else []
+    return _Groups(working + unknown, leaving + waiting + idle, [])
 
 
 def _worth(drone: Drone) -> tuple[bool, float, bool]:

@@ -57,7 +57,7 @@ def with_demand_from_a_file(folder, config, demand):
     return Daemon(folder, config, {}, 0, prelude=prelude, factory=OUR_FACTORY)
 
 
-@pytest.mark.settings(**submit_requirement("MY.Refuse =!= true", "not from you"))
+@pytest.mark.settings(**submit_requirement("Refuse =!= true", "not from you"))
 def test_each_closed_pool_leaves_its_share_and_opens_again(
     pool, new_pool, puppets, tmp_path, monkeypatch
 ):
@@ -88,17 +88,21 @@ def test_each_closed_pool_leaves_its_share_and_opens_again(
     def told(words):
         return sorted(re.findall(rf"The pool small at (\w+) {words}", cobald.log))
 
+    def at_the_open_site():
+        states = cobald.states().items()
+        drones = [d for d, state in states if state == AVAILABLE and "site-" in d]
+        return len(drones) == 8 and sorted(drones)
+
     with cobald:
         with far.down("schedd"):
             until(cobald, lambda: "Cannot query the schedd" in cobald.log, "its start")
             write(tmp_path / "Typo.jdl", f"{good}+Size = ${{Sise}}\n")
             write(tmp_path / "demand", "8")
             until(cobald, lambda: told("is closed") == sorted(faults), "the closures")
-            until(cobald, lambda: running(pool)[SITE] == 8, "the whole demand")
+            drones = until(cobald, at_the_open_site, "the whole demand")
+            assert running(pool)[SITE] == 8
             for name, (_, words) in faults.items():
                 assert told(f".*{words}") == [name]
-        drones = [drone for drone in tags(pool) if drone.startswith("site-")]
-        heartbeats(cobald, drones[-1], 1)
         assert "paused-" not in cobald.log
         for name in faults:
             write(tmp_path / f"{name}.jdl", good)

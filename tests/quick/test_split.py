@@ -77,6 +77,14 @@ def test_pool_that_is_used_less_than_half_as_well_gives_way(used, kept):
     assert shares(10, *pools) == [(kept, 0), (2, 8 - kept)]
 
 
+def test_badly_used_pool_keeps_the_drone_that_shows_how_it_is_used():
+    badly_used = pool("a", drones(1, used=0.3), cores=8)
+    assert shares(61, badly_used, pool("a"), pool("b", drones(4)), a=8, b=4)[0] == (
+        1,
+        0,
+    )
+
+
 def test_below_the_floors_the_least_used_go_first():
     pools = pool("a", drones(4, used=0.6)), pool("b", drones(4))
     assert shares(5, *pools) == [(1, 0), (4, 0)]

@@ -151,8 +151,8 @@ def test_histories_hold_and_reach_every_fault(count, fewest_strikes):
 
 
 def no_floor(pool, _, sort_out=split._sort_out):
-    floor, others, last_resort = sort_out(pool, False)
-    return [], others + floor, last_resort
+    groups = sort_out(pool, 0)
+    return groups._replace(floor=[], others=groups.others + groups.floor)
 
 
 def without(owner, name, value, case, **options):
