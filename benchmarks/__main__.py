@@ -19,6 +19,8 @@ from .meter import Cost, mean, run
 STOCK_UP_TO = 10_000
 HEARTBEATS = 5
 MANY_SITES = 50
+#: sites, and machine types at each
+LAYOUTS = (1, 1), (MANY_SITES, 4)
 
 
 class Result(NamedTuple):
@@ -103,14 +105,15 @@ def compare_suspects(count: int) -> None:
 
 
 def compare_factories(counts: Sequence[int]) -> None:
-    """Many pools only where TARDIS's factory can keep up with its heartbeat"""
-    layouts = [(count, 1, 1) for count in counts]
-    layouts += [(count, MANY_SITES, 4) for count in counts if count <= STOCK_UP_TO]
-    cases, beats = {}, range(1, 3)
-    for count, sites, types in layouts:
-        progress(f"the whole daemon with {count} drones in {sites} x {types} pools")
-        case = f"A heartbeat of {count:,} in {sites} x {types}"
-        cases[case] = daemons.heartbeat(count, sites, types, daemons.FACTORIES, beats)
+    """The first count gets every pace and layout, and the others only the plainest"""
+    cases, (usual, *_) = {}, daemons.PACES
+    runs = [(counts[0], layout, name) for name in daemons.PACES for layout in LAYOUTS]
+    for count, layout, name in runs + [(n, LAYOUTS[0], usual) for n in counts[1:]]:
+        progress(case := f"{name}: {count:,} in {layout[0]} x {layout[1]}")
+        # The decisions of the start are still being written in beat 1.
+        pace = daemons.PACES[name]
+        beats = range(2, 2 + max(2, 60 // pace.heartbeat))
+        cases[case] = daemons.heartbeat(count, layout, daemons.FACTORIES, pace, beats)
     progress(f"a ramp-up to {counts[0]} drones")
     cases[f"A ramp-up to {counts[0]:,}"] = daemons.ramp_up(counts[0])
     table(
@@ -129,7 +132,9 @@ def compare_journal(counts: Sequence[int]) -> None:
     rows, steady = [], range(2, 2 + HEARTBEATS)
     for count in counts:
         progress(f"the whole daemon with {count} drones, without and with its journal")
-        costs = daemons.heartbeat(count, 1, 1, daemons.JOURNALS, steady)
+        costs = daemons.heartbeat(
+            count, (1, 1), daemons.JOURNALS, daemons.Pace(), steady
+        )
         bare, kept = costs.values()
         rows.append([f"{count:,}", f"{bare:.2f}", f"{kept:.2f}", f"{kept / bare:.2f}"])
     table("The journal in a steady pool", ["Drones", "Without", "With", "Ratio"], rows)

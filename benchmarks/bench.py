@@ -62,9 +62,9 @@ class Bench:
     def configure(self, contestant: str) -> None:
         daemon.configure(self.config(contestant))
 
-    def config(self, contestant: str) -> dict[str, Any]:
+    def config(self, contestant: str, heartbeat: int = HEARTBEAT) -> dict[str, Any]:
         adapter, backend = CONTESTANTS[contestant]
-        config = daemon.tardis_config(self._jdl, self.pool.address, adapter, HEARTBEAT)
+        config = daemon.tardis_config(self._jdl, self.pool.address, adapter, heartbeat)
         config["Plugins"] = {"SqliteRegistry": {"db_file": str(self.registry)}}
         config["BatchSystem"]["ratios"]["free"] = "Real(Cpus)/TotalSlotCpus"
         site: dict[str, Any] = config[SITE]

@@ -1,5 +1,4 @@
-"""The whole daemon in real time, with either pool factory, or without its journal. Each
-has our adapters, and a controller that sets the demand every second."""
+"""The whole daemon in real time, with either pool factory, or without its journal"""
 
 import os
 import shutil
@@ -13,8 +12,10 @@ from typing import NamedTuple
 
 from tardis_resilient.testing.daemon import OUR_FACTORY, STOCK_FACTORY, Daemon
 from tardis_resilient.testing.processes import wait_until
+from tests.support.daemon import HURRY
 
 from .bench import Bench, new_bench
+from .meter import HEARTBEAT
 
 #: Logs at WARNING. Notes the CPU time whenever all drones have had one more step.
 _PRELUDE = """
@@ -36,6 +37,25 @@ _NO_JOURNAL = """
 import tardis_resilient.runtime
 tardis_resilient.runtime.JournalKeeper = lambda *_: None
 """
+_CONTROLLER_READS_NOTHING = """
+from cobald.controller.linear import LinearController
+
+LinearController.regulate = lambda *_: None
+"""
+
+
+class Pace(NamedTuple):
+    """How often the parts of the daemon act"""
+
+    heartbeat: int = HEARTBEAT
+    prelude: str = ""
+
+
+PACES = {
+    "A controller that moves each second": Pace(),
+    "A controller that reads nothing": Pace(prelude=_CONTROLLER_READS_NOTHING),
+    "A heartbeat of 10 s, a step each second": Pace(10, HURRY),
+}
 
 
 class Variant(NamedTuple):
@@ -47,15 +67,20 @@ FACTORIES = {"TARDIS's": Variant(STOCK_FACTORY), "ours": Variant(OUR_FACTORY)}
 JOURNALS = {"without": Variant(OUR_FACTORY, False), "with": Variant(OUR_FACTORY)}
 
 
-def _daemon(bench: Bench, variant: Variant, drones: int) -> Daemon:
+def _daemon(bench: Bench, variant: Variant, drones: int, pace: Pace) -> Daemon:
     folder = Path(tempfile.mkdtemp(dir=bench.pool.folder))
     if bench.registry.exists():
         shutil.copy(bench.registry, folder / "drones.db")
-    # Of several pools, each gets a bit less, or rounding errors would order drones.
-    demand = drones - (len(bench.sites) * len(bench.types) > 1)
+    # TARDIS's factory rounds each pool's share up, even for an error in the last digit.
+    several_pools = len(bench.sites) * len(bench.types) > 1
+    demand = drones - (several_pools and variant.factory == STOCK_FACTORY)
+    prelude = _PRELUDE.format(drones=drones) + pace.prelude
     return Daemon(
-        *(folder, bench.config("ours"), bench.pool.environment, demand),
-        prelude=_PRELUDE.format(drones=drones) + _NO_JOURNAL * (not variant.journal),
+        folder,
+        bench.config("ours", pace.heartbeat),
+        bench.pool.environment,
+        demand,
+        prelude=prelude + _NO_JOURNAL * (not variant.journal),
         factory=variant.factory,
     )
 
@@ -67,15 +92,22 @@ def _marks(daemon: Daemon) -> list[float]:
 
 
 def heartbeat(
-    drones: int, sites: int, types: int, variants: dict[str, Variant], beats: range
+    drones: int,
+    layout: tuple[int, int],
+    variants: dict[str, Variant],
+    pace: Pace,
+    beats: range,
 ) -> dict[str, float]:
-    """Mean CPU seconds of each, with its tools. Beat 0 restores the drones."""
-    with new_bench(sites, types) as bench, ExitStack() as stack:
+    """Mean CPU seconds of each, with its tools. Beat 0 restores the drones.
+
+    :param layout: the number of sites, and of machine types at each
+    """
+    with new_bench(*layout) as bench, ExitStack() as stack:
         bench.fill(drones, tagged=True)
         bench.run_jobs()
         bench.advertise()
         daemons = {
-            name: stack.enter_context(_daemon(bench, variant, drones))
+            name: stack.enter_context(_daemon(bench, variant, drones, pace))
             for name, variant in variants.items()
         }
         costs = {}
@@ -96,7 +128,10 @@ def ramp_up(drones: int) -> dict[str, float]:
     """CPU seconds of each from its start, until every drone has its job"""
     costs = {}
     for name, variant in FACTORIES.items():
-        with new_bench(1, 1) as bench, _daemon(bench, variant, drones) as daemon:
+        with (
+            new_bench(1, 1) as bench,
+            _daemon(bench, variant, drones, Pace()) as daemon,
+        ):
             deadline = time.monotonic() + 900
             while Counter(daemon.states().values()) != {"BootingState": drones}:
                 assert daemon.alive and time.monotonic() < deadline, daemon.log

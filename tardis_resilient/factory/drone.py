@@ -95,6 +95,8 @@ class PooledDrone(Drone):
 
     async def run(self) -> None:
         """Other adapters than ours raise errors that TARDIS does not survive"""
+        # COBalD would look at it each second, to find out whether it has been started.
+        vars(self).pop("__service_unit__", None)
         while True:
             try:
                 await Drone.run(self)

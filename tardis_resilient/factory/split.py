@@ -112,9 +112,7 @@ def split(
         for index in sorted(range(len(pools)), key=lambda index: -pools[index].cores):
             candidates = groups[index].floor or groups[index].others
             plan.give(index, candidates, in_any_case=True)
-    floors = [(d, index) for index, each in enumerate(groups) for d in each.floor[::-1]]
-    for drone, index in sorted(floors, key=lambda entry: _worth(entry[0])):
-        plan.keep(index, drone)
+    plan.keep_floors([each.floor for each in groups])
     plan.add_trials()
     plan.hand_out([each.others for each in groups])
     plan.hand_out([each.last_resort for each in groups])
@@ -147,9 +145,9 @@ def _sort_out(pool: Pool, best_utilisation: float) -> _Groups:
         if drone is not pool.trial or drone.standing is UNKNOWN:
             by_standing[drone.standing].append(drone)
     unknown, working, idle, waiting, leaving, *_ = by_standing
-    working.sort(key=_worth, reverse=True)
     if pool.utilisation is not None and pool.utilisation < best_utilisation / 2:
         # It keeps one working drone, as an empty pool passes for fully used.
+        working.sort(key=_worth, reverse=True)
         working, idle = working[-1:], idle + working[:-1]
     if not pool.keeps_waiting:
         return _Groups(working + unknown, idle, waiting)
@@ -182,13 +180,13 @@ class _Plan:
         pool = self._pools[index]
         return pool.cores <= self._unplanned[pool.site]
 
-    def _take(self, index: int, *, counts: bool) -> None:
-        """:param counts: whether the drone counts against the demand"""
+    def _take(self, index: int, drones: int = 1, *, counts: bool) -> None:
+        """:param counts: whether the drones count against the demand"""
         pool = self._pools[index]
-        self.shares[index].cores += pool.cores
-        self._unplanned[pool.site] -= pool.cores
-        if counts:
-            self._handed_out += pool.cores
+        self.shares[index].cores += drones * pool.cores
+        self._unplanned[pool.site] -= drones * pool.cores
+        if counts and drones:
+            self._handed_out += drones * pool.cores
             self._largest_drone = max(self._largest_drone, pool.cores)
 
     def _order(self, index: int) -> bool:
@@ -208,6 +206,23 @@ class _Plan:
             self.shares[index].keep.append(drone)
             self._take(index, counts=True)
         return kept
+
+    def keep_floors(self, floors: Sequence[Sequence[Drone]]) -> None:
+        """Where the demand or a quota is too small for them, the least used go"""
+        needed = dict.fromkeys(self._unplanned, 0.0)
+        for pool, floor in zip(self._pools, floors, strict=True):
+            needed[pool.site] += pool.cores * len(floor)
+        all_fit = all(needed[site] <= cores for site, cores in self._unplanned.items())
+        if all_fit and self._handed_out + sum(needed.values()) <= self._demand:
+            for index, floor in enumerate(floors):  # This spares us the sort.
+                self.shares[index].keep += floor
+                self._take(index, len(floor), counts=True)
+            return
+        entries = [
+            (d, index) for index, floor in enumerate(floors) for d in floor[::-1]
+        ]
+        for drone, index in sorted(entries, key=lambda entry: _worth(entry[0])):
+            self.keep(index, drone)
 
     def give(
         self, index: int, candidates: list[Drone], *, in_any_case: bool = False

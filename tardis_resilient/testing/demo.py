@@ -1,4 +1,4 @@
-"""Real drones live through restarts of TARDIS and HTCondor, and being cut off"""
+"""Real drones live through restarts and being cut off, and replace a dark site's"""
 
 import os
 import re
@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from copy import deepcopy
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -26,14 +27,19 @@ from .installation import NoHTCondor
 from .pool import Pool
 
 DRONES = 3
+#: the second site, which has one more drone until it goes dark
+FAR = "Far"
 #: seconds: a startd's updates, the collector's warm-up, and a drone's grace
 UPDATES, WARMUP, ABSENCE = 15, 35, 35
 #: ``grace.limit``, which no other window outlasts
 _LIMIT = WARMUP + ABSENCE
+#: the second site's own ``grace.absence``
+_SILENCE = 5
 _RESTART_AFTER = 10
 #: seconds between COBalD's orders and cancellations of drones
 _STEP = 30
 _VERDICT = re.compile("(?:Kept by a payload|Missing from a trusted collector).*")
+_CLOSURE = re.compile(f"The pool .* at {FAR} is closed.*")
 _SCALE_STOCK = f"""
 import datetime, tardis.adapters.batchsystems.htcondor as stock
 stock.timedelta = lambda seconds: datetime.timedelta(seconds={WARMUP})
@@ -43,7 +49,10 @@ console = Console(highlight=False, soft_wrap=True)
 
 
 class Stage:
-    """A site pool, an overlay pool, and COBalD with our parts or with TARDIS's own"""
+    """A site pool, an overlay pool, and COBalD with our parts or with TARDIS's own.
+
+    Only ours gets the second site: the stock daemon cannot run while a schedd is down.
+    """
 
     def __init__(self, adapter: str, stack: ExitStack):
         self.adapter, self.crashes = adapter, 0
@@ -60,15 +69,17 @@ class Stage:
         }
         if adapter == STOCK:
             config[SITE]["bulk_size"] = 1
+        self.far = None if adapter == STOCK else _add_far_site(config, stack)
+        self.demand = DRONES + (self.far is not None)
         masters = ("condor_status", "-master", "-af", "Name")
         processes.wait_until(lambda: self.overlay.run(*masters).stdout, "a master ad")
         self.daemon = Daemon(
-            *(folder, config, self.site.environment, DRONES),
+            *(folder, config, self.site.environment, self.demand),
             prelude=_SCALE_STOCK if adapter == STOCK else "",
             factory=STOCK_FACTORY if adapter == STOCK else OUR_FACTORY,
         )
         stack.enter_context(self.daemon)
-        self.overlay.submit(f"{PAYLOAD}queue {DRONES}\n")
+        self.overlay.submit(f"{PAYLOAD}queue {self.demand}\n")
         #: as they were before the first fault: job ids, and payloads, by drone
         self.jobs: dict[str, str] = {}
         self.payloads: dict[str, dict[str, Any]] = {}
@@ -99,14 +110,20 @@ class Stage:
     def running_payloads(self) -> dict[str, dict[str, Any]]:
         names = ("ProcId", "RemoteHost", "JobCurrentStartDate")
         ads = self.overlay.jobs(*names, where=f"JobStatus=={JobStatus.RUNNING:d}")
-        return {
+        by_drone = {
             ad["RemoteHost"].split("@")[1]: ad for ad in ads if len(ad) == len(names)
         }
+        return {drone: ad for drone, ad in by_drone.items() if _is_near(drone)}
+
+    def available_nearby(self) -> int:
+        """The Available drones of the first site"""
+        states = self.daemon.states().items()
+        return sum(state == AVAILABLE and _is_near(drone) for drone, state in states)
 
     def at_work(self) -> bool:
         self.jobs, self.payloads = self.running_drones(), self.running_payloads()
         states = list(self.daemon.states().values())
-        return len(self.payloads) == DRONES and states == [AVAILABLE] * DRONES
+        return len(self.payloads) == DRONES and states == [AVAILABLE] * self.demand
 
     def advertised(self) -> bool:
         slots = {
@@ -149,6 +166,20 @@ class Stage:
             for drone, ad in self.payloads.items()
         )
         return len(lost), interrupted, self.crashes
+
+
+def _add_far_site(config: dict[str, Any], stack: ExitStack) -> Pool:
+    schedd = "far@localhost"
+    pool = stack.enter_context(Pool(settings={"SCHEDD_NAME": schedd}))
+    config["Sites"].append(config["Sites"][0] | {"name": FAR, "quota": 1})
+    config[FAR] = deepcopy(config[SITE]) | {"grace": {"absence": _SILENCE}}
+    for machine_type in config[FAR]["MachineTypeConfiguration"].values():
+        machine_type["SubmitOptions"] = {"name": schedd, "pool": pool.address}
+    return pool
+
+
+def _is_near(drone: str) -> bool:
+    return drone.startswith(SITE.lower())
 
 
 def _drone_in(environment: str) -> str:
@@ -228,8 +259,26 @@ class Play:
         say(f"Waiting for COBalD's first step, {_STEP} s after its start.")
         self.watch(_STEP + 10)
 
+    @contextmanager
+    def _far_site_dark(self) -> Iterator[None]:
+        ours = self.stages[0]
+        assert ours.far is not None
+        say(
+            f"[bold]The site {FAR} goes dark:[/bold] it loses its schedd and its drone."
+        )
+        with ours.far.down("schedd"):
+            for starter in processes.children(ours.far.pid("startd"), "condor_starter"):
+                masters = processes.children(starter, "condor_master")
+                processes.send(set(masters), signal.SIGQUIT)
+            self.until("our verdict", lambda _: _CLOSURE.search(ours.daemon.log))
+            say(f"  {OURS} logs: {escape(_CLOSURE.findall(ours.daemon.log)[0])}")
+            yield
+            say(
+                f"[bold]{SITE} has taken over,[/bold] and runs all {ours.demand} drones."
+            )
+
     def perform(self) -> None:
-        say(f"COBalD runs, and orders {DRONES} drones within {_STEP} s. Payloads wait.")
+        say(f"COBalD runs, and orders drones within {_STEP} s. Payloads wait.")
         self.until("the payloads to run", Stage.at_work)
         self.watch(max(WARMUP + 10 - (time.monotonic() - _began), 0))
         say("[bold]Restarting the overlay's collector.[/bold] It comes back empty.")
@@ -238,25 +287,24 @@ class Play:
         self.until("the drones to advertise again", Stage.advertised)
         say("Every drone that still runs is back in the collector.")
         self._cut_one_off()
-        self._restart_tardis()
+        with self._far_site_dark():
+            self._restart_tardis()
+            self._break_the_first_site()
+        self._ask("report", "--since", f"{time.monotonic() - _began:.0f}s")
+
+    def _break_the_first_site(self) -> None:
         say("[bold]Removing one drone's job by hand.[/bold]")
         removed = {stage.adapter: stage.remove_one() for stage in self.stages}
         self.until(
             "TARDIS to release it",
             lambda stage: removed[stage.adapter] not in stage.daemon.states(),
         )
-        say("[bold]Killing the site's schedd[/bold], and starting it again after 8 s.")
+        say(f"[bold]Killing the schedd of {SITE}[/bold], to start it again after 8 s.")
         with self.down(lambda stage: stage.site, "schedd"):
             self.watch(8)
         say("The schedd is back. Waiting for TARDIS to replace what is missing.")
         self.watch(10)
-        self.until(
-            f"{DRONES} drones to be Available",
-            lambda stage: (
-                list(stage.daemon.states().values()).count(AVAILABLE) >= DRONES
-            ),
-        )
-        self._ask("report", "--since", f"{time.monotonic() - _began:.0f}s")
+        self.until("all drones", lambda stage: stage.available_nearby() >= stage.demand)
 
 
 def main(
@@ -268,7 +316,7 @@ def main(
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     with ExitStack() as stack:
-        say("Starting a site pool and an overlay pool on loopback.")
+        say(f"Starting the sites {SITE} and {FAR}, and an overlay pool, on loopback.")
         stages = [Stage(adapter, stack) for adapter in [OURS, STOCK][: 1 + compare]]
         say(
             f"HTCondor {stages[0].site.htcondor.version}. Time is scaled down: startds"
@@ -280,14 +328,17 @@ def main(
             say(
                 f"For stock, its fixed hour is scaled to {WARMUP} s too. It gets"
                 " bulk_size: 1, as it cannot submit more on HTCondor 25.14, and a"
-                " master ad before it starts, as it crashes without one."
+                " master ad before it starts, as it crashes without one. It has no"
+                f" site {FAR}, as it cannot run while a schedd is down."
             )
         Play(stages).perform()
         results = [stage.losses() for stage in stages]
     table = Table("Adapters", "Drones lost", "Payloads interrupted", "Daemon crashes")
     for stage, losses in zip(stages, results, strict=True):
         table.add_row(stage.adapter, *map(str, losses))
-    console.print("Counted from the pools, without the drone that was removed by hand:")
+    console.print(
+        f"Counted from the pools, without {FAR} and the drone removed by hand:"
+    )
     console.print(table)
     raise typer.Exit(any(results[0]))
 
