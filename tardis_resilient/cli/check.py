@@ -122,8 +122,8 @@ def _check_adapters(setup: Setup) -> None:
     if setup.stock_factory:
         findings.warning(
             "The pipeline still has TARDIS's pool factory, so a restart or an outage"
-            " can drain working drones, and a failing plugin or a locked registry ends"
-            " the daemon",
+            " can drain working drones, a site in trouble keeps its share of the"
+            " demand, and a failing plugin or a locked registry ends the daemon",
             f"Change it to '__type__: {OUR_FACTORY}', or to the tag"
             " !ResilientPoolFactory. Drones can keep running.",
         )

@@ -126,6 +126,7 @@ def _load_sites(config: Mapping[str, Any], setup: Setup, with_jdls: bool) -> Non
             problems += own
             if not own:
                 setup.sites.append(settings)
+                _check_quota(entry.get("quota"), settings, setup)
             for machine_type in settings.machine_types.values():
                 if any(p.startswith(f"{name}.MachineMetaData") for p in own):
                     # Or the JDL's placeholders would seem to be at fault too.
@@ -135,6 +136,17 @@ def _load_sites(config: Mapping[str, Any], setup: Setup, with_jdls: bool) -> Non
                     if template := _load_jdl(machine_type, quiet):
                         setup.jdls[name, machine_type.name] = template
     _note(problems, setup)
+
+
+def _check_quota(quota: object, site: SiteSettings, setup: Setup) -> None:
+    for name, machine_type in site.machine_types.items():
+        cores = machine_type.meta_data["Cores"]
+        if isinstance(quota, int | float) and 0 <= quota < cores:
+            setup.findings.warning(
+                f"Sites[{site.name}].quota is {quota:g} cores, and a drone of {name}"
+                f" has {cores:g}, so our pool factory orders none",
+                "Raise the quota. It counts cores, not drones.",
+            )
 
 
 def _check_entry(section: Section) -> None:

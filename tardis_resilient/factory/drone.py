@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -109,9 +110,20 @@ class PooledDrone(Drone):
                         self.uuid,
                         self.state,
                     )
-            if isinstance(self.state, RequestState):  # as when a site refuses it
-                await self.set_state(DownState())
+            with suppress(Exception):
+                await self._finish_failed_step()
             await asyncio.sleep(max(self.heartbeat_interval, 1))
+
+    async def _finish_failed_step(self) -> None:
+        """Go on as TARDIS does after the errors that it survives"""
+        if type(self._state) is RequestState:
+            await self.set_state(DownState())
+        elif type(self._state) is AvailableState:
+            overlay = self._pool.overlay
+            self._allocation = await overlay.get_allocation(self.uuid)
+            self._utilisation = await overlay.get_utilisation(self.uuid)
+            self._supply = self.maximum_demand
+            await self.set_state(AvailableState())
 
     async def database_state(self) -> None:
         """TARDIS would open the registry here, to no effect: see ``set_state``"""

@@ -158,8 +158,9 @@ def _sort_out(pool: Pool, best_utilisation: float) -> _Groups:
 def _worth(drone: Drone) -> tuple[bool, float, bool]:
     """Sorts first the drones that we want most. An unknown drone that comes after a
     working one stays all the same, and so no working drone goes in its place."""
-    utilisation = drone.ratios[0] if drone.ratios else 1
-    return drone.replaced, -utilisation, drone.standing is UNKNOWN
+    is_unknown = drone.standing is UNKNOWN
+    utilisation = drone.ratios[0] if drone.ratios else 0 if is_unknown else 1
+    return drone.replaced, -utilisation, is_unknown
 
 
 class _Plan:

@@ -273,9 +273,7 @@ class Play:
             self.until("our verdict", lambda _: _CLOSURE.search(ours.daemon.log))
             say(f"  {OURS} logs: {escape(_CLOSURE.findall(ours.daemon.log)[0])}")
             yield
-            say(
-                f"[bold]{SITE} has taken over,[/bold] and runs all {ours.demand} drones."
-            )
+            say(f"[bold]{SITE} has taken over,[/bold] with all {ours.demand} drones.")
 
     def perform(self) -> None:
         say(f"COBalD runs, and orders drones within {_STEP} s. Payloads wait.")

@@ -92,6 +92,8 @@ def test_other_spellings_give_the_same(old, new):
         ("held: 5m", "held: 1\n      held: 2", "warning", "'held' stands twice"),
         ("absence: 15m", "absence: 9m", "warning", "shorter than two of HTCondor's"),
         ("      keepalive_interval: 30\n", "", "warning", "SSH without keepalive"),
+        ("quota: 2000", "quota: 4", "warning", "a drone of octo has 8"),
+        ("start: off", "start: soon", "error", "Remote.grace.start: expected"),
         ("SqliteRegistry", "Other", "warning", "There is no SqliteRegistry"),
         ("ResilientHTCondor\n    max", "HTCondor\n    max", "warning", "Only one"),
         ("ResilientHTCondor", "HTCondor", "warning", "Sites[Remote].adapter is still"),

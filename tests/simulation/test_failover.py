@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from functools import partial
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 from cobald.controller.linear import LinearController
@@ -291,6 +292,31 @@ async def test_lost_drones_that_come_back_drain_none_elsewhere(history):
     await history.advance(4 * HOUR)
     assert running(history) == [8, 0]
     assert history.world.at("A") == at_work
+
+
+@economy(linear(minimum=4, maximum=32), cores=4)
+async def test_restart_beside_lost_drones_drains_no_working_drone(history):
+    history.sites["A"].usable = history.sites["B"].usable = 3
+    await reach(history, 4, 4)
+    await history.advance(10 * MINUTE)
+    history.world.go_dark("B", math.inf)
+    await reach(history, 8, 0, limit=3 * HOUR)
+    await history.advance(10 * MINUTE)
+    at_work = history.world.at("A")
+    await history.restart()
+    await history.advance(2 * HOUR)
+    assert running(history) == [8, 0] and history.world.at("A") == at_work
+
+
+@economy(linear(minimum=2, maximum=8))
+async def test_drones_are_lost_though_another_adapter_raises_at_each_step(history):
+    await reach(history, 4, 4)
+    await history.advance(10 * MINUTE)
+    history.world.go_dark("B", math.inf)
+    history.referee.violate = lambda *_: None  # The error is logged.
+    _, dark = (child.target for child in history.daemon.pool.children)
+    dark.site.resource_status = Mock(side_effect=OSError)
+    await reach(history, 8, 0, limit=3 * HOUR)
 
 
 @economy(set_once(3), "A", quotas={"A": 3})
