@@ -27,12 +27,17 @@ class ClosureWatch:
         self._name = f"{adapter.machine_type} at {adapter.site_name}"
         self._heartbeat = adapter.drone_heartbeat_interval
         self._start_window = start_window or math.inf
-        self.closure: Closure | None = None
+        self._cannot_submit: Closure | None = None
         self._failed_submit: Closure | None = None
+        self._logged: Closed | None = None
         #: since when jobs have waited, and none has started
         self._waiting_since = now()
         #: set once that has lasted for ``grace.start``, and until a job starts
         self._no_start: Closure | None = None
+
+    @property
+    def closure(self) -> Closure | None:
+        return self._cannot_submit or self._no_start
 
     def submit_ended(self, *, failed: bool) -> None:
         closure = Closure(Closed.SUBMIT, now() + self._heartbeat)
@@ -42,8 +47,8 @@ class ClosureWatch:
         self._waiting_since, self._no_start = now(), None
 
     def trial_began(self) -> None:
-        """A trial may wait for as long as all jobs before it. So a slow queue gets to
-        start one, and a job that can never start does not stay the trial for good."""
+        """A trial may wait as long as the pool has gone without a start. So it gets
+        through a slow queue, and is still replaced if it can never start."""
         if self._no_start is not None:
             so_far = min(now() - self._waiting_since, _LONGEST_TRIAL)
             wait = max(so_far, self._start_window)
@@ -54,23 +59,30 @@ class ClosureWatch:
             self._no_start = Closure(Closed.START, now())
 
     def update(self, *, jobs_wait: bool) -> None:
-        other = self._ours.closure() if self._ours else self._failed_submit
+        self._cannot_submit = (
+            self._ours.closure() if self._ours else self._failed_submit
+        )
         if self._no_start is None:
-            if other is not None or not jobs_wait:
+            if self._cannot_submit is not None or not jobs_wait:
                 self._waiting_since = now()
             elif now() - self._waiting_since >= self._start_window:
                 self._no_start = Closure(Closed.START, now())
-        before, self.closure = self.closure, other or self._no_start
-        if self.closure is None:
-            if before is not None:
-                logger.warning("The pool %s is open again.", self._name)
+        self._log(self.closure.reason if self.closure else None)
+
+    def _log(self, reason: Closed | None) -> None:
+        before, self._logged = self._logged, reason
+        if reason is before:
+            return
+        if reason is None:
+            logger.warning("The pool %s is open again.", self._name)
         elif before is None:
             logger.warning(
                 "The pool %s is closed, as %s. Its drones go on, and the rest of its"
                 " share goes to the open pools.",
                 self._name,
-                self.closure.reason.value,
+                reason.value,
             )
-        elif before.reason is not self.closure.reason:
-            reason = self.closure.reason.value
-            logger.info("The pool %s stays closed, now as %s.", self._name, reason)
+        else:
+            logger.info(
+                "The pool %s stays closed, now as %s.", self._name, reason.value
+            )

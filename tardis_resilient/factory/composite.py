@@ -99,7 +99,8 @@ class Composite(WeightedComposite):
         self._log_rest()
 
     def _log_rest(self) -> None:
-        """Under a frozen schedd, ratios come and go with each timeout"""
+        """Log when the controller begins and ceases to rest. This is rate-limited, as
+        ratios come and go with each timeout of a frozen schedd."""
         if self._rest_is_logged and not self._figures.lacks_ratios:
             self._rest_is_logged = False
             logger.warning("The controller no longer rests for lack of ratios.")

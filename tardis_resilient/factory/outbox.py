@@ -120,7 +120,7 @@ class Outbox:
             call.cause = str(error) if isinstance(error, Failure) else describe(error)
             metrics.plugin_failures.add(1, plugin=self._plugin)
             self._outage.failed(Failure(call.cause))
-            # Other kinds prove nothing: a plugin may ignore them, server or not.
+            # A plugin may ignore other kinds, so they do not show that it works.
             call.strikes += self._taken.get(call.kind, -math.inf) >= call.failed_at
             call.failed_at, call.failures = now(), call.failures + 1
             return False

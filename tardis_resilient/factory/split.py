@@ -108,24 +108,27 @@ def split(
     plan = _Plan(demand, pools, quotas)
     best = min(max((pool.utilisation or 0 for pool in pools), default=0), 1)
     groups = [_sort_out(pool, best) for pool in pools]
-    if demand > 0 and _may_be_stuck(pools):
-        for index in sorted(range(len(pools)), key=lambda index: -pools[index].cores):
-            candidates = groups[index].floor or groups[index].others
-            plan.give(index, candidates, in_any_case=True)
     plan.keep_floors([each.floor for each in groups])
+    if demand > 0 and _may_be_stuck(pools, plan.shares):
+        for index in sorted(range(len(pools)), key=lambda index: -pools[index].cores):
+            if pools[index].is_open and not plan.shares[index].cores:
+                candidates = groups[index].floor or groups[index].others
+                plan.give(index, candidates, in_any_case=True)
     plan.add_trials()
     plan.hand_out([each.others for each in groups])
     plan.hand_out([each.last_resort for each in groups])
     return plan.shares
 
 
-def _may_be_stuck(pools: Sequence[Pool]) -> bool:
+def _may_be_stuck(pools: Sequence[Pool], floors: Sequence[Share]) -> bool:
     """Whether all of a small demand could go to jobs that never start, or to the dead
-    drones of a dark site. Each pool then gets one drone, even beyond the demand."""
-    none_has_joined = not any(drone.supply for pool in pools for drone in pool.drones)
-    closed = (pool for pool in pools if not pool.is_open)
-    return none_has_joined or any(
-        d.standing is UNKNOWN for p in closed for d in p.drones
+    drones of an unreachable site. Each open pool then gets one drone in any case."""
+    if not any(drone.supply for pool in pools for drone in pool.drones):
+        return True
+    return any(floor.keep for floor in floors) and all(
+        drone.standing is UNKNOWN and not pool.is_open
+        for pool, floor in zip(pools, floors, strict=True)
+        for drone in floor.keep
     )
 
 
@@ -146,7 +149,7 @@ def _sort_out(pool: Pool, best_utilisation: float) -> _Groups:
             by_standing[drone.standing].append(drone)
     unknown, working, idle, waiting, leaving, *_ = by_standing
     if pool.utilisation is not None and pool.utilisation < best_utilisation / 2:
-        # It keeps one working drone, as an empty pool passes for fully used.
+        # One working drone stays: an empty pool would get the weight 1 and be refilled.
         working.sort(key=_worth, reverse=True)
         working, idle = working[-1:], idle + working[:-1]
     if not pool.keeps_waiting:
@@ -156,8 +159,8 @@ def _sort_out(pool: Pool, best_utilisation: float) -> _Groups:
 
 
 def _worth(drone: Drone) -> tuple[bool, float, bool]:
-    """Sorts first the drones that we want most. An unknown drone that comes after a
-    working one stays all the same, and so no working drone goes in its place."""
+    """Sorts first the drones that we want most. If the last ones are unknown, they stay
+    all the same, and no working drone is drained instead."""
     is_unknown = drone.standing is UNKNOWN
     utilisation = drone.ratios[0] if drone.ratios else 0 if is_unknown else 1
     return drone.replaced, -utilisation, is_unknown
@@ -172,8 +175,10 @@ class _Plan:
         self.shares = [Share() for _ in pools]
         self._demand, self._pools, self._weights = demand, pools, weights(pools)
         self._handed_out = self._largest_drone = 0.0
-        #: by site: the cores that no share has, and those that no present drone has
-        self._unplanned, self._room = dict(quotas), dict(quotas)
+        #: by site: the quota less the shares so far
+        self._unplanned = dict(quotas)
+        #: by site: the quota less all drones that exist or have been ordered
+        self._room = dict(quotas)
         for pool in pools:
             self._room[pool.site] -= pool.cores * len(pool.drones)
 
@@ -214,7 +219,7 @@ class _Plan:
         for pool, floor in zip(self._pools, floors, strict=True):
             needed[pool.site] += pool.cores * len(floor)
         all_fit = all(needed[site] <= cores for site, cores in self._unplanned.items())
-        if all_fit and self._handed_out + sum(needed.values()) <= self._demand:
+        if all_fit and sum(needed.values()) <= self._demand:
             for index, floor in enumerate(floors):  # This spares us the sort.
                 self.shares[index].keep += floor
                 self._take(index, len(floor), counts=True)
@@ -243,12 +248,11 @@ class _Plan:
         return given
 
     def hand_out(self, candidates: Sequence[list[Drone]]) -> None:
-        """Give each next drone to the pool that has the least for its weight"""
-
+        """Give each next drone to the pool with the fewest cores for its weight"""
         largest = max((pool.cores for pool in self._pools), default=0)
 
         def rank(index: int) -> tuple[float, float, int]:
-            # A present drone has a lead, so that no small change of weights moves it.
+            # We prefer existing drones, so that a small change of weights moves none.
             # In a tie the larger drone wins, or small ones could always fill the quota.
             handicap = largest * (0.25 if candidates[index] else 0.75)
             cores = self.shares[index].cores + handicap

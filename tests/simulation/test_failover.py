@@ -263,6 +263,19 @@ async def test_trial_that_can_never_start_is_replaced(history):
     await history.until(lambda: logged(history, "open again"), 2 * HOUR)
 
 
+@pytest.mark.parametrize("window", range(600, 630, 5))
+def test_oldest_waiting_job_is_the_first_trial(window):
+    async def script(history):
+        await history.advance(window + 5 * MINUTE)
+        assert [*history.sites["B"].schedd.jobs] == ["1.0"]
+
+    sites, config = (
+        {"A": Site(1), "B": Site(1, clogged=True)},
+        {"grace": {"start": window}},
+    )
+    Economy(sites, BUSY, set_once(8), sections=config).run(script)
+
+
 @economy(set_once(8), **START)
 async def test_trial_gets_through_a_queue_that_is_slower_than_grace_start(history):
     history.sites["B"].queue_time = HOUR, HOUR
