@@ -20,6 +20,7 @@ from tardis.resources.dronestates import (
     IntegratingState,
     RequestState,
 )
+from tardis.utilities.attributedict import AttributeDict
 
 from ..core.drone import Intent, Presence
 from ..host.overlay_adapter import ResilientHTCondorAdapter
@@ -72,12 +73,24 @@ class Overlay(BatchSystemAgent):
         return super().machine_meta_data_translation_mapping
 
 
+class _Attributes(AttributeDict):
+    """TARDIS formats a drone's attributes twice a step, even if it logs nothing. That
+    would take a tenth of the daemon's time, so the text is kept until they change."""
+
+    def __format__(self, _: str) -> str:
+        items, text = vars(self).get("formatted", (None, ""))
+        if items != self:
+            vars(self)["formatted"] = dict(self), (text := str(self))
+        return str(text)
+
+
 class PooledDrone(Drone):
     """:param restored: its row of the registry, if it is not new"""
 
     def __init__(self, pool: "DronePool", **restored: Any):
         super().__init__(pool.site, pool.overlay, pool.plugins.all, **restored)
         self._pool = pool
+        self.resource_attributes = _Attributes(self.resource_attributes)
         self.uuid: str = self.resource_attributes["drone_uuid"]
         self.known = split.Drone(settled=bool(restored))
         self._measurements = 0
