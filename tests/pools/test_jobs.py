@@ -16,7 +16,6 @@ from . import also_with_bindings, on_both_backends
 
 
 @on_both_backends
-@pytest.mark.shares_pool
 def test_drones_submitted_together_live_and_leave(pool, tardis):
     drones = tardis.start().launch(3)
     ads = pool.jobs("ClusterId", "ProcId", "TardisDroneUuid", "TardisSite")
