@@ -236,7 +236,7 @@ if __name__ == "__main__":
         print(f"| {name} | {' | '.join(_row(*results[name, d]) for d in DEMANDS)} |")
     columns = ([results[name, demand] for name in CASES] for demand in DEMANDS)
     sums = (map(total, zip(*column, strict=True)) for column in columns)
-    print(f"| Sum | {' | '.join(_row(*each) for each in sums)} |\n")
+    print(f"| All | {' | '.join(_row(*each) for each in sums)} |\n")
     for name in (name for name, case in CASES.items() if case.site_is_out):
         theirs, ours = results[name, "capped"]
         print(f"{name}: {theirs.of_cap:.0%} / {ours.of_cap:.0%} of the cap")
