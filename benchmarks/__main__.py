@@ -110,21 +110,23 @@ def compare_factories(counts: Sequence[int]) -> None:
     runs = [(counts[0], layout, name) for name in daemons.PACES for layout in LAYOUTS]
     for count, layout, name in runs + [(n, LAYOUTS[0], usual) for n in counts[1:]]:
         progress(case := f"{name}: {count:,} in {layout[0]} x {layout[1]}")
+        pace, factories = daemons.PACES[name], dict(daemons.FACTORIES)
+        if layout != LAYOUTS[0] and not pace.stock_keeps_many_pools:
+            del factories["TARDIS's"]
         # The decisions of the start are still being written in beat 1.
-        pace = daemons.PACES[name]
         beats = range(2, 2 + max(2, 60 // pace.heartbeat))
-        cases[case] = daemons.heartbeat(count, layout, daemons.FACTORIES, pace, beats)
+        cases[case] = daemons.heartbeat(count, layout, factories, pace, beats)
     progress(f"a ramp-up to {counts[0]} drones")
     cases[f"A ramp-up to {counts[0]:,}"] = daemons.ramp_up(counts[0])
-    table(
-        "The whole daemon",
-        ["Drones, sites x machine types", "TARDIS's factory", "Ours", "Ratio"],
-        (
-            [case, f"{theirs:.2f}", f"{ours:.2f}", f"{theirs / ours:.1f}"]
-            for case, costs in cases.items()
-            for theirs, ours in [costs.values()]
-        ),
-    )
+    rows = []
+    for case, costs in cases.items():
+        ours, theirs = costs["ours"], costs.get("TARDIS's")
+        if theirs is None:
+            rows.append([case, "-", f"{ours:.2f}", "-"])
+        else:
+            rows.append([case, f"{theirs:.2f}", f"{ours:.2f}", f"{theirs / ours:.1f}"])
+    header = ["Drones, sites x machine types", "TARDIS's factory", "Ours", "Ratio"]
+    table("The whole daemon", header, rows)
 
 
 def compare_journal(counts: Sequence[int]) -> None:

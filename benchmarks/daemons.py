@@ -49,12 +49,16 @@ class Pace(NamedTuple):
 
     heartbeat: int = HEARTBEAT
     prelude: str = ""
+    #: whether TARDIS's factory drains no drone of many pools as it restores them
+    stock_keeps_many_pools: bool = True
 
 
 PACES = {
     "A controller that moves each second": Pace(),
     "A controller that reads nothing": Pace(prelude=_CONTROLLER_READS_NOTHING),
-    "A heartbeat of 10 s, a step each second": Pace(10, HURRY),
+    "A heartbeat of 10 s, a step each second": Pace(
+        10, HURRY, stock_keeps_many_pools=False
+    ),
 }
 
 
