@@ -14,7 +14,13 @@ import pytest
 import yaml
 
 from tardis_resilient.testing import processes
-from tardis_resilient.testing.daemon import MACHINE_TYPE, STOCK_FACTORY, tardis_config
+from tardis_resilient.testing.daemon import (
+    MACHINE_TYPE,
+    OUR_FACTORY,
+    STOCK_FACTORY,
+    Daemon,
+    tardis_config,
+)
 from tardis_resilient.testing.drones import write_drone
 from tests.support import servers
 from tests.support.daemon import Metrics, available, heartbeats, hurried, launch, until
@@ -170,7 +176,10 @@ def test_registry_that_is_deleted_is_written_again(pool, config, tmp_path):
 
 
 def test_sigint_ends_a_start_that_waits_for_the_registry(puppets, tmp_path):
-    cobald = hurried(tmp_path, tardis_config(puppets.jdl, None), 0)
+    # If a shell runs the tests in the background, the daemon would ignore SIGINT.
+    heed = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    config = tardis_config(puppets.jdl, None)
+    cobald = Daemon(tmp_path, config, {}, 0, prelude=heed, factory=OUR_FACTORY)
     with locked(tmp_path / "drones.db"), cobald:
         until(cobald, lambda: "Cannot open the registry" in cobald.log, "its wait")
         os.kill(cobald.pid, signal.SIGINT)
