@@ -10,6 +10,7 @@ import sqlite3
 import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -186,7 +187,7 @@ class Recorder(SqliteRegistry):
                 if row is not None and inserted is not None:
                     continue  # a try that seemed to fail has written it
                 try:
-                    connection.execute(sql, parameters)
+                    connection.execute(sql, _with_times_as_text(parameters))
                 except _ABOUT_ONE_ROW as error:
                     found.refused[uuid] = error
         return found
@@ -208,6 +209,14 @@ class Recorder(SqliteRegistry):
                         *(uuid, error),
                     )
         self._writing = {}
+
+
+def _with_times_as_text(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """The text that TARDIS gets from sqlite3's adapter, which Python 3.12 deprecates"""
+    return {
+        name: value.isoformat(" ") if isinstance(value, datetime) else value
+        for name, value in parameters.items()
+    }
 
 
 def _at_the_start(use: Callable[[], T]) -> T:

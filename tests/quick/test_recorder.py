@@ -2,11 +2,12 @@
 
 import asyncio
 import sqlite3
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
 import pytest
+from tardis.plugins.sqliteregistry import SqliteRegistry
 
 from tardis_resilient.factory import recorder
 from tardis_resilient.factory.recorder import Recorder
@@ -37,6 +38,17 @@ async def with_drones(drones):
     for drone in drones:
         await notify(registry, drone, "Request")
     return registry
+
+
+async def test_row_is_as_tardis_writes_it(file):
+    attributes = daemon.attributes("ours")
+    attributes.update(site_name=daemon.SITE, machine_type=daemon.MACHINE_TYPE)
+    await Recorder().notify("RequestState", attributes)
+    await SqliteRegistry().notify("RequestState", attributes | {"drone_uuid": "stock"})
+    columns = "state_id, site_id, machine_type_id, created, updated"
+    with closing(sqlite3.connect(file)) as registry:
+        ours, stock = registry.execute(f"SELECT {columns} FROM Resources")
+    assert ours == stock
 
 
 async def test_under_a_lock_only_new_drones_wait(file, caplog):
