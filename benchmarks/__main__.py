@@ -105,7 +105,8 @@ def compare_suspects(count: int) -> None:
 
 
 def compare_factories(counts: Sequence[int]) -> None:
-    """The first count gets every pace and layout, and the others only the plainest"""
+    """Compare both pool factories. The first count of drones runs at every pace and in
+    every layout. The other counts run at the first pace, in one pool."""
     cases, (usual, *_) = {}, daemons.PACES
     runs = [(counts[0], layout, name) for name in daemons.PACES for layout in LAYOUTS]
     for count, layout, name in runs + [(n, LAYOUTS[0], usual) for n in counts[1:]]:

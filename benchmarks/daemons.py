@@ -1,4 +1,4 @@
-"""The whole daemon in real time, with either pool factory, or without its journal"""
+"""Measure the whole daemon in real time, with either factory or with no journal."""
 
 import os
 import shutil
@@ -45,7 +45,7 @@ LinearController.regulate = lambda *_: None
 
 
 class Pace(NamedTuple):
-    """How often the parts of the daemon act"""
+    """A pace says how often the controller, the pools and the drones act."""
 
     heartbeat: int = HEARTBEAT
     prelude: str = ""
@@ -102,7 +102,8 @@ def heartbeat(
     pace: Pace,
     beats: range,
 ) -> dict[str, float]:
-    """Mean CPU seconds of each, with its tools. Beat 0 restores the drones.
+    """Return each variant's mean CPU seconds per heartbeat, with the tools that it
+    runs. Beat 0 restores the drones.
 
     :param layout: the number of sites, and of machine types at each
     """

@@ -17,8 +17,10 @@ __version__ = "0.1.0"
 def create_composite_pool(
     configuration: str | Mapping[str, Any] | None = None,
 ) -> "WeightedComposite":
-    """In place of TARDIS's pool factory: the demand goes where drones can run, a
-    restart or an outage drains nothing, and no plugin ends the daemon.
+    """Make the pool for COBalD's controller, in place of TARDIS's pool factory.
+
+    The demand goes where drones can run, a restart or an outage drains nothing, and no
+    plugin ends the daemon.
 
     :param configuration: TARDIS's own file, unless there is a ``tardis:`` section
     """

@@ -1,4 +1,5 @@
-"""Why a pool, which is one machine type at one site, cannot get new drones"""
+"""A pool, which is one machine type at one site, is closed while it cannot get new
+drones. This module names the reasons."""
 
 import math
 from enum import Enum

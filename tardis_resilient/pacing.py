@@ -163,7 +163,7 @@ class Outage:
 
     @property
     def lasted(self) -> float:
-        """Seconds since the first failure of the run; 0 if there is none"""
+        """Return the seconds since the outage began, or 0 if there is no outage."""
         return 0 if self.failure is None else now() - self._since
 
     def check(self) -> None:

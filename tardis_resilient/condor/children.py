@@ -77,7 +77,7 @@ class Child:
         self._lifeline.cut()
 
     def abandon(self) -> None:
-        """Kill the process, where nobody is going to read its pipes to their end"""
+        """Kill the process and close its pipes, which nobody is going to read."""
         _close_pipes(self.process)
         self.kill()
 
@@ -109,5 +109,6 @@ def _kill_group(starting: "asyncio.Future[asyncio.subprocess.Process]") -> None:
 
 
 def _close_pipes(process: asyncio.subprocess.Process) -> None:
-    """asyncio has no public call for this, and cannot do it once its loop is closed"""
+    """Close the pipes of a child process. asyncio has no public call for this, and
+    cannot do it once its loop is closed."""
     process._transport.close()  # type: ignore[attr-defined]

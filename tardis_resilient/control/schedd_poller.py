@@ -91,7 +91,8 @@ class ScheddPoller:
             raise failure.again()
 
     def silent_for(self, site: str) -> float:
-        """Seconds for which no answer has been good for this site"""
+        """Return for how many seconds the schedd has given this site no usable
+        answer."""
         return max(self.refresher.outage.lasted, self._blindness[site].lasted)
 
     async def wait_until_observed(self, job: DroneJob) -> None:

@@ -60,7 +60,8 @@ class Submitter:
         self._rereading: asyncio.Task[jdl.Jdl] | None = None
 
     def closure(self) -> Closure | None:
-        """What keeps new drones from getting a job. A broken JDL is read again."""
+        """Return what keeps new drones from getting a job, or None if nothing does. A
+        broken JDL is read again."""
         site, backoff = self._site, self._site.backoffs[self._type.name]
         if site.orders.paused(Kind.SUBMITS, site.name):
             return Closure(Closed.PAUSE)

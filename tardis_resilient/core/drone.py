@@ -60,7 +60,7 @@ class OverlayStatus(IntEnum):
 
 
 class Presence(IntEnum):
-    """What the overlay shows of a drone, for our pool factory"""
+    """This tells our pool factory what the overlay shows of a drone."""
 
     #: It has been missing beyond its window, and no payload keeps it.
     LOST = 1

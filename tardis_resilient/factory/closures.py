@@ -16,8 +16,10 @@ _LONGEST_TRIAL = 4 * 3600
 
 
 class ClosureWatch:
-    """Our site adapter says why it cannot submit. Of any other adapter, we only see
-    whether a submit fails. Whether jobs start is plain from TARDIS's states.
+    """This watches one pool for a reason why it cannot get new drones.
+
+    Our site adapter says why it cannot submit. Of any other adapter, we only see
+    whether a submit fails. TARDIS's states show whether jobs start.
 
     :param start_window: the site's ``grace.start``
     """
@@ -47,8 +49,11 @@ class ClosureWatch:
         self._waiting_since, self._no_start = now(), None
 
     def trial_began(self) -> None:
-        """A trial may wait as long as the pool has gone without a start. So it gets
-        through a slow queue, and is still replaced if it can never start."""
+        """Set how long the new trial drone may wait for its job to start.
+
+        It may wait as long as the pool has gone without a start. So it gets through a
+        slow queue, and is still replaced if it can never start.
+        """
         if self._no_start is not None:
             so_far = min(now() - self._waiting_since, _LONGEST_TRIAL)
             wait = max(so_far, self._start_window)

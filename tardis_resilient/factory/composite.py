@@ -1,4 +1,4 @@
-"""All pools together, as the one pool that COBalD's controller sees"""
+"""COBalD's controller sees all pools together as one composite pool."""
 
 import asyncio
 import logging
@@ -20,11 +20,12 @@ _SURVEY_INTERVAL = 5
 
 @service(flavour=asyncio)
 class Composite(WeightedComposite):
-    """It splits the demand at each step, whether or not the controller has moved.
+    """The composite splits the demand among the pools at each step, whether or not the
+    controller has moved.
 
     While drones are there and none has ratios, the allocation is 0, at which COBalD's
-    linear and relative controllers rest. Any other controller that reads this 0 is
-    made to rest too: it cannot lower the demand until there are ratios again.
+    linear and relative controllers rest. Any other controller that reads this 0 is made
+    to rest too: it cannot lower the demand until there are ratios again.
 
     :param quotas: the cores of each site
     """

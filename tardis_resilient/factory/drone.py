@@ -1,4 +1,4 @@
-"""TARDIS's drone, which also finds its class after each of its steps"""
+"""Our drone is TARDIS's, and also works out its ``Standing`` after each step."""
 
 import asyncio
 import logging
@@ -74,8 +74,11 @@ class Overlay(BatchSystemAgent):
 
 
 class _Attributes(AttributeDict):
-    """TARDIS formats a drone's attributes twice a step, even if it logs nothing. That
-    would take a tenth of the daemon's time, so the text is kept until they change."""
+    """These attributes of a drone keep their text until they change.
+
+    TARDIS formats them twice a step, even if it logs nothing. That would take a tenth
+    of the daemon's time.
+    """
 
     def __format__(self, _: str) -> str:
         items, text = vars(self).get("formatted", (None, ""))
@@ -104,7 +107,7 @@ class PooledDrone(Drone):
 
     @property
     def is_queued(self) -> bool:
-        """Whether its job has yet to start"""
+        """Return whether the drone's job has yet to start."""
         return type(self._state) in _QUEUED
 
     async def run(self) -> None:
@@ -128,7 +131,7 @@ class PooledDrone(Drone):
             await asyncio.sleep(max(self.heartbeat_interval, 1))
 
     async def _finish_failed_step(self) -> None:
-        """Go on as TARDIS does after the errors that it survives"""
+        """End a failed step in the way that TARDIS does for the errors it survives."""
         if type(self._state) is RequestState:
             await self.set_state(DownState())
         elif type(self._state) is AvailableState:
@@ -158,7 +161,10 @@ class PooledDrone(Drone):
             self._classify(measured=type(state) is before is AvailableState)
 
     def _classify(self, *, measured: bool) -> None:
-        """:param measured: whether TARDIS has just asked for the drone's ratios"""
+        """Update what the split and the controller know of this drone.
+
+        :param measured: whether TARDIS has just asked for the drone's ratios
+        """
         known, pool = self.known, self._pool
         before = known.standing, known.supply, known.ratios, known.has_ratios
         presence = Presence.LISTED
@@ -180,7 +186,8 @@ class PooledDrone(Drone):
             pool.changed = True
 
     def _ratios_are_usable(self) -> bool:
-        """Our adapter gives a utilisation above the allocation where it has no ratio"""
+        """Return whether the drone's ratios are real and within bounds. Where it has no
+        ratio, our adapter gives a utilisation above the allocation."""
         utilisation, allocation = self._utilisation, self._allocation
         if self._pool.overlay.expects_ratios and utilisation > allocation:
             return False

@@ -1,4 +1,4 @@
-"""What COBalD's controllers read: supply, utilisation and allocation.
+"""Work out what COBalD's controllers read: supply, utilisation and allocation.
 
 While all drones are settled and have ratios, and every pool can grow, these are
 TARDIS's own figures.
@@ -12,7 +12,8 @@ from .split import LEAVING, Drone
 
 
 class Figures(NamedTuple):
-    """Of one pool, or of all. COBalD takes a pool without supply for fully used."""
+    """These are the figures of one pool, or of all pools together. COBalD takes a pool
+    without supply for fully used."""
 
     supply: float = 0
     #: A drone without ratios counts as fully used, so that it lowers no demand.
@@ -27,7 +28,7 @@ class Figures(NamedTuple):
 
     @property
     def lacks_ratios(self) -> bool:
-        """Whether drones are there, and none of them has ratios"""
+        """Return whether the pool has drones, and none of them has ratios."""
         return bool(self.staying) and not self.with_ratios
 
 
@@ -54,7 +55,7 @@ def of_pools(
     can_grow: Sequence[bool],
     demand: float,
 ) -> Figures:
-    """Each pool counts by its weight, as with TARDIS's factory.
+    """Combine the pools' figures. Each pool counts by its weight, as in TARDIS.
 
     A pool that cannot grow counts no more than its part of the demand. Otherwise a full
     or a closed pool would ask for ever more drones, which would stand idle elsewhere.

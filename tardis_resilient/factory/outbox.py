@@ -96,7 +96,8 @@ class Outbox:
             self._outage.over()
 
     async def _deliver_end(self, drone: str) -> None:
-        """The drone has ended, and its first call keeps failing: make the later ones"""
+        """Make the later calls for a drone that has ended, as its first call keeps
+        failing."""
         first, *later, end = calls = self._calls[drone]
         for call in (call for call in later if call.kind != first.kind):
             if not await self._make(call):
@@ -113,7 +114,7 @@ class Outbox:
             self._drop(drone, call, why)
 
     async def _make(self, call: _Call) -> bool:
-        """Whether the plugin takes the call"""
+        """Make one call, and return whether the plugin took it."""
         try:
             await within(PATIENCE, call.work(), "it")
         except Exception as error:

@@ -126,7 +126,8 @@ class Plugins:
     def add_pool(
         self, site: SiteAgent, drones: Collection[Drone]
     ) -> list[dict[str, Any]]:
-        """Gives the drones to restore: once, even for a type that is listed twice.
+        """Register a pool, and return the rows of the drones that it is to restore. If
+        a machine type is listed twice, only its first pool gets them.
 
         :param drones: a live view of the pool's drones
         """

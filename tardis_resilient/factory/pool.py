@@ -27,7 +27,7 @@ _LATE = 5
 
 
 class DronePool(FactoryPool):
-    """It orders and cancels drones as the split says, and not by a rule of its own.
+    """The pool orders and cancels drones as ``split`` says, and has no rule of its own.
 
     :param start_window: the site's ``grace.start``
     """
@@ -63,7 +63,7 @@ class DronePool(FactoryPool):
         self.demand = self.cores * len(self.drones)
 
     async def run(self) -> None:
-        """All pools take their step together, in ``Composite.run``"""
+        """Do nothing, as all pools take their step together in ``Composite.run``."""
 
     @property  # type: ignore[misc]
     def children(self) -> list[PooledDrone]:  # type: ignore[override]
@@ -82,7 +82,7 @@ class DronePool(FactoryPool):
         return self.figures.allocation or 0
 
     def note_change(self, drone: PooledDrone, before: type) -> None:
-        """The drone has left the state ``before``"""
+        """Note that a drone has left the state ``before``."""
         self.changed, after = True, type(drone.state)
         if before is RequestState and drone.demand:
             self._watch.submit_ended(failed=after is not BootingState)
@@ -92,7 +92,7 @@ class DronePool(FactoryPool):
             del self.drones[drone.known]
 
     def survey(self) -> None:
-        """Bring the figures and the closure up to date"""
+        """Update the pool's figures, and find out whether the pool is closed."""
         silent_for = now() - self.last_measured - self.site.drone_heartbeat_interval
         if silent_for > _LATE:  # Under a frozen schedd or collector, the drones wait.
             self.last_measured = math.inf
@@ -122,12 +122,13 @@ class DronePool(FactoryPool):
         return self._watch.closure is None and self.plugins.can_record
 
     def outline(self) -> split.Pool:
-        """As much of the pool as its weight depends on"""
+        """Describe the pool without its drones, which is enough to weigh it."""
         utilisation = self.figures.last_utilisation
         return split.Pool(self.site_name, self.cores, utilisation, is_open=self.is_open)
 
     def describe(self) -> split.Pool:
-        """The pool as the split needs it"""
+        """Describe the pool and its drones for ``split``, and end a trial that is
+        over."""
         closure, trial = self._watch.closure, self._trial
         trial_at = closure.trial_at if closure else math.inf
         if trial is not None:

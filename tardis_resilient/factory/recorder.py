@@ -212,7 +212,8 @@ class Recorder(SqliteRegistry):
 
 
 def _with_times_as_text(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """The text that TARDIS gets from sqlite3's adapter, which Python 3.12 deprecates"""
+    """Turn each time into the text that TARDIS stores. TARDIS leaves that to sqlite3's
+    default adapter, which Python 3.12 deprecates."""
     return {
         name: value.isoformat(" ") if isinstance(value, datetime) else value
         for name, value in parameters.items()
@@ -238,8 +239,11 @@ def _at_the_start(use: Callable[[], T]) -> T:
 
 
 def _was_interrupted() -> bool:
-    """From Python 3.11 on, SIGINT only cancels the main task of the event loop. That
-    has no effect while the start blocks the loop."""
+    """Return whether the daemon has had a SIGINT.
+
+    From Python 3.11 on, SIGINT only cancels the main task of the event loop. That has
+    no effect while the start blocks the loop.
+    """
     with suppress(RuntimeError, AttributeError):  # there is no loop, or it is 3.10's
         return any(task.cancelling() for task in asyncio.all_tasks())
     return False

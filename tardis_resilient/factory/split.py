@@ -1,4 +1,4 @@
-"""The rule by which the pools share a demand. ``docs/factory.md`` explains it.
+"""This is the rule by which the pools share a demand; see ``docs/factory.md``.
 
 The demand is handed out drone by drone, so each share is a whole number of drones.
 """
@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 
 class Standing(IntEnum):
-    """The class of a drone. A pool that has to shrink cancels the later ones first."""
+    """Each drone is in one of these classes. A pool that has to shrink cancels the
+    drones of the later classes first."""
 
     #: It has joined or was restored, has no ad, and its window is not over.
     UNKNOWN = 0
@@ -35,7 +36,7 @@ UNKNOWN, WORKING, IDLE, WAITING, LEAVING, CANCELLED, LOST = Standing
 
 @dataclass(slots=True, eq=False)
 class Drone:
-    """What the split and the controller know of one drone"""
+    """This is what the split and the controller know of one drone."""
 
     standing: Standing = WAITING
     #: its cores once it has joined, as TARDIS counts them
@@ -70,7 +71,7 @@ class Pool(NamedTuple):
 
 @dataclass(slots=True)
 class Share:
-    """What one pool gets. It cancels the drones that it does not keep."""
+    """A share is what one pool gets. The pool cancels the drones not in ``keep``."""
 
     keep: list[Drone] = field(default_factory=list)
     order: int = 0
@@ -83,7 +84,7 @@ _LEAST_WEIGHT = 1e-9
 
 
 def weights(pools: Sequence[Pool]) -> list[float]:
-    """TARDIS's weights, in its two levels: sites, then machine types.
+    """Weigh the pools as TARDIS does: first the sites, then their machine types.
 
     A closed machine type leaves its part to the others of its site.
     """
@@ -104,7 +105,7 @@ def weights(pools: Sequence[Pool]) -> list[float]:
 def split(
     demand: float, pools: Sequence[Pool], quotas: Mapping[str, float]
 ) -> list[Share]:
-    """The share of each pool. ``quotas`` has the cores of each site."""
+    """Return the share of each pool. ``quotas`` has the cores of each site."""
     plan = _Plan(demand, pools, quotas)
     best = min(max((pool.utilisation or 0 for pool in pools), default=0), 1)
     groups = [_sort_out(pool, best) for pool in pools]
@@ -121,8 +122,9 @@ def split(
 
 
 def _may_be_stuck(pools: Sequence[Pool], floors: Sequence[Share]) -> bool:
-    """Whether all of a small demand could go to jobs that never start, or to the dead
-    drones of an unreachable site. Each open pool then gets one drone in any case."""
+    """Return whether all of a small demand could go to jobs that never start, or to the
+    dead drones of an unreachable site. Each open pool then gets one drone in any
+    case."""
     if not any(drone.supply for pool in pools for drone in pool.drones):
         return True
     return any(floor.keep for floor in floors) and all(
@@ -133,7 +135,8 @@ def _may_be_stuck(pools: Sequence[Pool], floors: Sequence[Share]) -> bool:
 
 
 class _Groups(NamedTuple):
-    """The drones of one pool. In each list, the drone that we want most is the last."""
+    """These lists sort one pool's drones by their claim to stay. In each list, the
+    drone that we want most is the last."""
 
     floor: list[Drone]
     #: those that compete with all other pools, by weight
@@ -159,15 +162,15 @@ def _sort_out(pool: Pool, best_utilisation: float) -> _Groups:
 
 
 def _worth(drone: Drone) -> tuple[bool, float, bool]:
-    """Sorts first the drones that we want most. If the last ones are unknown, they stay
-    all the same, and no working drone is drained instead."""
+    """Return a key that sorts first the drones that we want most. If the last drones
+    are of class UNKNOWN, they still stay, and no working drone is drained instead."""
     is_unknown = drone.standing is UNKNOWN
     utilisation = drone.ratios[0] if drone.ratios else 0 if is_unknown else 1
     return drone.replaced, -utilisation, is_unknown
 
 
 class _Plan:
-    """The shares so far, and how much of the demand and the quotas they leave"""
+    """A plan holds the shares so far, and what they leave of the demand and quotas."""
 
     def __init__(
         self, demand: float, pools: Sequence[Pool], quotas: Mapping[str, float]
@@ -187,7 +190,10 @@ class _Plan:
         return pool.cores <= self._unplanned[pool.site]
 
     def _take(self, index: int, drones: int = 1, *, counts: bool) -> None:
-        """:param counts: whether the drones count against the demand"""
+        """Add drones to a pool's share, and take their cores from the site's quota.
+
+        :param counts: whether the drones count against the demand
+        """
         pool = self._pools[index]
         self.shares[index].cores += drones * pool.cores
         self._unplanned[pool.site] -= drones * pool.cores
@@ -214,7 +220,8 @@ class _Plan:
         return kept
 
     def keep_floors(self, floors: Sequence[Sequence[Drone]]) -> None:
-        """Where the demand or a quota is too small for them, the least used go"""
+        """Keep each pool's floor, which is its working and unknown drones. If the
+        demand or a quota is too small for them, drop the least used first."""
         needed = dict.fromkeys(self._unplanned, 0.0)
         for pool, floor in zip(self._pools, floors, strict=True):
             needed[pool.site] += pool.cores * len(floor)
@@ -265,7 +272,8 @@ class _Plan:
                 heapq.heappush(line, rank(index))
 
     def add_trials(self) -> None:
-        """A trial comes on top of the demand, and only where the quota has room"""
+        """Keep or order each closed pool's trial drone. A trial comes on top of the
+        demand, and only where the quota has room."""
         for index, pool in enumerate(self._pools):
             if not (self._demand > 0 and self._fits(index)):
                 continue

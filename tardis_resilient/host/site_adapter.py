@@ -82,7 +82,8 @@ class ResilientHTCondorAdapter(SiteAdapter):
         )
 
     def closure(self) -> Closure | None:
-        """For our pool factory: why no drone of this machine type can be submitted"""
+        """Tell our pool factory why no drone of this machine type can be submitted.
+        Return None if drones can be submitted."""
         return self._site.submitters[self._machine_type].closure()
 
     async def deploy_resource(

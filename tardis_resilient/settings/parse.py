@@ -155,7 +155,7 @@ def site_settings(
 def start_window(
     config: Mapping[str, Any], site: str, problems: list[str]
 ) -> float | None:
-    """``grace.start``, which our pool factory follows at a site with any adapter"""
+    """Return a site's ``grace.start``, which our factory follows with any adapter."""
     grace = Section("", config, problems).section(site).section("grace")
     return grace.get("start", or_off(positive_duration), SiteSettings.start)
 

@@ -1,4 +1,5 @@
-"""Real drones live through restarts and being cut off, and replace a dark site's"""
+"""Real drones live through restarts and being cut off. When a second site goes dark,
+the first site replaces its drones."""
 
 import os
 import re
@@ -49,9 +50,11 @@ console = Console(highlight=False, soft_wrap=True)
 
 
 class Stage:
-    """A site pool, an overlay pool, and COBalD with our parts or with TARDIS's own.
+    """A stage runs a site pool, an overlay pool, and COBalD with our adapters and
+    factory or with TARDIS's own.
 
-    Only ours gets the second site: the stock daemon cannot run while a schedd is down.
+    Only our stage gets the second site, as the stock daemon cannot run while a schedd
+    is down.
     """
 
     def __init__(self, adapter: str, stack: ExitStack):
@@ -116,7 +119,7 @@ class Stage:
         return {drone: ad for drone, ad in by_drone.items() if _is_near(drone)}
 
     def available_nearby(self) -> int:
-        """The Available drones of the first site"""
+        """Return the Available drones of the first site."""
         states = self.daemon.states().items()
         return sum(state == AVAILABLE and _is_near(drone) for drone, state in states)
 

@@ -1,4 +1,4 @@
-"""The real daemon with our pool factory: the demand goes where drones can run"""
+"""In the real daemon with our pool factory, the demand goes where drones can run."""
 
 import re
 from collections import Counter
@@ -41,7 +41,7 @@ LinearController.regulate = regulate
 
 
 def running(pool):
-    """The number of running jobs, by site"""
+    """Count the running jobs of each site."""
     ads = pool.jobs("TardisSite", where=f"JobStatus == {RUNNING}")
     return Counter(ad["TardisSite"] for ad in ads)
 
@@ -125,7 +125,7 @@ def test_share_beyond_a_quota_goes_to_the_other_site(pool, puppets, tmp_path):
 def test_retired_site_orders_nothing_and_the_other_takes_over(
     pool, puppets, tmp_path, monkeypatch
 ):
-    """By the steps of the runbook. The old site's payloads run on meanwhile."""
+    """We follow the steps of the runbook. The old site's payloads run on meanwhile."""
     monkeypatch.chdir(tmp_path)
     config = tardis_config(puppets.jdl, pool.address)
     add_site(config, "Old")

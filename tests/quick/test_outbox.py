@@ -82,7 +82,7 @@ async def test_notice_that_is_never_taken_holds_up_its_drone_for_a_while(plugin)
 
 @pytest.mark.parametrize("runs", [2, 3])
 async def test_notice_that_is_refused_for_good_does_not_hold_back_the_end(plugin, runs):
-    """As AUDITOR refuses a second start, while no other drone starts"""
+    """AUDITOR refuses a second start in this way. No other drone starts meanwhile."""
     spawn(plugin.outbox.run())
     plugin.refuses = lambda drone, kind: kind == "start" and plugin.heard[drone]
     plugin.put("a", ["start", "other"] * runs + [outbox.END])

@@ -1,4 +1,4 @@
-"""How a demand is split, and what the controllers are told"""
+"""Test how a demand is split, and what the controllers are told."""
 
 import math
 import random
@@ -44,7 +44,7 @@ def pool(site, *groups, cores=1, **fields):
 
 
 def shares(demand, *pools, **quotas):
-    """The drones that each pool keeps, and those that it orders"""
+    """Return the drones that each pool keeps, and those that it orders."""
     quotas = {pool.site: math.inf for pool in pools} | quotas
     return [(len(s.keep), s.order) for s in split(demand, pools, quotas)]
 
@@ -153,7 +153,7 @@ def test_jobs_that_never_start_cannot_hold_all_of_a_small_demand():
 
 
 def drawn(seed):
-    """A demand, pools and quotas"""
+    """Draw a random demand, pools and quotas."""
     draw = random.Random(seed)
     quotas = {site: draw.choice([math.inf, math.inf, 3, 10, 40]) for site in "abc"}
     pools = []
@@ -174,7 +174,7 @@ SEEDS = range(3000)
 
 
 def test_shares_add_up_to_the_demand():
-    """But for whole drones, and for what is given on top of it"""
+    """They may differ by the rounding to whole drones, and by what comes on top."""
     for seed in SEEDS:
         demand, pools, quotas = drawn(seed)
         given, on_top, could_grow = 0, 0, False

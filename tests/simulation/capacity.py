@@ -1,4 +1,4 @@
-"""What the users get from either pool factory, when a site is in trouble.
+"""Count what the users get from either pool factory, when a site is in trouble.
 
 ``python -m tests.simulation.capacity`` prints the table of ``docs/benchmarks.md``.
 """
@@ -29,14 +29,14 @@ MINUTE, HOUR = 60, 3600
 
 
 def controller(**limits):
-    """It moves the demand by four cores a minute"""
+    """Make a controller that moves the demand by four cores a minute."""
     return lambda pool: LinearController(
         Standardiser(pool, **limits), 0.7, 0.9, rate=4 / MINUTE, interval=TICK
     )
 
 
 class Economy(History):
-    """A real controller and pool factory with our adapters, in a ``Market``.
+    """An economy runs a real controller and pool factory in a ``Market``.
 
     :param entries: further keys for each entry of ``Sites``
     :param sections: further keys for each site's section
@@ -54,7 +54,7 @@ class Economy(History):
             return super().run(script)
 
     def _checked(self, handle):
-        """The other histories check the core"""
+        """We leave the checks of the core to the other histories."""
         return handle
 
     async def _play(self, script, jdl):
@@ -179,7 +179,7 @@ CASES = {
 
 
 class Result(NamedTuple):
-    """Core-hours"""
+    """``delivered`` and ``idle`` are in core-hours."""
 
     delivered: float
     idle: float
@@ -211,7 +211,7 @@ def play(name, demand, factory):
 
 
 def compare(name, demand):
-    """The results with TARDIS's factory, and with ours"""
+    """Play a history with TARDIS's factory and with ours, and return both results."""
     return play(name, demand, tardis_factory), play(name, demand, our_factory)
 
 

@@ -1,4 +1,4 @@
-"""COBalD in a history: a real controller and pool factory, and a real registry"""
+"""Run COBalD in a history, with a real controller, pool factory and registry."""
 
 import asyncio
 import itertools

@@ -1,4 +1,4 @@
-"""A world with users: drones of several cores, and a queue of one-core payloads"""
+"""This world has drones of several cores, and users who queue one-core payloads."""
 
 import math
 import random
@@ -45,7 +45,10 @@ class Startd:
 
 
 class Market:
-    """:param load: the cores that the users' jobs would keep busy, on average"""
+    """A market matches the users' payloads to the drones that have joined.
+
+    :param load: the cores that the users' jobs would keep busy, on average
+    """
 
     def __init__(self, sites, load):
         self.sites, self.load, self.lengths = sites, load, PAYLOADS
@@ -69,7 +72,7 @@ class Market:
         return self.sites[address.name].schedd
 
     def at(self, name):
-        """The startds of a site that have joined"""
+        """Return the startds of a site that have joined."""
         site, startds = self.sites[name], self.startds.values()
         return [s for s in startds if s.site is site and s.joins <= now()]
 

@@ -33,7 +33,7 @@ def linear(threshold=0.5, **limits):
 
 
 def set_once(demand):
-    """No controller moves it afterwards"""
+    """Set the demand once. No controller moves it afterwards."""
 
     def pipeline(pool):
         pool.demand = demand
@@ -58,7 +58,7 @@ def economy(pipeline, sites="AB", load=BUSY, cores=1, quotas=None, **config):
 
 
 def running(history):
-    """The drones that have joined and do not drain, by site"""
+    """Give the drones of each site that have joined and do not drain."""
     at = history.world.at
     return [sum(not s.draining for s in at(site)) for site in history.sites]
 
@@ -72,7 +72,7 @@ def logged(history, text):
 
 
 def end_drones(history, site, count):
-    """As when their jobs reach the site's walltime"""
+    """End drones, as happens when their jobs reach the site's walltime."""
     startds = history.world.at(site)[:count]
     for job in [job for job, s in history.world.startds.items() if s in startds]:
         job.move(COMPLETED)
@@ -254,7 +254,7 @@ async def test_share_moves_within_a_step_while_the_controller_rests(history):
 
 @economy(set_once(8), **START)
 async def test_trial_that_can_never_start_is_replaced(history):
-    """As when the requirements in a JDL were wrong, and have been mended"""
+    """This happens when the requirements in a JDL were wrong, and have been mended."""
     schedd = history.sites["B"].schedd
     schedd.new_notes = {"starts": math.inf}
     await history.advance(2 * HOUR)

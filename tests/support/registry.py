@@ -12,7 +12,7 @@ def registry_states(file):
 
 
 def rows(file):
-    """What TARDIS needs to restore its drones"""
+    """Return the columns that TARDIS needs to restore its drones."""
     columns = "drone_uuid, remote_resource_uuid, state_id, machine_type_id, created"
     with closing(sqlite3.connect(file)) as registry:
         return {*registry.execute(f"SELECT {columns} FROM Resources")}

@@ -66,7 +66,7 @@ class Elasticsearch(_Server):
 
 class Auditor(_Server):
     def take(self, method, body):
-        """None for a record that it has already"""
+        """Take a record, or return None if the server already has it."""
         if method == "POST" and self.heard[body["record_id"]]:
             return None
         self.heard[body["record_id"]].append({"POST": "start", "PUT": "stop"}[method])
