@@ -54,11 +54,9 @@ class Pace(NamedTuple):
 
 
 PACES = {
-    "A controller that moves each second": Pace(),
-    "A controller that reads nothing": Pace(prelude=_CONTROLLER_READS_NOTHING),
-    "A heartbeat of 10 s, a step each second": Pace(
-        10, HURRY, stock_keeps_many_pools=False
-    ),
+    "Busy controller": Pace(),
+    "Silent controller": Pace(prelude=_CONTROLLER_READS_NOTHING),
+    "Fast drones": Pace(10, HURRY, stock_keeps_many_pools=False),
 }
 
 

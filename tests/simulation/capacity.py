@@ -230,7 +230,7 @@ if __name__ == "__main__":
     with Pool() as pool:
         keys = [(name, demand) for name in CASES for demand in DEMANDS]
         results = dict(zip(keys, pool.starmap(compare, keys, 1), strict=True))
-    print(f"| Site B | {' | '.join(f'{d.title()} | Idle' for d in DEMANDS)} |")
+    print(f"| History | {' | '.join(f'{d.title()} | Idle' for d in DEMANDS)} |")
     print("|---" * (1 + 2 * len(DEMANDS)) + "|")
     for name in CASES:
         print(f"| {name} | {' | '.join(_row(*results[name, d]) for d in DEMANDS)} |")
