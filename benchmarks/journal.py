@@ -10,9 +10,9 @@ from pathlib import Path
 
 import yaml
 
-from tardis_resilient.core.drone import JobPhase, StartdPhase
-from tardis_resilient.core.outcome import Decision
-from tardis_resilient.core.reasons import Reason
+from tardis_resilient.core.model.decision import Decision
+from tardis_resilient.core.model.drone import JobPhase, StartdPhase
+from tardis_resilient.core.model.reasons import Reason
 from tardis_resilient.journal.file import JournalFile
 from tardis_resilient.journal.writer import Writer
 from tardis_resilient.testing.daemon import SITE, tardis_config

@@ -4,25 +4,25 @@ from collections.abc import Collection
 from pathlib import Path
 
 from . import condor
-from .control.collector_poller import CollectorPoller
-from .control.drainer import Drainer
-from .control.gatekeeper import Gatekeeper, OverlayParts
 from .control.journal_keeper import JournalKeeper
-from .control.overlay_controller import OverlayController
+from .control.overlay.collector_poller import CollectorPoller
+from .control.overlay.controller import OverlayController
+from .control.overlay.drainer import Drainer
+from .control.overlay.schedd_poller import WitnessPoller
 from .control.registry_reader import RegistryReader
-from .control.routes import Routes
-from .control.schedd_poller import ScheddPoller
-from .control.site_controller import SiteController
-from .control.submitter import Submitter
-from .control.witness_poller import WitnessPoller
-from .core.events import Event
+from .control.site.controller import SiteController
+from .control.site.payload_guard import Gatekeeper, OverlayParts
+from .control.site.routes import Routes
+from .control.site.schedd_poller import ScheddPoller
+from .control.site.submitter import Submitter
 from .core.fleet import Fleet
-from .core.outcome import Instruction
+from .core.model.events import Event
+from .core.model.instructions import Instruction
 from .pacing import Refresher, as_failure, now
-from .report import gauges
-from .report.counters import count
-from .report.log import DecisionLog
 from .settings import OverlaySettings, SiteSettings
+from .telemetry import gauges
+from .telemetry.counters import count
+from .telemetry.log import DecisionLog
 
 
 class Runtime:

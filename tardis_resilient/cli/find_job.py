@@ -4,8 +4,8 @@ import time
 from typing import NamedTuple
 
 from ..condor.interface import Schedd
-from ..core.ads import Job, JobDetails, JobStatus, parse_job_id
-from ..core.identity import job_that_served, owns
+from ..core.job.identity import job_that_served, owns
+from ..core.model.ads import Job, JobDetails, JobStatus, parse_job_id
 from ..failures import Failure
 from ..pacing import now
 from .progress import waiting_for

@@ -16,19 +16,9 @@ import typer
 from .. import __version__
 from ..core.orders import Kind
 from ..failures import Failure
-from . import (
-    check,
-    drain,
-    logs,
-    pause,
-    progress,
-    render,
-    render_journal,
-    report,
-    setup,
-    status,
-    why,
-)
+from . import progress, render, render_journal
+from .commands import check, drain, logs, pause, report, status, why
+from .config import setup
 from .findings import Finding
 from .screen import Screen
 

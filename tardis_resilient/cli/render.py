@@ -6,11 +6,11 @@ from datetime import datetime, timedelta
 
 from ..wording import escape_control, format_duration
 from . import times
-from .check import CheckReport
-from .drain import DrainReport, Step
-from .logs import LogsReport
+from .commands.check import CheckReport
+from .commands.drain import DrainReport, Step
+from .commands.logs import LogsReport
+from .commands.status import ROWS, StatusReport
 from .screen import Screen
-from .status import ROWS, StatusReport
 
 
 def _daemons(screen: Screen, report: CheckReport | StatusReport) -> None:

@@ -5,12 +5,12 @@ from datetime import datetime
 from ..journal.writer import ALIVE_EVERY
 from ..pacing import wall_time
 from ..wording import excerpt, format_duration
-from .pause import PauseReport
-from .report import MARKS, PARTS, Incident, PeriodReport, SiteReport
+from .commands.pause import PauseReport
+from .commands.report import MARKS, PARTS, Incident, PeriodReport, SiteReport
+from .commands.why import End, WhyReport
 from .screen import Screen
 from .sentences import cause_in_words, count_of
 from .times import epoch, local
-from .why import End, WhyReport
 
 #: the latest incidents of a site that are listed
 _INCIDENTS = 10

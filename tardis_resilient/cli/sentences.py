@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..core.reasons import Cause, Reason
+from ..core.model.reasons import Cause, Reason
 from ..journal import decisions
 from ..journal.decisions import Entry
 from ..wording import excerpt, format_duration, format_time

@@ -7,18 +7,18 @@ import asyncio
 from dataclasses import dataclass, field
 
 from ..condor.interface import Collectors, Schedd
-from ..control.routes import Routes
-from ..core import events
-from ..core.ads import Job, Slot
+from ..control.site.routes import Routes
 from ..core.fleet import Fleet
-from ..core.identity import QueueAnswer, job_to_keep
-from ..core.mismatches import Mismatch, mismatch_of
-from ..core.trust import UNBROKEN_RUN
+from ..core.job.identity import QueueAnswer, job_to_keep
+from ..core.model import events
+from ..core.model.ads import Job, Slot
+from ..core.startd.collector_age import UNBROKEN_RUN
 from ..failures import Failure
 from ..host import registry
 from ..pacing import now
+from .config.setup import Setup
+from .mismatches import Mismatch, mismatch_of
 from .progress import waiting_for
-from .setup import Setup
 
 #: the first query finds tagged jobs, and the second those of the stock adapter
 _MOST_QUERIES = 2

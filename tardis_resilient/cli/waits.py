@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from sqlite3 import Connection
 
+from ..core.model.reasons import Reason
 from ..core.orders import Kind, Order
-from ..core.reasons import Reason
 from ..journal import decisions, orders
 from ..journal.decisions import Entry
 from ..wording import excerpt, format_duration

@@ -5,13 +5,13 @@ it with ClassAd queries, which a transport carries: ``tools`` or ``bindings``.
 """
 
 from ..settings import Access, OverlaySettings, ScheddAddress
-from .bindings import Bindings
 from .collectors import RealCollectors
-from .commands import Runner
 from .interface import Collectors, Schedd
 from .schedd import RealSchedd
-from .tools import Tools
 from .transport import Transport
+from .transport.bindings import Bindings
+from .transport.commands import Runner
+from .transport.tools import Tools
 
 
 def _transport(access: Access) -> Transport:

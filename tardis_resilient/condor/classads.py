@@ -7,7 +7,7 @@ There, a backslash within a string is a backslash, except before a double quote.
 import re
 from collections.abc import Iterable
 
-from ..core.scope import Stretch
+from ..core.model.scope import Stretch
 
 
 def quote(text: str) -> str:

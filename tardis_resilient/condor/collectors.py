@@ -6,12 +6,12 @@ from contextlib import suppress
 from sys import intern
 from typing import NamedTuple
 
-from ..core.ads import CollectorAnswer, Slot, Start
-from ..core.payloads import Payloads
-from ..core.verdicts import merge_ads
+from ..core.job.status import merge_ads
+from ..core.model.ads import CollectorAnswer, Slot, Start
+from ..core.payload.running_jobs import Payloads
 from ..failures import Failure
-from ..report import metrics
 from ..settings import OverlaySettings, SettingsError
+from ..telemetry import metrics
 from .classads import is_expression
 from .interface import Collectors
 from .running_jobs import running_jobs

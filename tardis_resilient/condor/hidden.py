@@ -12,7 +12,7 @@ It stops being hidden when
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
-from ..core.ads import Job
+from ..core.model.ads import Job
 from ..failures import Failure
 from ..pacing import now
 from .interface import Schedd

@@ -8,9 +8,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from ..core.ads import Action, CollectorAnswer, Job, JobDetails
-from ..core.payloads import Payloads
-from ..core.scope import Scope
+from ..core.model.ads import Action, CollectorAnswer, Job, JobDetails
+from ..core.model.scope import Scope
+from ..core.payload.running_jobs import Payloads
 from ..failures import Failure
 from ..settings import Options
 

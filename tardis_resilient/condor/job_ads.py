@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from ..core.ads import Job, JobDetails, JobStatus
+from ..core.model.ads import Job, JobDetails, JobStatus
 from ..failures import Failure
 from .classads import quote
 from .transport import Row

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from ..failures import Failure
 from ..settings import Access
-from .commands import Runner
+from .transport.commands import Runner
 
 _VERSION = ("-version",), "CondorVersion"
 #: harmless arguments, and a part of what the program then prints

@@ -6,9 +6,9 @@ while the collectors are down, or have restarted and lack that ad.
 
 import re
 
-from ..core.payloads import Payloads
+from ..core.payload.running_jobs import Payloads
 from ..failures import Failure, Refused
-from ..report import metrics
+from ..telemetry import metrics
 from ..wording import excerpt
 from .transport import Transport
 

@@ -6,14 +6,13 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import partial
 
-from ..core.ads import WAITING, Action, Job, JobDetails, parse_job_id
-from ..core.scope import Scope, around
+from ..core.model.ads import WAITING, Action, Job, JobDetails, parse_job_id
+from ..core.model.scope import Scope, around
 from ..failures import Failure, Refused
-from ..report import metrics
 from ..settings import Options, ScheddAddress
+from ..telemetry import metrics
 from ..wording import abbreviate
 from .classads import in_stretches, member, quote
-from .commands import Runner
 from .hidden import HiddenJobWatch
 from .interface import DRONE, HiddenJobs, Schedd, Tail
 from .job_ads import (
@@ -27,6 +26,7 @@ from .job_ads import (
     read_job,
 )
 from .transport import Submitted, Transport
+from .transport.commands import Runner
 
 logger = logging.getLogger("cobald.runtime.tardis.resilient.site")
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Awaitable, Callable
 
-from ..core.events import Event
-from ..core.outcome import Instruction
+from ..core.model.events import Event
+from ..core.model.instructions import Instruction
 
 #: hands an event to the core, and gives its instructions
 Tell = Callable[[Event], list[Instruction]]

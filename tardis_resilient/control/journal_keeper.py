@@ -11,13 +11,13 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from ..core.events import OrdersChanged
+from ..core.model.decision import Decision
+from ..core.model.events import OrdersChanged
 from ..core.orders import Order
-from ..core.outcome import Decision
 from ..failures import Failure, Timeout
 from ..journal.writer import Writer
 from ..pacing import Alarm, Background, Outage, now, wall_time, within
-from ..report import metrics
+from ..telemetry import metrics
 from . import Tell
 
 #: the most seconds between two reads of the orders; in a steady pool, these reads are

@@ -3,8 +3,8 @@
 import asyncio
 from pathlib import Path
 
-from ..core.events import RegistryRead
 from ..core.fleet import Fleet
+from ..core.model.events import RegistryRead
 from ..failures import Failure
 from ..host import registry
 from ..pacing import Outage, running, spawn

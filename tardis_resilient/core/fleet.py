@@ -5,18 +5,22 @@ from collections.abc import Collection, Sequence
 from functools import cache
 
 from ..settings import OverlaySettings, SiteSettings
-from . import events, gate, job_actions, job_phases, startd_phases
-from .ads import Action, Job
-from .backoff import Backoff
-from .drone import DroneJob, Drones, KnownDrone
-from .events import Event
-from .job_tracker import JobTracker
+from .job import actions as job_actions
+from .job import phases as job_phases
+from .job.backoff import Backoff
+from .job.site import Site
+from .job.tracker import JobTracker
+from .model import events
+from .model.ads import Action, Job
+from .model.drone import DroneJob, Drones, KnownDrone
+from .model.events import Event
+from .model.outcome import Outcome
+from .model.reasons import Reason
+from .model.scope import Scope, union
 from .orders import Kind, Order, Orders
-from .outcome import Outcome
-from .reasons import Reason
-from .scope import Scope, union
-from .site import Site
-from .startd_tracker import StartdTracker
+from .payload import gate
+from .startd import phases as startd_phases
+from .startd.tracker import StartdTracker
 
 
 class Fleet:

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator
 
-from .drone import DroneJob, DroneStartd, JobPhase, OverlayStatus, StartdPhase
 from .fleet import Fleet
-from .job_tracker import JobTracker
+from .job.tracker import JobTracker
+from .model.drone import DroneJob, DroneStartd, JobPhase, OverlayStatus, StartdPhase
 
 
 def violations(fleet: Fleet, only: str | None = None) -> Iterator[str]:

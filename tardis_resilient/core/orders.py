@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from enum import Enum
 from typing import NamedTuple
 
-from .drone import Drone, Intent
-from .outcome import Outcome
-from .reasons import Cause, Reason
+from .model.drone import Drone, Intent
+from .model.outcome import Outcome
+from .model.reasons import Cause, Reason
 
 
 class Kind(Enum):

@@ -5,8 +5,8 @@ import math
 
 from tardis.interfaces.siteadapter import SiteAdapter
 
+from ..adapters.site import ResilientHTCondorAdapter
 from ..closure import Closed, Closure
-from ..host.site_adapter import ResilientHTCondorAdapter
 from ..pacing import now
 
 logger = logging.getLogger("cobald.runtime.tardis.resilient")

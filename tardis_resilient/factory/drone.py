@@ -22,8 +22,8 @@ from tardis.resources.dronestates import (
 )
 from tardis.utilities.attributedict import AttributeDict
 
-from ..core.drone import Intent, Presence
-from ..host.overlay_adapter import ResilientHTCondorAdapter
+from ..adapters.overlay import ResilientHTCondorAdapter
+from ..core.model.drone import Intent, Presence
 from ..host.states import STATES
 from ..pacing import now
 from . import split

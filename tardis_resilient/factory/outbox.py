@@ -9,7 +9,7 @@ from typing import Any
 
 from ..failures import Failure
 from ..pacing import Alarm, Outage, RateLimit, now, within
-from ..report import metrics
+from ..telemetry import metrics
 from ..wording import excerpt
 
 logger = logging.getLogger("cobald.runtime.tardis.resilient")

@@ -19,8 +19,8 @@ from tardis.resources.drone import Drone
 
 from ..failures import Failure, Timeout
 from ..pacing import Alarm, Background, Outage, RateLimit, now
-from ..report import metrics
 from ..settings import SettingsError
+from ..telemetry import metrics
 
 logger = logging.getLogger("cobald.runtime.tardis.resilient")
 

@@ -1,35 +1,10 @@
-"""TARDIS's configuration, and the one runtime that its adapters share.
+"""TARDIS's configuration."""
 
-TARDIS makes each adapter with no handle to the others, so they meet here.
-"""
-
-from collections import Counter
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import cobald.daemon
 from tardis.configuration.configuration import Configuration
-
-from ..runtime import Runtime
-from ..settings import listed_machine_types, registry_path
-from . import lock
-from .states import require_known_states
-
-#: a site and a machine type; none for the batch system
-Adapter = tuple[str, str] | None
-
-
-class _Run(NamedTuple):
-    """One start of TARDIS"""
-
-    #: the very object that the configuration had as ``Sites``
-    sites: object
-    runtime: Runtime
-    #: how many more of each adapter this start makes
-    to_come: Counter[Adapter]
-
-
-_run: _Run | None = None
 
 
 def sections(*more: str) -> dict[str, Any]:
@@ -41,25 +16,7 @@ def sections(*more: str) -> dict[str, Any]:
     return {"Sites": sites} | {key: getattr(config, str(key), None) for key in keys}
 
 
-def runtime_for(adapter: Adapter, config: Mapping[str, Any]) -> Runtime:
-    """Another configuration, or an adapter more often than it is listed, means that a
-    program has started TARDIS anew. That gets a new runtime."""
-    global _run
-    if _run is None or _run.sites is not config["Sites"] or _run.to_come[adapter] < 0:
-        require_known_states()
-        if (registry := registry_path(config)) is not None and _in_a_daemon():
-            lock.hold(registry)
-        if _run is not None:
-            _run.runtime.retire()
-        listed = listed_machine_types(config)
-        runtime = Runtime(set(listed), registry)
-        repeats = Counter[Adapter]({kind: n - 1 for kind, n in Counter(listed).items()})
-        _run = _Run(config["Sites"], runtime, repeats)
-    _run.to_come[adapter] -= 1
-    return _run.runtime
-
-
-def _in_a_daemon() -> bool:
+def in_a_daemon() -> bool:
     """A program that only makes adapters, such as a test, keeps no daemon out"""
     # COBalD's public flag is set by another thread, while the configuration loads.
     runtime = cobald.daemon.runtime

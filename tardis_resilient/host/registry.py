@@ -11,8 +11,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from ..core.ads import parse_job_id
-from ..core.drone import KnownDrone
+from ..core.model.ads import parse_job_id
+from ..core.model.drone import KnownDrone
 from ..failures import Failure
 from ..pacing import now, within
 from ..wording import abbreviate

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from tardis.interfaces.siteadapter import ResourceStatus
 from tardis.resources import dronestates
 
-from ..core.drone import Intent, OverlayStatus
+from ..core.model.drone import Intent, OverlayStatus
 from . import UnknownTardis
 
 

@@ -8,9 +8,9 @@ from itertools import islice
 from sqlite3 import Connection
 from typing import Any, NamedTuple
 
-from ..core.drone import Intent, JobPhase, OverlayStatus, SiteStatus, StartdPhase
-from ..core.outcome import Decision
-from ..core.reasons import Reason
+from ..core.model.decision import Decision
+from ..core.model.drone import Intent, JobPhase, OverlayStatus, SiteStatus, StartdPhase
+from ..core.model.reasons import Reason
 
 #: the column ``subject``: what has changed
 JOB, STARTD, INTENT = "job", "startd", "intent"

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from sqlite3 import Connection
 
+from ..core.model.decision import Decision
+from ..core.model.reasons import Reason
 from ..core.orders import Order
-from ..core.outcome import Decision
-from ..core.reasons import Reason
 from . import decisions, orders
 from .file import JournalFile, NoJournal
 

@@ -1,5 +1,5 @@
 """The import path that users know. The adapter itself is in ``host``."""
 
-from ..host.overlay_adapter import ResilientHTCondorAdapter
+from ..adapters.overlay import ResilientHTCondorAdapter
 
 __all__ = ["ResilientHTCondorAdapter"]

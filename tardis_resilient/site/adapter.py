@@ -1,5 +1,5 @@
 """The import path that users know. The adapter itself is in ``host``."""
 
-from ..host.site_adapter import ResilientHTCondorAdapter
+from ..adapters.site import ResilientHTCondorAdapter
 
 __all__ = ["ResilientHTCondorAdapter"]

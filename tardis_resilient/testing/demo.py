@@ -19,7 +19,7 @@ from rich.console import Console
 from rich.markup import escape
 from rich.table import Table
 
-from ..core.ads import JobStatus
+from ..core.model.ads import JobStatus
 from ..host.states import AVAILABLE, short_name
 from . import processes
 from .daemon import OUR_FACTORY, OURS, SITE, STOCK, STOCK_FACTORY, Daemon, tardis_config

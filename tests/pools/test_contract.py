@@ -8,9 +8,9 @@ import pytest
 
 from tardis_resilient import condor
 from tardis_resilient.condor.interface import DRONE
-from tardis_resilient.core.ads import Action, cluster_of
-from tardis_resilient.core.payloads import Marks
-from tardis_resilient.core.scope import EVERYWHERE, Scope
+from tardis_resilient.core.model.ads import Action, cluster_of
+from tardis_resilient.core.model.scope import EVERYWHERE, Scope
+from tardis_resilient.core.payload.running_jobs import Marks
 from tardis_resilient.failures import Failure, OverQuota, Refused, Timeout
 from tardis_resilient.settings import Access, OverlaySettings, ScheddAddress
 from tardis_resilient.testing.daemon import RATIOS

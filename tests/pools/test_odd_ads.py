@@ -6,8 +6,8 @@ import time
 import pytest
 
 from tardis_resilient import condor
-from tardis_resilient.core.ads import Action
-from tardis_resilient.core.scope import EVERYWHERE, Scope
+from tardis_resilient.core.model.ads import Action
+from tardis_resilient.core.model.scope import EVERYWHERE, Scope
 from tardis_resilient.failures import Failure
 from tardis_resilient.settings import Access, OverlaySettings, ScheddAddress
 from tardis_resilient.testing.daemon import RATIOS, attributes

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tardis_resilient.condor.classads import is_expression, quote
-from tardis_resilient.condor.rows import RowFormat
-from tardis_resilient.core.ads import parse_job_id
-from tardis_resilient.core.scope import merged
+from tardis_resilient.condor.transport.rows import RowFormat
+from tardis_resilient.core.model.ads import parse_job_id
+from tardis_resilient.core.model.scope import merged
 from tardis_resilient.failures import Failure
 from tests.support.clock import run_virtually
 

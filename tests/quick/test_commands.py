@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 from tardis.utilities.executors.shellexecutor import ShellExecutor
 
-from tardis_resilient.condor.commands import Result, Runner
 from tardis_resilient.condor.schedd import RealSchedd
-from tardis_resilient.condor.tools import Tools
-from tardis_resilient.core.ads import Action, Job
+from tardis_resilient.condor.transport.commands import Result, Runner
+from tardis_resilient.condor.transport.tools import Tools
+from tardis_resilient.core.model.ads import Action, Job
 from tardis_resilient.failures import Failure, Refused, Timeout
 from tardis_resilient.pacing import spawn
 from tardis_resilient.settings import ScheddAddress

@@ -5,8 +5,9 @@ import re
 import pytest
 from aioprometheus import REGISTRY
 
-from tardis_resilient.core import job_phases, startd_phases
-from tardis_resilient.report import metrics
+from tardis_resilient.core.job import phases as job_phases
+from tardis_resilient.core.startd import phases as startd_phases
+from tardis_resilient.telemetry import metrics
 from tests.support.cli import ROOT
 
 

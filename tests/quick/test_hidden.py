@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tardis_resilient.condor.hidden import HiddenJobWatch
-from tardis_resilient.core.ads import Job
+from tardis_resilient.core.model.ads import Job
 from tests.support.model import ModelSchedd
 from tests.support.statuses import IDLE, REMOVED
 

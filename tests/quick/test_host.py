@@ -10,8 +10,8 @@ from tardis.resources import dronestates
 from tardis.utilities.executors.sshexecutor import SSHExecutor
 
 from tardis_resilient.host.states import STATES
-from tardis_resilient.report.log import DecisionLog
 from tardis_resilient.settings import SettingsError
+from tardis_resilient.telemetry.log import DecisionLog
 from tardis_resilient.testing import daemon
 
 

@@ -11,9 +11,9 @@ from unittest.mock import patch
 import pytest
 import yaml
 
+from tardis_resilient.core.model.decision import Decision
+from tardis_resilient.core.model.reasons import Cause, Reason
 from tardis_resilient.core.orders import Kind, Order
-from tardis_resilient.core.outcome import Decision
-from tardis_resilient.core.reasons import Cause, Reason
 from tardis_resilient.failures import Failure
 from tardis_resilient.journal import decisions, orders, writer
 from tardis_resilient.journal.file import JournalFile

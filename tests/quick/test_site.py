@@ -11,7 +11,7 @@ from tardis.exceptions.tardisexceptions import TardisResourceStatusUpdateFailed
 
 from benchmarks.churn import churn
 from tardis_resilient.condor import jdl
-from tardis_resilient.core.ads import SPOOLING
+from tardis_resilient.core.model.ads import SPOOLING
 from tardis_resilient.failures import Refused
 from tardis_resilient.pacing import now
 from tardis_resilient.settings import SettingsError

@@ -1,6 +1,6 @@
 from tardis_resilient.condor.collectors import DaemonAd, starts_of
-from tardis_resilient.core.ads import Start
-from tardis_resilient.core.trust import UNBROKEN_RUN, Trust
+from tardis_resilient.core.model.ads import Start
+from tardis_resilient.core.startd.collector_age import UNBROKEN_RUN, Trust
 
 HOUR, T = 3600, 1_800_000_000
 

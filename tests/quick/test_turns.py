@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from tardis_resilient.condor.turns import MOST_CALLS, Turns
+from tardis_resilient.condor.transport.turns import MOST_CALLS, Turns
 from tardis_resilient.failures import Refused, Timeout
 from tardis_resilient.pacing import now, within
 

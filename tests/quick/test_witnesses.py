@@ -6,8 +6,8 @@ from unittest.mock import patch
 
 import pytest
 
-from tardis_resilient.core.ads import Slot
-from tardis_resilient.core.payloads import Marks, Payloads
+from tardis_resilient.core.model.ads import Slot
+from tardis_resilient.core.payload.running_jobs import Marks, Payloads
 from tardis_resilient.failures import Timeout
 from tardis_resilient.host import registry
 from tardis_resilient.pacing import now

@@ -7,7 +7,7 @@ found nothing to strike.
 import inspect
 import math
 
-from tardis_resilient.core.ads import SPOOLING
+from tardis_resilient.core.model.ads import SPOOLING
 from tardis_resilient.core.orders import Kind
 from tardis_resilient.pacing import now
 from tests.support.statuses import COMPLETED, HELD, IDLE, REMOVED, RUNNING, SUSPENDED

@@ -16,9 +16,10 @@ from tardis.resources import dronestates
 
 from tardis_resilient import condor, pacing
 from tardis_resilient.control import journal_keeper
-from tardis_resilient.core import events, invariants
-from tardis_resilient.core.drone import StartdPhase
+from tardis_resilient.core import invariants
 from tardis_resilient.core.fleet import Fleet
+from tardis_resilient.core.model import events
+from tardis_resilient.core.model.drone import StartdPhase
 from tardis_resilient.core.orders import Kind, Order
 from tardis_resilient.host import registry
 from tardis_resilient.pacing import now

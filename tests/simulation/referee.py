@@ -8,7 +8,7 @@ Whatever the windows, we release and end no drone that has a payload, but for th
 that ``docs/faults.md`` states.
 """
 
-from tardis_resilient.core import events
+from tardis_resilient.core.model import events
 from tardis_resilient.core.orders import Kind
 from tardis_resilient.pacing import now
 from tests.support.model import EPOCH

@@ -9,8 +9,8 @@ from unittest.mock import patch
 
 from tardis.exceptions.tardisexceptions import TardisResourceStatusUpdateFailed
 
-from tardis_resilient.core.drone import JobPhase
-from tardis_resilient.core.reasons import Reason
+from tardis_resilient.core.model.drone import JobPhase
+from tardis_resilient.core.model.reasons import Reason
 from tardis_resilient.failures import Failure, Refused
 from tardis_resilient.pacing import now
 from tardis_resilient.testing import daemon

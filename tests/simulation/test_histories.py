@@ -6,30 +6,28 @@ from unittest.mock import patch
 
 import pytest
 
+from tardis_resilient.adapters import overlay as overlay_adapter
+from tardis_resilient.adapters import site as site_adapter
 from tardis_resilient.condor.jdl import Jdl
-from tardis_resilient.control.gatekeeper import Gatekeeper
-from tardis_resilient.control.schedd_poller import ScheddPoller
-from tardis_resilient.core import (
-    absence,
-    gate,
-    identity,
-    job_actions,
-    job_phases,
-    startd_phases,
-    verdicts,
-    witnesses,
-)
-from tardis_resilient.core.ads import Action
-from tardis_resilient.core.debounce import Debounce
+from tardis_resilient.control.site.payload_guard import Gatekeeper
+from tardis_resilient.control.site.schedd_poller import ScheddPoller
+from tardis_resilient.core.job import actions as job_actions
+from tardis_resilient.core.job import identity
+from tardis_resilient.core.job import phases as job_phases
+from tardis_resilient.core.job import status as verdicts
+from tardis_resilient.core.job.site import JobIdClaims
+from tardis_resilient.core.model.ads import Action
+from tardis_resilient.core.model.reasons import Reason
+from tardis_resilient.core.model.timer import Debounce
 from tardis_resilient.core.orders import Orders
-from tardis_resilient.core.payloads import Payloads
-from tardis_resilient.core.reasons import Reason
-from tardis_resilient.core.site import JobIdClaims
-from tardis_resilient.core.startd_tracker import StartdTracker
-from tardis_resilient.core.trust import Trust
-from tardis_resilient.core.witnesses import Witness, Witnesses
+from tardis_resilient.core.payload import gate, schedds
+from tardis_resilient.core.payload.running_jobs import Payloads
+from tardis_resilient.core.payload.schedds import Witness, Witnesses
+from tardis_resilient.core.startd import deadline
+from tardis_resilient.core.startd import phases as startd_phases
+from tardis_resilient.core.startd.collector_age import Trust
+from tardis_resilient.core.startd.tracker import StartdTracker
 from tardis_resilient.failures import Failure
-from tardis_resilient.host import overlay_adapter, site_adapter
 
 from . import ending_scenarios  # noqa: F401  (it adds to SCENARIOS)
 from .faults import Faults
@@ -96,7 +94,7 @@ async def failure_as_empty_queue(self, scope, query=ScheddPoller._query):
         return [], {}
 
 
-def word_of_any_collector(answers, listed_by, word_of=absence.word_of):
+def word_of_any_collector(answers, listed_by, word_of=deadline.word_of):
     return word_of(answers, answers.addresses)
 
 
@@ -112,7 +110,7 @@ RELEASED, KILLED = "released with a payload", "payload killed"
 SAFEGUARDS = {
     "the witness": (patch.object(Payloads, "run_on", lambda *_: False), RELEASED, 6),
     "the gate": (patch.object(gate, "admit", lambda _, acts, *__: acts), KILLED, 8),
-    "memory of schedds": (patch.object(witnesses, "_FORGET", -1), RELEASED, 35),
+    "memory of schedds": (patch.object(schedds, "_FORGET", -1), RELEASED, 35),
     "silence ends": (patch.object(Witness, "silent_until", lambda *_: -1), STAYS, 8),
     "the ad vouches for the job": (
         patch.object(StartdTracker, "advertises", lambda *_: False),
@@ -216,7 +214,7 @@ RARER_SAFEGUARDS = {
         "job_starts_again_while_missing_or_released",
     ),
     "a collector that had the ad": (
-        patch.object(absence, "word_of", word_of_any_collector),
+        patch.object(deadline, "word_of", word_of_any_collector),
         "only_collector_that_had_the_drones_is_down",
     ),
     "unknown schedds": (

@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import asdict, dataclass
 
-from tardis_resilient.core.ads import SPOOLING
+from tardis_resilient.core.model.ads import SPOOLING
 from tardis_resilient.failures import Failure
 from tardis_resilient.pacing import now
 from tests.support.model import (

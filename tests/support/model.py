@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass, field
 
 from tardis_resilient.condor.interface import DRONE, Tail
-from tardis_resilient.core.ads import (
+from tardis_resilient.core.model.ads import (
     SPOOLING,
     WAITING,
     Action,
@@ -19,7 +19,7 @@ from tardis_resilient.core.ads import (
     Start,
     cluster_of,
 )
-from tardis_resilient.core.payloads import Payloads
+from tardis_resilient.core.payload.running_jobs import Payloads
 from tardis_resilient.failures import Failure, OverQuota, Refused, Timeout
 from tardis_resilient.pacing import now
 from tests.support.statuses import COMPLETED, HELD, IDLE, REMOVED, RUNNING, SUSPENDED

@@ -1,0 +1,1 @@
+"""TARDIS's two interfaces."""

@@ -1,0 +1,125 @@
+"""TARDIS's site interface"""
+
+from types import TracebackType
+
+from tardis.exceptions.tardisexceptions import (
+    TardisQuotaExceeded,
+    TardisResourceStatusUpdateFailed,
+)
+from tardis.interfaces.siteadapter import ResourceStatus, SiteAdapter
+from tardis.utilities.attributedict import AttributeDict
+
+from ..closure import Closure
+from ..core.model.ads import parse_job_id
+from ..core.model.drone import DroneJob, KnownDrone, SiteStatus
+from ..failures import OverQuota
+from ..host import configuration
+from ..host.registry import Clocks
+from ..pacing import as_failure
+from ..settings import SettingsError, site_settings
+from .shared_runtime import runtime_for
+
+_STATUSES = {
+    SiteStatus.BOOTING: ResourceStatus.Booting,
+    SiteStatus.RUNNING: ResourceStatus.Running,
+    SiteStatus.STOPPED: ResourceStatus.Stopped,
+    SiteStatus.ERROR: ResourceStatus.Error,
+    SiteStatus.DELETED: ResourceStatus.Deleted,
+}
+
+
+class _Survivable:
+    """The one place that turns failures into exceptions that TARDIS survives"""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(
+        self, _: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if isinstance(error, OverQuota):
+            raise TardisQuotaExceeded(str(error)) from error
+        if isinstance(error, Exception) and not isinstance(
+            error, TardisQuotaExceeded | TardisResourceStatusUpdateFailed
+        ):
+            raise TardisResourceStatusUpdateFailed(str(as_failure(error))) from error
+
+
+_survivable = _Survivable()
+
+
+class ResilientHTCondorAdapter(SiteAdapter):
+    """``adapter: ResilientHTCondor`` under ``Sites``"""
+
+    def __init__(self, machine_type: str, site_name: str):
+        self._machine_type, self._site_name = machine_type, site_name
+        config = configuration.sections(site_name)
+        settings = site_settings(config, site_name)
+        if machine_type not in settings.machine_types:
+            raise SettingsError(f"{site_name}.MachineTypes: lacks {machine_type!r}")
+        runtime = runtime_for((site_name, machine_type), config)
+        self._site = runtime.add_machine_type(settings, machine_type)
+        self._tracker = self._site.tracker
+
+    def _job(self, drone: AttributeDict, *, deployed: bool = True) -> DroneJob | None:
+        """None for a drone that we have reported as Deleted"""
+        if "resource_status" not in drone:
+            # A restored drone lacks this key, and TARDIS's Prometheus plugin needs it.
+            drone["resource_status"] = ResourceStatus.Booting
+        uuid = drone["drone_uuid"]
+        if (job := self._tracker.jobs.get(uuid)) is not None:
+            return job
+        if deployed and uuid in self._tracker.strays.given_up:
+            return None
+        clocks = Clocks()
+        return self._site.introduce(
+            KnownDrone(
+                *(uuid, self._site_name, self._machine_type),
+                parse_job_id(drone.get("remote_resource_uuid")),
+                clocks.convert(drone.get("created")),
+                clocks.convert(drone.get("updated")),
+                deployed,
+            )
+        )
+
+    def closure(self) -> Closure | None:
+        """Tell our pool factory why no drone of this machine type can be submitted.
+        Return None if drones can be submitted."""
+        return self._site.submitters[self._machine_type].closure()
+
+    async def deploy_resource(
+        self, resource_attributes: AttributeDict
+    ) -> AttributeDict:
+        with _survivable:
+            job = self._job(resource_attributes, deployed=False)
+            assert job is not None
+            await self._site.submitters[self._machine_type].deploy(
+                job, resource_attributes.obs_machine_meta_data_translation_mapping
+            )
+            return AttributeDict(remote_resource_uuid=self._tracker.id_for_tardis(job))
+
+    async def resource_status(
+        self, resource_attributes: AttributeDict
+    ) -> AttributeDict:
+        with _survivable:
+            if (job := self._job(resource_attributes)) is None:
+                return AttributeDict(resource_status=ResourceStatus.Deleted)
+            reply = AttributeDict(
+                resource_status=_STATUSES[await self._site.status(job)]
+            )
+            if (job_id := self._tracker.id_for_tardis(job)) is not None:
+                reply["remote_resource_uuid"] = job_id
+            return reply
+
+    async def stop_resource(self, resource_attributes: AttributeDict) -> None:
+        with _survivable:
+            if (job := self._job(resource_attributes)) is not None:
+                await self._site.stop(job)
+
+    async def terminate_resource(self, resource_attributes: AttributeDict) -> None:
+        with _survivable:
+            if (job := self._job(resource_attributes)) is not None:
+                await self._site.terminate(job)
+
+    def handle_exceptions(self) -> _Survivable:
+        return _survivable

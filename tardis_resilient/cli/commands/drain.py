@@ -1,0 +1,200 @@
+"""``drain``: end drones gracefully, whichever pool factory the daemon has.
+
+We drain each startd that has an ad, which needs no daemon. The journal gets an order
+too, by which the daemon ends the drones that have not started, and drains late ones.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+from ...core.job.status import slot_verdict
+from ...core.model.ads import FINISHED, JobStatus, parse_job_id
+from ...core.model.drone import OverlayStatus
+from ...core.orders import Kind, Order
+from ...failures import Failure
+from ...journal import orders
+from ...pacing import wall_time
+from ...plugin import OURS
+from ...settings.values import nearest
+from ...wording import abbreviate, excerpt
+from .. import progress
+from ..config.setup import Setup
+from ..findings import Finding, Findings
+from ..view import DroneView, View
+from . import pause, readiness
+
+#: seconds for which the daemon looks out for the drones of an order
+_IN_FORCE_FOR = 7 * 86400
+#: startds that are asked side by side
+_AT_ONCE = 8
+
+
+class Step(str, Enum):
+    DRAIN = "drain"
+    DRAINING = "already draining"
+    #: by the daemon
+    REMOVE = "remove"
+    LATER = "drain later"
+    #: it has to be done by hand
+    NOTHING = "nothing"
+
+
+@dataclass
+class DroneToDrain:
+    uuid: str
+    site: str
+    host: str | None
+    payloads: int | None
+    action: Step
+    error: str | None = None
+
+
+@dataclass
+class DrainReport:
+    ok: bool
+    #: false while it is only a plan
+    done: bool
+    drones: list[DroneToDrain]
+    findings: list[Finding]
+
+
+class Drain:
+    """Either of ``drones``, which are uuids or job ids, or of a whole ``site``"""
+
+    def __init__(self, setup: Setup, drones: Sequence[str], site: str | None):
+        if bool(drones) == (site is not None):
+            raise Failure("Name either drones, or a site with --site")
+        self._setup, self._named, self._view = setup, drones, View(setup)
+        self._site = "" if site is None else setup.site_named(site)
+        self.report = DrainReport(False, False, [], [])
+        self._findings = Findings()
+
+    async def plan(self) -> None:
+        view, findings = self._view, self._findings
+        await view.read_registry()
+        if view.registry_error:
+            raise Failure(f"Cannot read the registry {view.registry_error}")
+        await view.ask_pools()
+        for name, error in view.errors.items():
+            findings.warning(
+                f"No answer from {name}: {error}", "The plan may be incomplete."
+            )
+        chosen = [drone for drone in view.drones.values() if drone.site == self._site]
+        if not self._site:
+            chosen = list({d.uuid: d for d in map(self._find, self._named)}.values())
+        self.report.drones = rows = list(map(self._row, chosen))
+        to_drain = {row.uuid for row in rows if row.action is Step.DRAIN}
+        await readiness.check_retirement(self._setup, view, to_drain, findings)
+        if left := [
+            d.uuid for d in chosen if view.registry_read and not self._is_managed(d)
+        ]:
+            findings.warning(
+                f"TARDIS does not manage {abbreviate(left)}, so their jobs will stay",
+                "Use condor_rm after the drain. 'orphans: remove' does so for orphans.",
+            )
+        if self._site and not self._submits_are_paused():
+            findings.warning(
+                f"COBalD will order new drones for {self._site}",
+                "To keep it empty, first run 'tardis-resilient pause CONFIG submits"
+                " --site SITE --for DURATION'.",
+            )
+        self.report.findings = list(findings)
+
+    def _submits_are_paused(self) -> bool:
+        try:
+            pauses = pause.current(self._setup)
+        except Failure:
+            return False
+        return any(
+            p.in_force and p.what == Kind.SUBMITS.value and p.site in (None, self._site)
+            for p in pauses
+        )
+
+    def _find(self, name: str) -> DroneView:
+        drones, job_id = self._view.drones, parse_job_id(name)
+        if name.strip() in drones:
+            return drones[name.strip()]
+        found = [drone for drone in drones.values() if job_id in drone.job_ids]
+        if len(found) > 1:
+            uuids = abbreviate([drone.uuid for drone in found])
+            raise Failure(f"Several drones have the job {job_id}: {uuids}", "Name one.")
+        if not found:
+            near = None if job_id else nearest(name, drones, 0.9)
+            raise Failure(
+                f"There is no drone {excerpt(name)!r}, so none was drained",
+                f"Did you mean {near}?" if near else "'status --all' lists the drones.",
+            )
+        return found[0]
+
+    def _is_managed(self, drone: DroneView) -> bool:
+        return drone.entry is not None and drone.uuid not in self._view.fleet.unmanaged
+
+    def _row(self, drone: DroneView) -> DroneToDrain:
+        slot, setup = self._view.slot_of(drone.uuid), self._setup
+        status = drone.jobs[0].status if drone.jobs else None
+        waits = drone.queue_known and status in (None, JobStatus.IDLE, JobStatus.HELD)
+        # The daemon follows an order only for its own drones, and in our adapters.
+        managed = self._is_managed(drone)
+        site_follows = setup.adapters.get(f"Sites[{drone.site}].adapter") == OURS
+        overlay_follows = setup.adapters.get("BatchSystem.adapter") == OURS
+        if slot_verdict(slot) in (OverlayStatus.DRAINING, OverlayStatus.DRAINED):
+            step = Step.DRAINING
+        elif slot is not None:
+            step = Step.DRAIN
+        elif managed and site_follows and (waits or status in FINISHED):
+            step = Step.REMOVE
+        else:
+            step = Step.LATER if managed and overlay_follows else Step.NOTHING
+        host, payloads = (slot.host, slot.payloads) if slot else (None, None)
+        return DroneToDrain(drone.uuid, drone.site, host, payloads, step)
+
+    async def carry_out(self) -> None:
+        """The order comes first, so that the journal tells who has drained them"""
+        report, findings = self.report, self._findings
+        planned = len(findings)
+        if self._setup.registry is not None:
+            self._give_order()
+        due = [row for row in report.drones if row.action is Step.DRAIN]
+        left, turns = {row.uuid for row in due}, asyncio.Semaphore(_AT_ONCE)
+
+        async def drain(row: DroneToDrain) -> None:
+            overlay, source = self._view.fleet.overlay, self._setup.collectors
+            assert source is not None
+            try:
+                slot = overlay.slots[row.uuid].name
+                async with turns:
+                    await source.drain(overlay.collector_of(row.uuid), slot)
+            except Failure as failure:
+                row.error = str(failure)
+                findings.error(f"Cannot drain {row.uuid}: {failure}", failure.remedy)
+            left.remove(row.uuid)
+
+        with progress.waiting_for(lambda: f"{len(left)} of {len(due)} startds"):
+            await asyncio.gather(*map(drain, due))
+        if skipped := [r.uuid for r in report.drones if r.action is Step.NOTHING]:
+            findings.error(
+                f"No collector has an ad of {abbreviate(skipped)}, and no adapter of"
+                " ours looks after them",
+                "Run this again once they have an ad, or remove their jobs.",
+            )
+        report.findings += findings[planned:]
+        report.ok, report.done = not findings.errors, True
+
+    def _give_order(self) -> None:
+        now, rows = wall_time(), self.report.drones
+        order = Order(
+            Kind.DRAIN, self._site, now, now + _IN_FORCE_FOR, pause.operator()
+        )
+        try:
+            with self._setup.journal().writing() as journal:
+                uuids = tuple(row.uuid for row in rows)
+                orders.give(journal, [order._replace(drones=uuids)])
+        except Failure as failure:
+            needed = any(row.action in (Step.REMOVE, Step.LATER) for row in rows)
+            findings = self._findings
+            (findings.error if needed else findings.warning)(
+                f"The daemon gets no order, so only drones with an ad end: {failure}",
+                failure.remedy,
+            )

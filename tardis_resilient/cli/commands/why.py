@@ -1,0 +1,225 @@
+"""``why``: one drone's story, from the journal and the registry alone"""
+
+import math
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from sqlite3 import Connection
+
+from ...core.model.ads import parse_job_id
+from ...core.model.reasons import Cause, Reason
+from ...failures import Failure
+from ...host import registry
+from ...journal import decisions
+from ...journal.decisions import Entry
+from ...pacing import wall_time
+from ...wording import excerpt, format_time
+from .. import sentences, times
+from ..config.setup import Setup
+from ..waits import Circumstances, Wait, waits_of
+
+#: what is not about one drone, and can explain what became of it
+_AROUND = (
+    *(Reason.OUTAGE_BEGAN, Reason.OUTAGE_ENDED, Reason.COLLECTOR_RESTARTED),
+    *(Reason.MASS_ABSENCE, Reason.MASS_ABSENCE_EXPLAINED),
+    *(Reason.PAUSE_BEGAN, Reason.PAUSE_ENDED),
+)
+#: how many of those are shown, and read for all sites together
+_SHOWN, _READ = 40, 5000
+_BEGINNINGS = (Reason.ORDERED, Reason.RESTORED, Reason.ORPHAN_FOUND)
+_ENDS = (Reason.GONE, Reason.ORPHAN)
+_US = "tardis-resilient"
+_ENDED_BY = {
+    Cause.DRAINED_BY_TARDIS: "TARDIS",
+    Cause.CANCELLED: "TARDIS",
+    Cause.BEFORE_RESTART: "TARDIS",
+    Cause.DRAINED_BY_OTHERS: "somebody else, or the startd itself",
+    Cause.SUSPENDED: "somebody else",
+    Cause.REMOVED: "somebody else",
+    Cause.EXITED: "the job itself",
+}
+
+
+@dataclass
+class Line:
+    time: str
+    reason: str
+    text: str
+
+
+@dataclass
+class End:
+    """Its time is none while the drone is still on its way out"""
+
+    time: str | None
+    cause: str
+    text: str
+    by: str
+    collectors: list[str]
+    site_schedd: str | None
+    overlay_schedds: list[str]
+
+
+@dataclass
+class WhyReport:
+    ok: bool
+    drone: str
+    site: str | None
+    job_id: str | None
+    #: ``working``, ``waiting``, ``ending``, ``gone`` or ``unknown``
+    state: str
+    #: in the last ad that a decision has recorded
+    payloads: int | None
+    waits: list[Wait]
+    end: End | None
+    timeline: list[Line]
+    #: when the daemon last wrote to the journal
+    as_of: str | None
+    notes: list[str]
+
+
+def why(setup: Setup, wanted: str) -> WhyReport:
+    file, notes = setup.journal(), list[str]()
+    rows = _registered(setup)
+    with file.reading() as journal:
+        uuid = _find(journal, wanted.strip(), rows or {}, notes)
+        entries = decisions.of_drone(journal, uuid)
+        if not entries:
+            raise _unknown(journal, wanted, registered=uuid in (rows or ()))
+        last = _last(entries, *_BEGINNINGS, *_ENDS)
+        gone_at = last.at if last and last.reason in _ENDS else None
+        around = _around(journal, entries, entries[-1].at if gone_at else math.inf)
+        waits = waits_of(entries, Circumstances(journal, wall_time()))
+        runs = decisions.runs(journal)
+    end = _end(entries, gone_at)
+    state = "ending" if end else "waiting" if waits else "working"
+    orphan = last is not None and last.reason is Reason.ORPHAN_FOUND
+    if gone_at is not None:
+        state, waits = "gone", []
+    elif rows is not None and uuid not in rows and not orphan:
+        state, waits = "gone" if end else "unknown", []
+        notes.append("The registry lacks it, and the journal does not show its end.")
+    if len(around) > _SHOWN:
+        notes.append(f"Of the outages and pauses, only the last {_SHOWN} lines show.")
+    if lost := sum(run.lost for run in runs if run.alive >= entries[0].at):
+        notes.append(f"The journal failed, and lacks {lost} decisions about any drone.")
+    own_job = (e.job for e in reversed(entries) if e.reason is not Reason.DUPLICATE)
+    counts = (entry.payloads for entry in reversed(entries))
+    return WhyReport(
+        ok=True,
+        drone=uuid,
+        site=entries[-1].site or None,
+        job_id=next(filter(None, own_job), None),
+        state=state,
+        payloads=next((count for count in counts if count is not None), None),
+        waits=waits,
+        end=end,
+        timeline=_timeline(entries, around[-_SHOWN:]),
+        as_of=times.iso(runs[-1].alive) if runs else None,
+        notes=notes,
+    )
+
+
+def _registered(setup: Setup) -> dict[str, registry.Row] | None:
+    """None if the registry cannot tell"""
+    with suppress(Failure):
+        if setup.registry is not None and setup.registry.exists():
+            rows = registry.read(setup.registry, traceless=True)
+            return {row.uuid: row for row in rows}
+    return None
+
+
+def _find(
+    journal: Connection, wanted: str, rows: dict[str, registry.Row], notes: list[str]
+) -> str:
+    if (job_id := parse_job_id(wanted)) is None:
+        return wanted
+    holders = [u for u, row in rows.items() if parse_job_id(row.job_id) == job_id]
+    uuids = list(dict.fromkeys([*decisions.drones_with_job(journal, job_id), *holders]))
+    if others := uuids[1:]:
+        notes.append(f"Other drones have had this job id too: {', '.join(others[:10])}")
+    return uuids[0] if uuids else wanted
+
+
+def _unknown(journal: Connection, wanted: str, *, registered: bool) -> Failure:
+    oldest = decisions.oldest(journal)
+    reach = f"It goes back to {format_time(oldest)}." if oldest else "It is empty."
+    if registered:
+        reach += " The registry has the drone; 'status' shows how it is."
+    else:
+        reach += " 'logs' searches HTCondor's history."
+    return Failure(f"The journal has nothing on {excerpt(wanted)!r}", reach)
+
+
+def _last(entries: Sequence[Entry], *reasons: Reason) -> Entry | None:
+    return next((e for e in reversed(entries) if e.reason in reasons), None)
+
+
+def _around(journal: Connection, entries: Sequence[Entry], until: float) -> list[Entry]:
+    schedds = {entry.evidence.get("schedd") for entry in entries}
+    return [
+        entry
+        for entry in decisions.with_reasons(
+            journal, _AROUND, entries[0].at, until, latest=_READ
+        )
+        if entry.site in ("", entries[-1].site)
+        if entry.evidence.get("daemon") != "schedd" or entry.evidence["name"] in schedds
+    ]
+
+
+def _timeline(entries: Sequence[Entry], around: Sequence[Entry]) -> list[Line]:
+    lines: list[Line] = []
+    for entry in sorted([*around, *entries], key=lambda entry: entry.id):
+        text = sentences.sentence(entry)
+        if text is not None and not (lines and lines[-1].text == text):
+            lines.append(Line(times.iso(entry.at), entry.reason.name.lower(), text))
+    return lines
+
+
+def cause_of(entries: Sequence[Entry]) -> Cause | None:
+    """A restart makes the daemon forget it, but not the journal"""
+    cause = known = None
+    for entry in entries:
+        if entry.reason is Reason.RESTORED and entry.subject == decisions.JOB:
+            cause = None  # unless the registry has it as ending, it lives on
+        elif entry.reason is Reason.ENDING:
+            cause = Cause.__members__.get(entry.evidence.get("cause", ""))
+            if cause is Cause.BEFORE_RESTART:
+                cause = known or cause
+            known = cause
+    return cause
+
+
+def _end(entries: Sequence[Entry], gone_at: float | None) -> End | None:
+    if (cause := cause_of(entries)) is not None:
+        name, text, by = cause.name, cause.value, _ENDED_BY.get(cause, _US)
+    elif _last(entries, Reason.ORPHAN):
+        name, text, by = Reason.ORPHAN.name, Reason.ORPHAN.value, _US
+    else:
+        return None
+    if cause is Cause.DRAIN_COMMAND:
+        orders = (
+            e.evidence.get("by") for e in entries if e.reason is Reason.DRAIN_ORDERED
+        )
+        by = next(filter(None, orders), by)
+    elif cause in (Cause.REMOVED, Cause.EXITED):
+        if details := _last(entries, Reason.JOB_END):
+            text = f"its job {sentences.job_end(details.evidence)}"
+    elif cause is Cause.NOT_SUBMITTED and (
+        failed := _last(entries, Reason.NOT_SUBMITTED)
+    ):
+        text += f": {excerpt(failed.evidence.get('error', ''))}"
+    return End(
+        time=None if gone_at is None else times.iso(gone_at),
+        cause=name.lower(),
+        text=text,
+        by=by,
+        collectors=_names(entries, "collectors"),
+        site_schedd=next(reversed(_names(entries, "schedd")), None),
+        overlay_schedds=_names(entries, "schedds"),
+    )
+
+
+def _names(entries: Iterable[Entry], key: str) -> list[str]:
+    lists = (str(entry.evidence.get(key) or "").split(", ") for entry in entries)
+    return list(dict.fromkeys(name for names in lists for name in names if name))

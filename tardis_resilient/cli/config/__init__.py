@@ -1,0 +1,1 @@
+"""Read the configuration as the daemon would."""

@@ -1,0 +1,1 @@
+"""The loops that talk to the sites' schedds."""

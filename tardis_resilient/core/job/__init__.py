@@ -1,0 +1,1 @@
+"""The drones' jobs at their sites."""

@@ -1,0 +1,1 @@
+"""Whether a drone has a payload."""

@@ -1,0 +1,1 @@
+"""The drones' startds in the overlay."""
