@@ -142,7 +142,7 @@ class RateLimit:
         return allowed
 
 
-class Outage:
+class FailureStreak:
     """A run of failures of one thing: logged once a cause, retried ever less often.
 
     :param what: the thing, as in "Cannot ..."
@@ -200,7 +200,10 @@ class Refresher:
     """Runs ``fetch`` once per ``interval`` for all who ask, and shares its failure"""
 
     def __init__(
-        self, fetch: Callable[[], Awaitable[None]], interval: float, outage: Outage
+        self,
+        fetch: Callable[[], Awaitable[None]],
+        interval: float,
+        outage: FailureStreak,
     ):
         self.interval = interval
         self.outage = outage

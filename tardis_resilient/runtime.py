@@ -8,10 +8,10 @@ from .control.journal_keeper import JournalKeeper
 from .control.overlay.collector_poller import CollectorPoller
 from .control.overlay.controller import OverlayController
 from .control.overlay.drainer import Drainer
-from .control.overlay.schedd_poller import WitnessPoller
+from .control.overlay.schedd_poller import OverlayScheddPoller
 from .control.registry_reader import RegistryReader
 from .control.site.controller import SiteController
-from .control.site.payload_guard import Gatekeeper, OverlayParts
+from .control.site.payload_guard import OverlayParts, PayloadGuard
 from .control.site.routes import Routes
 from .control.site.schedd_poller import ScheddPoller
 from .control.site.submitter import Submitter
@@ -35,7 +35,7 @@ class Runtime:
         self._fleet = Fleet(configured)
         self._log = DecisionLog()
         self._routes = Routes()
-        self._gate = Gatekeeper(self._tell)
+        self._gate = PayloadGuard(self._tell)
         self._sites = {site for site, _ in configured}
         gauges.watch_pauses(self._fleet.orders, self._sites)
         self._registry = RegistryReader(registry, self._fleet, self._tell)
@@ -65,7 +65,7 @@ class Runtime:
     def add_overlay(self, settings: OverlaySettings) -> OverlayController:
         collectors = condor.connect_collectors(settings)
         tracker = self._fleet.add_overlay(settings)
-        witnesses = WitnessPoller(collectors, self._tell)
+        witnesses = OverlayScheddPoller(collectors, self._tell)
         drainer = Drainer(collectors, self._tell)
         poller = CollectorPoller(
             collectors, tracker, self._prepare, witnesses, self._tell

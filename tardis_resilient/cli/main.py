@@ -14,7 +14,7 @@ from typing import Annotated, Any, NoReturn, TypeVar
 import typer
 
 from .. import __version__
-from ..core.orders import Kind
+from ..core.orders import OrderKind
 from ..failures import Failure
 from . import progress, render, render_journal
 from .commands import check, drain, logs, pause, report, status, why
@@ -41,8 +41,8 @@ def _print_version(asked: bool) -> None:
 
 
 class What(str, Enum):
-    SUBMITS = Kind.SUBMITS.value
-    SHUTDOWNS = Kind.SHUTDOWNS.value
+    SUBMITS = OrderKind.SUBMITS.value
+    SHUTDOWNS = OrderKind.SHUTDOWNS.value
 
 
 Config = Annotated[Path, typer.Argument(help="The daemon's YAML file.", readable=False)]
@@ -213,7 +213,7 @@ def _pause(
     A pause outlasts restarts of the daemon, and ends by itself.
     """
     with _working_on(config, as_json) as loaded, progress.waiting_for("the journal"):
-        result = pause.pause(loaded, Kind(what.value), length, start, site, note)
+        result = pause.pause(loaded, OrderKind(what.value), length, start, site, note)
     _finish(result, as_json, render_journal.pauses)
 
 
@@ -227,7 +227,7 @@ def _resume(
 ) -> None:
     """Lift pauses, also those that have not begun."""
     with _working_on(config, as_json) as loaded, progress.waiting_for("the journal"):
-        result = pause.resume(loaded, Kind(what.value) if what else None, site)
+        result = pause.resume(loaded, OrderKind(what.value) if what else None, site)
     _finish(result, as_json, render_journal.pauses)
 
 

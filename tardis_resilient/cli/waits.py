@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sqlite3 import Connection
 
 from ..core.model.reasons import Reason
-from ..core.orders import Kind, Order
+from ..core.orders import Order, OrderKind
 from ..journal import decisions, orders
 from ..journal.decisions import Entry
 from ..wording import excerpt, format_duration
@@ -69,7 +69,7 @@ class Circumstances:
                 if e.reason is ended:
                     del found[e.site, e.evidence.get(key, "")]
 
-    def pause(self, kind: Kind, site: str) -> Order | None:
+    def pause(self, kind: OrderKind, site: str) -> Order | None:
         """The last of those that follow each other without a gap from now on"""
         last = None
         for pause in (p for p in self._pauses if p.pauses(kind, site)):
@@ -79,7 +79,7 @@ class Circumstances:
 
     def last_resumed(self, site: str) -> float:
         """When the windows for absence last started afresh"""
-        ends = (p.ends for p in self._pauses if p.pauses(Kind.SHUTDOWNS, site))
+        ends = (p.ends for p in self._pauses if p.pauses(OrderKind.SHUTDOWNS, site))
         return max((end for end in ends if end <= self._now), default=-math.inf)
 
 
@@ -203,7 +203,7 @@ def _for_job(latest: _Latest, now: Circumstances) -> Iterator[Wait]:
         yield _wait("its job to show in the queue", phase.at, schedd, ends)
     elif phase.reason is Reason.NOT_IN_QUEUE:
         window = phase.evidence.get("window", 0)
-        pause = now.pause(Kind.SHUTDOWNS, latest.site) if phase.job else None
+        pause = now.pause(OrderKind.SHUTDOWNS, latest.site) if phase.job else None
         start = pause.ends if pause else max(phase.at, now.last_resumed(latest.site))
         yield _wait(
             *("its job to show in the queue", phase.at, schedd),
@@ -238,7 +238,7 @@ def _for_queued_job(entry: Entry, schedd: str, latest: _Latest) -> Iterator[Wait
 
 
 def _for_submit(phase: Entry, latest: _Latest, now: Circumstances) -> Wait:
-    if pause := now.pause(Kind.SUBMITS, latest.site):
+    if pause := now.pause(OrderKind.SUBMITS, latest.site):
         return _wait(
             *("the pause of submits to end", phase.at, pause.by),
             *("Then it is submitted.", "pause submits", pause.ends),
@@ -277,7 +277,7 @@ def _for_startd(latest: _Latest, now: Circumstances) -> Iterator[Wait]:
     until = None
     if countdown is not None and facts.get("left") is not None:
         until = countdown.at + facts["left"]
-    if pause := now.pause(Kind.SHUTDOWNS, latest.site):
+    if pause := now.pause(OrderKind.SHUTDOWNS, latest.site):
         window = absence.evidence.get("window", window)
         setting = _setting("grace.join" if joining else "grace.absence", window)
         setting, until = _after(pause) + setting, pause.ends + window

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..core.job.status import merge_ads
 from ..core.model.ads import CollectorAnswer, Slot, Start
-from ..core.payload.running_jobs import Payloads
+from ..core.payload.running_jobs import RunningJobs
 from ..failures import Failure
 from ..settings import OverlaySettings, SettingsError
 from ..telemetry import metrics
@@ -204,7 +204,7 @@ class RealCollectors(Collectors):
                     )
         return slots, daemons, _read_schedds(schedd_ads)
 
-    async def payloads(self, schedd: str, address: str) -> Payloads:
+    async def payloads(self, schedd: str, address: str) -> RunningJobs:
         return await running_jobs(self._transport, schedd, address)
 
     async def drain(self, address: str, slot: str) -> None:

@@ -10,7 +10,7 @@ from typing import Protocol
 
 from ..core.model.ads import Action, CollectorAnswer, Job, JobDetails
 from ..core.model.scope import Scope
-from ..core.payload.running_jobs import Payloads
+from ..core.payload.running_jobs import RunningJobs
 from ..failures import Failure
 from ..settings import Options
 
@@ -90,7 +90,7 @@ class Collectors(Protocol):
 
     async def query(self, address: str) -> CollectorAnswer: ...
 
-    async def payloads(self, schedd: str, address: str) -> Payloads:
+    async def payloads(self, schedd: str, address: str) -> RunningJobs:
         """The running jobs of a schedd that an answer has named. Needs no collector."""
 
     async def drain(self, address: str, slot: str) -> None:

@@ -6,7 +6,7 @@ while the collectors are down, or have restarted and lack that ad.
 
 import re
 
-from ..core.payload.running_jobs import Payloads
+from ..core.payload.running_jobs import RunningJobs
 from ..failures import Failure, Refused
 from ..telemetry import metrics
 from ..wording import excerpt
@@ -24,8 +24,8 @@ _BLAMES_A_COLLECTOR = re.compile(
 )
 
 
-async def running_jobs(transport: Transport, schedd: str, address: str) -> Payloads:
-    payloads = Payloads()
+async def running_jobs(transport: Transport, schedd: str, address: str) -> RunningJobs:
+    payloads = RunningJobs()
     with metrics.command("witness", schedd):
         if not _ADDRESS.fullmatch(address):
             raise Refused(f"its ad has the address {excerpt(repr(address))}")

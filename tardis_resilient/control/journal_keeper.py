@@ -16,7 +16,7 @@ from ..core.model.events import OrdersChanged
 from ..core.orders import Order
 from ..failures import Failure, Timeout
 from ..journal.writer import Writer
-from ..pacing import Alarm, Background, Outage, now, wall_time, within
+from ..pacing import Alarm, Background, FailureStreak, now, wall_time, within
 from ..telemetry import metrics
 from . import Tell
 
@@ -41,7 +41,7 @@ class JournalKeeper:
         self._first_read, self._alarm = asyncio.Event(), Alarm()
         self._worker = Background(self._keep_up)
         self._retired = False
-        self._outage = Outage(
+        self._outage = FailureStreak(
             "use the journal", "Drones go on as before, and decisions wait in memory", 0
         )
         metrics.journal_failing.watch(lambda: int(self._outage.failure is not None))

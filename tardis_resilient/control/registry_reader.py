@@ -7,7 +7,7 @@ from ..core.fleet import Fleet
 from ..core.model.events import RegistryRead
 from ..failures import Failure
 from ..host import registry
-from ..pacing import Outage, running, spawn
+from ..pacing import FailureStreak, running, spawn
 from . import Tell
 
 #: drones restored per turn of the event loop
@@ -18,7 +18,7 @@ class RegistryReader:
     def __init__(self, path: Path | None, fleet: Fleet, tell: Tell):
         self._path, self._fleet, self._tell = path, fleet, tell
         self._task: asyncio.Task[None] | None = None
-        self._outage = Outage(
+        self._outage = FailureStreak(
             "read TARDIS's registry",
             "Restored drones count as Available, and no job counts as an orphan",
             0,

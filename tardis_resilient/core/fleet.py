@@ -17,7 +17,7 @@ from .model.events import Event
 from .model.outcome import Outcome
 from .model.reasons import Reason
 from .model.scope import Scope, union
-from .orders import Kind, Order, Orders
+from .orders import Order, OrderKind, Orders
 from .payload import gate
 from .startd import phases as startd_phases
 from .startd.tracker import StartdTracker
@@ -130,12 +130,12 @@ class Fleet:
                 self.overlay.end_round(addresses, out)
             case events.ScheddIntervalFound(seconds):
                 self.overlay.witnesses.schedd_interval = seconds
-            case events.WitnessAsked(schedd):
+            case events.OverlayScheddQueried(schedd):
                 self.overlay.witnesses.asked(schedd, now)
-            case events.WitnessAnswered(schedd, payloads):
+            case events.OverlayScheddAnswered(schedd, payloads):
                 self.overlay.witness_answered(schedd, payloads, out)
 
-            case events.GateReached(site, acts, since):
+            case events.ActionsProposed(site, acts, since):
                 for act in gate.admit(self.sites[site], acts, since, out):
                     if act.action is Action.SUSPEND and act.job is not None:
                         job_actions.stopped(act.job, out)
@@ -199,8 +199,10 @@ class Fleet:
 
         @cache
         def changed(site: str) -> bool:
-            was_paused = any(pause.pauses(Kind.SHUTDOWNS, site) for pause in before)
-            return was_paused != self.orders.paused(Kind.SHUTDOWNS, site)
+            was_paused = any(
+                pause.pauses(OrderKind.SHUTDOWNS, site) for pause in before
+            )
+            return was_paused != self.orders.paused(OrderKind.SHUTDOWNS, site)
 
         for drone in (drone for drone in self.drones.values() if changed(drone.site)):
             if drone.job is not None:
@@ -214,12 +216,12 @@ class Fleet:
         strangers = set(answer.tagged)
         for tracker in trackers.values():
             strangers.difference_update(tracker.jobs)
-        unclaimed: dict[str | None, dict[str, list[Job]]] = defaultdict(dict)
+        untracked: dict[str | None, dict[str, list[Job]]] = defaultdict(dict)
         for uuid in sorted(strangers):
             for ad in answer.tagged_for(uuid):
-                unclaimed[ad.site].setdefault(uuid, []).append(ad)
+                untracked[ad.site].setdefault(uuid, []).append(ad)
         for name, tracker in trackers.items():
             if name in event.blind_to:
                 tracker.outage("our queries lack jobs that we have submitted", out)
             elif name in answer.scope.sites:
-                tracker.observe(answer, unclaimed[name], out)
+                tracker.observe(answer, untracked[name], out)

@@ -9,7 +9,7 @@ from .model.outcome import Outcome
 from .model.reasons import Cause, Reason
 
 
-class Kind(Enum):
+class OrderKind(Enum):
     #: pauses
     SUBMITS = "submits"
     SHUTDOWNS = "shutdowns"
@@ -17,7 +17,7 @@ class Kind(Enum):
 
 
 class Order(NamedTuple):
-    kind: Kind
+    kind: OrderKind
     #: empty for a pause of all sites, and for a drain of single drones
     site: str
     #: Seconds since the epoch. The core is told when an order is in force.
@@ -29,7 +29,7 @@ class Order(NamedTuple):
     #: the uuids, for a drain
     drones: tuple[str, ...] = ()
 
-    def pauses(self, kind: Kind, site: str) -> bool:
+    def pauses(self, kind: OrderKind, site: str) -> bool:
         return self.kind is kind and self.site in ("", site)
 
 
@@ -44,7 +44,7 @@ class Orders:
 
     def replace(self, in_force: Sequence[Order], out: Outcome) -> None:
         before = self.pauses
-        self.pauses = [order for order in in_force if order.kind is not Kind.DRAIN]
+        self.pauses = [order for order in in_force if order.kind is not OrderKind.DRAIN]
         for reason, these, others in (
             (Reason.PAUSE_ENDED, before, self.pauses),
             (Reason.PAUSE_BEGAN, self.pauses, before),
@@ -57,16 +57,16 @@ class Orders:
                     by=pause.by,
                     note=pause.note,
                 )
-        drains = [order for order in in_force if order.kind is Kind.DRAIN]
+        drains = [order for order in in_force if order.kind is OrderKind.DRAIN]
         self.drains = {uuid: order for order in drains for uuid in order.drones}
         self._drained_sites = {order.site for order in drains}
 
-    def paused(self, kind: Kind, site: str) -> bool:
+    def paused(self, kind: OrderKind, site: str) -> bool:
         return bool(self.pauses) and any(p.pauses(kind, site) for p in self.pauses)
 
     def closed(self, site: str) -> bool:
         """Whether the site is to become empty, even of drones that wait for a submit"""
-        return site in self._drained_sites and self.paused(Kind.SUBMITS, site)
+        return site in self._drained_sites and self.paused(OrderKind.SUBMITS, site)
 
     def pass_on_drain(self, drone: Drone, out: Outcome) -> None:
         """Mark the drone, if there is an order for it"""

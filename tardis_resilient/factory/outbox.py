@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..failures import Failure
-from ..pacing import Alarm, Outage, RateLimit, now, within
+from ..pacing import Alarm, FailureStreak, RateLimit, now, within
 from ..telemetry import metrics
 from ..wording import excerpt
 
@@ -52,7 +52,7 @@ class Outbox:
         #: when it last took a call of each kind
         self._taken: dict[str, float] = {}
         self._alarm, self._drops = Alarm(), RateLimit(3600)
-        self._outage = Outage(
+        self._outage = FailureStreak(
             f"notify the plugin {plugin}", "Drones go on, and its notices wait", 4
         )
         metrics.watch_plugin(plugin, lambda: self._count)

@@ -18,7 +18,7 @@ from tardis.plugins.sqliteregistry import SqliteRegistry
 from tardis.resources.drone import Drone
 
 from ..failures import Failure, Timeout
-from ..pacing import Alarm, Background, Outage, RateLimit, now
+from ..pacing import Alarm, Background, FailureStreak, RateLimit, now
 from ..settings import SettingsError
 from ..telemetry import metrics
 
@@ -76,7 +76,7 @@ class Recorder(SqliteRegistry):
         self._between_looks: float = _LOOKS[1]
         self._alarm, self._refusals = Alarm(), RateLimit(3600)
         self._worker = Background(self._keep_up)
-        self._outage = Outage(
+        self._outage = FailureStreak(
             f"use the registry {self._db_file}",
             "Running drones go on, and new ones wait",
             1,
@@ -222,7 +222,9 @@ def _with_times_as_text(parameters: Mapping[str, Any]) -> dict[str, Any]:
 
 def _at_the_start(use: Callable[[], T]) -> T:
     """Without the registry's drones we cannot start, so wait if that can help"""
-    outage = Outage("open the registry", "The start waits for it", 0, logging.ERROR)
+    outage = FailureStreak(
+        "open the registry", "The start waits for it", 0, logging.ERROR
+    )
     while True:
         try:
             result = use()

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from sqlite3 import Connection
 
-from ..core.orders import Kind, Order
+from ..core.orders import Order, OrderKind
 from .decisions import storable
 
 _COLUMNS = "kind, site, starts, ends, given_by, note, drones"
@@ -18,12 +18,12 @@ def ending_after(journal: Connection, moment: float) -> list[Order]:
     for kind, site, starts, ends, by, note, drones in journal.execute(query, [moment]):
         with suppress(ValueError, TypeError):
             times, uuids = (float(starts), float(ends)), tuple(json.loads(drones))
-            orders.append(Order(Kind(kind), site, *times, by, note, uuids))
+            orders.append(Order(OrderKind(kind), site, *times, by, note, uuids))
     return orders
 
 
 def pauses_ending_after(journal: Connection, moment: float) -> list[Order]:
-    return [o for o in ending_after(journal, moment) if o.kind is not Kind.DRAIN]
+    return [o for o in ending_after(journal, moment) if o.kind is not OrderKind.DRAIN]
 
 
 def give(journal: Connection, orders: Iterable[Order]) -> None:

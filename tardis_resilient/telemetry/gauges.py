@@ -6,7 +6,7 @@ from itertools import product
 
 from ..core.job.site import Site
 from ..core.job.tracker import JobTracker
-from ..core.orders import Kind, Orders
+from ..core.orders import OrderKind, Orders
 from ..core.startd.tracker import StartdTracker
 from ..pacing import Refresher, now
 from . import counters, metrics
@@ -29,10 +29,10 @@ def watch_site(
 
 
 def watch_pauses(orders: Orders, sites: Iterable[str]) -> None:
-    def paused(kind: Kind, site: str) -> int:
+    def paused(kind: OrderKind, site: str) -> int:
         return int(orders.paused(kind, site))
 
-    for site, kind in product(sites, (Kind.SUBMITS, Kind.SHUTDOWNS)):
+    for site, kind in product(sites, (OrderKind.SUBMITS, OrderKind.SHUTDOWNS)):
         metrics.paused.watch(partial(paused, kind, site), site=site, what=kind.value)
 
 

@@ -10,7 +10,7 @@ from tardis_resilient import condor
 from tardis_resilient.condor.interface import DRONE
 from tardis_resilient.core.model.ads import Action, cluster_of
 from tardis_resilient.core.model.scope import EVERYWHERE, Scope
-from tardis_resilient.core.payload.running_jobs import Marks
+from tardis_resilient.core.payload.running_jobs import StartdIdentity
 from tardis_resilient.failures import Failure, OverQuota, Refused, Timeout
 from tardis_resilient.settings import Access, OverlaySettings, ScheddAddress
 from tardis_resilient.testing.daemon import RATIOS
@@ -338,7 +338,9 @@ def test_payloads_show_in_the_ad_and_at_the_schedd(rig):
     rig.employ()
     (worker,) = wait_until(busy, "the slot's update")
     with rig.down("collector"):
-        assert shown(Marks.of(*worker)) and not shown(Marks.of("other", None))
+        assert shown(StartdIdentity.of(*worker)) and not shown(
+            StartdIdentity.of("other", None)
+        )
     for outage, kind in ((rig.frozen, Timeout), (rig.down, Failure)):
         with outage("schedd"), pytest.raises(kind):
-            shown(Marks.of(*worker))
+            shown(StartdIdentity.of(*worker))

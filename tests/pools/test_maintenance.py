@@ -15,7 +15,7 @@ from tardis_resilient.testing.drones import PAYLOAD, write_drone
 from tests.support import cli
 from tests.support.daemon import Metrics, add_site, available, hurried, until
 from tests.support.jobs import WAIT, let_run, tags
-from tests.support.payloads import Payloads
+from tests.support.payloads import RunningJobs
 
 from . import also_with_bindings
 
@@ -103,7 +103,7 @@ def test_retiring_a_site(pool, new_pool, tmp_path, monkeypatch, factory):
     with hurried(tmp_path, tardis_config(jdl, overlay.address), 2, factory) as cobald:
         until(cobald, lambda: len(tags(pool)) == 2, "the jobs")
         let_run(pool, "1.0")
-        payloads = Payloads(overlay, tmp_path, 1)
+        payloads = RunningJobs(overlay, tmp_path, 1)
         (busy,) = payloads.drones()
         until(cobald, lambda: cobald.states()[busy] == "AvailableState", "the drone")
         until(cobald, lambda: overlay.slots()[0]["NumDynamicSlots"], "its ad")

@@ -9,7 +9,7 @@ from tardis_resilient.testing.processes import wait_until
 from tests.support import cli
 from tests.support.jobs import tags
 from tests.support.overlay import cut_startds_off, kept
-from tests.support.payloads import Payloads
+from tests.support.payloads import RunningJobs
 from tests.support.production import USER, Issuer, Production
 
 from . import also_with_bindings, on_both_backends, with_bindings
@@ -58,7 +58,7 @@ def test_drones_and_payloads_last(production, tardis, backend, with_tools, caplo
         drones = tardis.use_adapters(STOCK).launch(2)
         tardis.kill()
     drones += tardis.use_adapters(OURS).launch(1)
-    payloads = Payloads(overlay, production.folder, 3)
+    payloads = RunningJobs(overlay, production.folder, 3)
     addresses = [ad["MyAddress"] for ad in overlay.slots("MyAddress")]
     assert len(addresses) == 3
     assert all("CCBID=" in address and "sock=" in address for address in addresses)
@@ -111,7 +111,7 @@ def test_drones_behind_ccb_are_cut_off_under_windows_of_a_second(production, tar
     overlay = production.overlay
     tardis.overlay["grace"] = {"absence": 1, "collector_warmup": 1}
     drones = tardis.start().launch(2)
-    payloads = Payloads(overlay, production.folder, 2)
+    payloads = RunningJobs(overlay, production.folder, 2)
     assert all("CCBID=" in ad["MyAddress"] for ad in overlay.slots("MyAddress"))
     cut_startds_off(overlay)
     tardis.until(lambda: kept() == 2, "the schedd's word")

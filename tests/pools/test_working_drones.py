@@ -12,7 +12,7 @@ from tardis_resilient.testing.drones import write_drone
 from tardis_resilient.testing.processes import wait_until
 from tests.support.jobs import condor_c, grid_lines, statuses, tags
 from tests.support.overlay import cut_startds_off, kept, use_fake_sites
-from tests.support.payloads import Payloads
+from tests.support.payloads import RunningJobs
 from tests.support.statuses import IDLE, RUNNING
 from tests.support.tardis import metric
 
@@ -69,7 +69,7 @@ def test_collector_refuses_the_ads_of_working_drones(
 ):
     tardis = with_drones()
     drones = tardis.start().launch(2)
-    payloads = Payloads(overlay, tmp_path, 1)
+    payloads = RunningJobs(overlay, tmp_path, 1)
     (busy,) = payloads.drones()
     (idle,) = {*drones} - {busy}
     before = metric("releases_total", site="Site")
@@ -96,7 +96,7 @@ def test_drone_of_another_site_adapter_whose_name_lacks_the_uuid(
     (drone,) = tardis.start().order(1)
     start_by_hand(pool, tardis.jdl, drone)
     tardis.reach("Available", drone)
-    payloads = Payloads(overlay, tmp_path, 1)
+    payloads = RunningJobs(overlay, tmp_path, 1)
     cut_startds_off(overlay)
     tardis.until(kept, "the schedd's word")
     tardis.stay("Available", drone, steps=LONG)
@@ -110,7 +110,7 @@ def test_slot_goes_to_owner_under_its_payload(pool, overlay, with_drones, tmp_pa
         START="DynamicSlot =?= true || isUndefined(JobStarts) || JobStarts < 1",
     )
     (drone,) = tardis.start().launch(1)
-    payloads = Payloads(overlay, tmp_path, 1)
+    payloads = RunningJobs(overlay, tmp_path, 1)
     tardis.until(lambda: overlay.slots()[0]["State"] == "Owner", "the state")
     tardis.until(kept, "the ad's word")
     tardis.stay("Available", drone, steps=LONG)
@@ -127,7 +127,7 @@ def test_orphans_after_a_lost_registry_are_drained(
     tardis = with_drones()
     tardis.site["orphans"] = "remove"
     tardis.start().launch(2)
-    payloads = Payloads(overlay, tmp_path, 1)
+    payloads = RunningJobs(overlay, tmp_path, 1)
     tardis.kill()
     os.remove("drones.db")
     tardis.start()
@@ -151,7 +151,7 @@ def test_grid_job_that_still_shows_as_idle_is_drained(
     (drone,) = tardis.start().launch(1, "Booting")
     tardis.until(lambda: near.jobs("Owner", where='GridJobStatus=?="IDLE"'), "a look")
     far.run("condor_on", "-negotiator")
-    payloads = Payloads(overlay, tmp_path, 1)
+    payloads = RunningJobs(overlay, tmp_path, 1)
     tardis.cancel(drone)
     await_drain(overlay)
     tardis.stay("Cleanup", drone)
@@ -169,7 +169,7 @@ def test_late_job_is_drained(pool, overlay, with_drones, tmp_path, wrappers):
     waiting, opened = wrappers.gate("condor_q")
     tardis.until(waiting.exists, "a query")
     start_by_hand(pool, tardis.jdl, drone)
-    payloads = Payloads(overlay, tmp_path, 1)
+    payloads = RunningJobs(overlay, tmp_path, 1)
     opened.touch()
     await_drain(overlay)
     payloads.finish()
@@ -187,7 +187,7 @@ def test_second_job_with_a_payload_is_drained(
     waiting, opened = wrappers.gate("condor_q")
     tardis.until(waiting.exists, "a query")
     start_by_hand(pool, tardis.jdl, drone)
-    payloads = Payloads(overlay, tmp_path, 2)
+    payloads = RunningJobs(overlay, tmp_path, 2)
     opened.touch()
     await_drain(overlay)
     tardis.reach("Draining", drone)

@@ -13,7 +13,7 @@ import yaml
 
 from tardis_resilient.core.model.decision import Decision
 from tardis_resilient.core.model.reasons import Cause, Reason
-from tardis_resilient.core.orders import Kind, Order
+from tardis_resilient.core.orders import Order, OrderKind
 from tardis_resilient.failures import Failure
 from tardis_resilient.journal import decisions, orders, writer
 from tardis_resilient.journal.file import JournalFile
@@ -46,7 +46,7 @@ def drones_in(file):
 
 def test_30_days_are_kept(file):
     with file.writing() as journal:
-        orders.give(journal, [Order(Kind.SUBMITS, "", 0, DAY, "ada")])
+        orders.give(journal, [Order(OrderKind.SUBMITS, "", 0, DAY, "ada")])
     Writer(REGISTRY, 0).write([decision(0, "old"), decision(2 * DAY, "new")], DAY, 0, 0)
     Writer(REGISTRY, 31.5 * DAY).write([], 31.5 * DAY, 0, 0)
     assert drones_in(file) == ["new"]
@@ -161,7 +161,7 @@ def test_format_1_opens_whole(file):
         entries = decisions.with_reasons(journal, Reason)
         (pause,) = orders.ending_after(journal, 0)
     assert len(entries) == dump.count('INSERT INTO "decisions"')
-    assert (pause.kind, pause.note) == (Kind.SHUTDOWNS, "upgrade")
+    assert (pause.kind, pause.note) == (OrderKind.SHUTDOWNS, "upgrade")
     told = cli.report("why", "cobald.yaml", "1.0")
     assert (told["end"]["cause"], told["payloads"]) == ("absent", 1)
     Writer(REGISTRY, pause.ends).write([decision(pause.ends, "new")], pause.ends, 0, 0)

@@ -1,6 +1,6 @@
 from tardis_resilient.condor.collectors import DaemonAd, starts_of
 from tardis_resilient.core.model.ads import Start
-from tardis_resilient.core.startd.collector_age import UNBROKEN_RUN, Trust
+from tardis_resilient.core.startd.collector_age import UNBROKEN_RUN, CollectorAge
 
 HOUR, T = 3600, 1_800_000_000
 
@@ -38,7 +38,7 @@ def test_peer_counts_only_where_it_is_unclear_whose_ad_is_whose():
 
 
 def test_warm_up_runs_on_our_clock():
-    trust = Trust(HOUR)
+    trust = CollectorAge(HOUR)
     trust.answer([Start("a", T, 600)], at=0)
     trust.answer([Start("a", T + 1, 600)], at=2000)
     assert (trust.trusted(2999), trust.trusted(3000)) == (False, True)
@@ -47,14 +47,14 @@ def test_warm_up_runs_on_our_clock():
 
 
 def test_restart_shows_whatever_age_a_jumping_clock_claims():
-    trust = Trust(HOUR)
+    trust = CollectorAge(HOUR)
     assert not trust.answer([Start("a", T, 9000)], at=0)
     assert trust.answer([Start("a", T - 500, 9000)], at=60)
     assert trust.age(60) == 60
 
 
 def test_one_restart_is_told_once_though_its_signals_come_one_by_one():
-    trust = Trust(HOUR)
+    trust = CollectorAge(HOUR)
     trust.answer([Start("a", T, 9000), Start("b", T, 9000)], at=0)
     assert trust.answer([Start("a", T + 9030, 1)], at=60)
     assert not trust.answer([Start("a", T + 9030, 2), Start("b", T + 9030, 2)], at=61)
@@ -62,7 +62,7 @@ def test_one_restart_is_told_once_though_its_signals_come_one_by_one():
 
 
 def test_without_a_signal_it_is_as_old_as_our_unbroken_run():
-    trust = Trust(HOUR)
+    trust = CollectorAge(HOUR)
     trust.answer([Start("a", T, 9000)], at=0)
     for at in (60, 60 + HOUR):
         trust.answer([], at)

@@ -7,7 +7,7 @@ from unittest.mock import patch
 import pytest
 
 from tardis_resilient.core.model.ads import Slot
-from tardis_resilient.core.payload.running_jobs import Marks, Payloads
+from tardis_resilient.core.payload.running_jobs import RunningJobs, StartdIdentity
 from tardis_resilient.failures import Timeout
 from tardis_resilient.host import registry
 from tardis_resilient.pacing import now
@@ -33,10 +33,10 @@ ADDRESS = "<10.0.0.1:9618?CCBID=10.0.0.9:9618%231&addrs=10.0.0.1-9618&sock=start
     ],
 )
 def test_job_is_tied_to_a_drone(remote_host, address, tied):
-    (payloads := Payloads()).add(remote_host, address)
+    (payloads := RunningJobs()).add(remote_host, address)
     last_ad = Slot("slot1@pilot@node", "Unclaimed", "Idle", address=ADDRESS)
-    assert payloads.run_on(Marks.of(DRONE, last_ad)) is tied
-    assert not payloads.run_on(Marks.of("other-drone", None))
+    assert payloads.run_on(StartdIdentity.of(DRONE, last_ad)) is tied
+    assert not payloads.run_on(StartdIdentity.of("other-drone", None))
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from tardis.resources.drone import Drone
 from tardis.resources.poolfactory import create_composite_pool as tardis_factory
 
 from tardis_resilient import create_composite_pool as our_factory
-from tardis_resilient.core.orders import Kind
+from tardis_resilient.core.orders import OrderKind
 from tardis_resilient.factory import recorder
 from tardis_resilient.pacing import now
 
@@ -125,7 +125,7 @@ def downtime(fault):
             startd.draining = True
         site = economy.sites["B"]
         if fault == "paused":
-            economy.give(Kind.SUBMITS, seconds, "B")
+            economy.give(OrderKind.SUBMITS, seconds, "B")
         site.clogged, site.broken = fault == "clogged", fault == "broken"
         await economy.advance(seconds)
         site.clogged = site.broken = False

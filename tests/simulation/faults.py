@@ -8,7 +8,7 @@ import inspect
 import math
 
 from tardis_resilient.core.model.ads import SPOOLING
-from tardis_resilient.core.orders import Kind
+from tardis_resilient.core.orders import OrderKind
 from tardis_resilient.pacing import now
 from tests.support.statuses import COMPLETED, HELD, IDLE, REMOVED, RUNNING, SUSPENDED
 
@@ -522,17 +522,17 @@ class Faults:
         return f"{site} until {end:.0f}"
 
     def do_pause_submits(self):
-        paused = self._pause(Kind.SUBMITS)
+        paused = self._pause(OrderKind.SUBMITS)
         self.history.order()
         return paused
 
     def do_pause_shutdowns_as_a_startd_dies(self):
         self.do_kill_startd()
-        return self._pause(Kind.SHUTDOWNS)
+        return self._pause(OrderKind.SHUTDOWNS)
 
     def do_order_drains(self):
         drones = [d for d in self.history.registry.rows if self.random.random() < 0.5]
-        self.history.give(Kind.DRAIN, math.inf, drones=tuple(drones))
+        self.history.give(OrderKind.DRAIN, math.inf, drones=tuple(drones))
         return [self.referee.doom(drone) for drone in drones]
 
     async def do_restart_tardis(self):

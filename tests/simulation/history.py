@@ -20,7 +20,7 @@ from tardis_resilient.core import invariants
 from tardis_resilient.core.fleet import Fleet
 from tardis_resilient.core.model import events
 from tardis_resilient.core.model.drone import StartdPhase
-from tardis_resilient.core.orders import Kind, Order
+from tardis_resilient.core.orders import Order, OrderKind
 from tardis_resilient.host import registry
 from tardis_resilient.pacing import now
 from tardis_resilient.testing.drones import SLEEPER
@@ -92,7 +92,7 @@ class History(logging.Handler):
             for decision in outcome.decisions:
                 if decision.after is StartdPhase.RELEASED:
                     self.referee.check_release(decision.drone)
-                    self.referee.check_pause(Kind.SHUTDOWNS, decision.site)
+                    self.referee.check_pause(OrderKind.SHUTDOWNS, decision.site)
             # Nearly all events are TARDIS's questions, which concern one drone.
             concerned = None
             if isinstance(event, events.MachineStatusAsked | events.RatiosAsked):

@@ -9,7 +9,7 @@ that ``docs/faults.md`` states.
 """
 
 from tardis_resilient.core.model import events
-from tardis_resilient.core.orders import Kind
+from tardis_resilient.core.orders import OrderKind
 from tardis_resilient.pacing import now
 from tests.support.model import EPOCH
 from tests.support.tardis import metric
@@ -51,7 +51,7 @@ class Referee:
         if isinstance(event, events.CollectorAnswered):
             self._named |= event.answer.schedds.keys()
         elif isinstance(event, events.SubmitBegan):
-            self.check_pause(Kind.SUBMITS, event.jobs[0].drone.site)
+            self.check_pause(OrderKind.SUBMITS, event.jobs[0].drone.site)
 
     def check_pause(self, kind, site):
         """One that has been in force for a refresh allows nothing of its kind"""

@@ -8,7 +8,7 @@ import pytest
 from tardis.resources.poolfactory import create_composite_pool as tardis_factory
 
 from tardis_resilient import create_composite_pool as our_factory
-from tardis_resilient.core.orders import Kind
+from tardis_resilient.core.orders import OrderKind
 from tardis_resilient.factory import split
 from tardis_resilient.factory.composite import Composite
 from tardis_resilient.factory.drone import PooledDrone
@@ -66,7 +66,7 @@ def site_returns(factory):
     """The other site has taken over all of the demand"""
 
     async def script(history):
-        history.give(Kind.SUBMITS, 3600, "Site1")
+        history.give(OrderKind.SUBMITS, 3600, "Site1")
         await history.advance(3000)
         assert [len(history.startds_at(site)) for site in history.sites] == [10, 0]
         await history.hold_still(3000)

@@ -11,7 +11,7 @@ import pytest
 from cobald.controller.linear import LinearController
 from cobald.decorator.standardiser import Standardiser
 
-from tardis_resilient.core.orders import Kind
+from tardis_resilient.core.orders import OrderKind
 from tardis_resilient.failures import Refused
 from tardis_resilient.pacing import now
 from tardis_resilient.testing.drones import SLEEPER
@@ -145,7 +145,7 @@ async def test_pool_grows_while_all_its_drones_drain_for_their_lifetime(history)
 def pause(history, on):
     history.orders.clear()
     if on:
-        history.give(Kind.SUBMITS, 100 * HOUR, "B")
+        history.give(OrderKind.SUBMITS, 100 * HOUR, "B")
 
 
 def outage(history, on):

@@ -9,23 +9,23 @@ import pytest
 from tardis_resilient.adapters import overlay as overlay_adapter
 from tardis_resilient.adapters import site as site_adapter
 from tardis_resilient.condor.jdl import Jdl
-from tardis_resilient.control.site.payload_guard import Gatekeeper
+from tardis_resilient.control.site.payload_guard import PayloadGuard
 from tardis_resilient.control.site.schedd_poller import ScheddPoller
 from tardis_resilient.core.job import actions as job_actions
 from tardis_resilient.core.job import identity
 from tardis_resilient.core.job import phases as job_phases
 from tardis_resilient.core.job import status as verdicts
-from tardis_resilient.core.job.site import JobIdClaims
+from tardis_resilient.core.job.site import JobIdOwners
 from tardis_resilient.core.model.ads import Action
 from tardis_resilient.core.model.reasons import Reason
-from tardis_resilient.core.model.timer import Debounce
+from tardis_resilient.core.model.timer import EvidenceTimer
 from tardis_resilient.core.orders import Orders
 from tardis_resilient.core.payload import gate, schedds
-from tardis_resilient.core.payload.running_jobs import Payloads
-from tardis_resilient.core.payload.schedds import Witness, Witnesses
+from tardis_resilient.core.payload.running_jobs import RunningJobs
+from tardis_resilient.core.payload.schedds import OverlaySchedd, OverlaySchedds
 from tardis_resilient.core.startd import deadline
 from tardis_resilient.core.startd import phases as startd_phases
-from tardis_resilient.core.startd.collector_age import Trust
+from tardis_resilient.core.startd.collector_age import CollectorAge
 from tardis_resilient.core.startd.tracker import StartdTracker
 from tardis_resilient.failures import Failure
 
@@ -80,11 +80,11 @@ def overlay(**values):
     return setting(overlay_adapter, "overlay_settings", **values)
 
 
-def spare(spared, each=Gatekeeper.try_now):
+def spare(spared, each=PayloadGuard.try_now):
     def try_now(self, site, acts, since):
         return each(self, site, [a for a in acts if a.reason is not spared], since)
 
-    return patch.object(Gatekeeper, "try_now", try_now)
+    return patch.object(PayloadGuard, "try_now", try_now)
 
 
 async def failure_as_empty_queue(self, scope, query=ScheddPoller._query):
@@ -108,24 +108,32 @@ RELEASED, KILLED = "released with a payload", "payload killed"
 #: How to turn each off, the check that then fails, and a seed at which it does. After
 #: a change to the faults, the search goes on from that seed: put in the one it finds.
 SAFEGUARDS = {
-    "the witness": (patch.object(Payloads, "run_on", lambda *_: False), RELEASED, 6),
+    "the witness": (patch.object(RunningJobs, "run_on", lambda *_: False), RELEASED, 6),
     "the gate": (patch.object(gate, "admit", lambda _, acts, *__: acts), KILLED, 8),
     "memory of schedds": (patch.object(schedds, "_FORGET", -1), RELEASED, 35),
-    "silence ends": (patch.object(Witness, "silent_until", lambda *_: -1), STAYS, 8),
+    "silence ends": (
+        patch.object(OverlaySchedd, "silent_until", lambda *_: -1),
+        STAYS,
+        8,
+    ),
     "the ad vouches for the job": (
         patch.object(StartdTracker, "advertises", lambda *_: False),
         STOPPED,
         7,
     ),
     "timers pause": (
-        patch.object(Debounce, "resume", lambda self, *_: self.reset()),
+        patch.object(EvidenceTimer, "resume", lambda self, *_: self.reset()),
         STAYS,
         87,
     ),
     "grace.limit": (overlay(limit=None), STAYS, 8),
     "overlay absence debounce": (overlay(absence=0), STOPPED, 79),
     "overlay absence ends": (overlay(absence=10**9, limit=None), STAYS, 2),
-    "collector warm-up": (patch.object(Trust, "trusted", lambda *_: True), STOPPED, 65),
+    "collector warm-up": (
+        patch.object(CollectorAge, "trusted", lambda *_: True),
+        STOPPED,
+        65,
+    ),
     "mass absence": (overlay(mass_absence=None), STOPPED, 42),
     "status from the registry": (
         patch.object(StartdTracker, "restore", lambda *_: None),
@@ -165,7 +173,7 @@ SAFEGUARDS = {
         8,
     ),
     "one holder per job id": (
-        patch.object(JobIdClaims, "claim", lambda *_: True),
+        patch.object(JobIdOwners, "claim", lambda *_: True),
         EXCEPTION,
         5,
     ),
@@ -218,7 +226,7 @@ RARER_SAFEGUARDS = {
         "only_collector_that_had_the_drones_is_down",
     ),
     "unknown schedds": (
-        patch.object(Witnesses, "collector_started", lambda *_: None),
+        patch.object(OverlaySchedds, "collector_started", lambda *_: None),
         "tardis_restarts_and_no_collector_names_the_schedds",
     ),
 }

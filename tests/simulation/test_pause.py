@@ -8,7 +8,7 @@ from unittest.mock import patch
 import pytest
 
 from tardis_resilient.control import journal_keeper
-from tardis_resilient.core.orders import Kind, Order
+from tardis_resilient.core.orders import Order, OrderKind
 from tardis_resilient.journal import file, orders
 from tardis_resilient.pacing import now, wall_time
 from tests.support.registry import locked
@@ -141,7 +141,9 @@ async def test_site_that_is_drained_in_a_pause_becomes_empty(history):
     await reach(history, "Booting", *(jobless := history.order()))
     with history.journal.writing() as journal:
         uuids = tuple(map(history.referee.doom, drones + jobless))
-        orders.give(journal, [Order(Kind.DRAIN, "Site", 0, 2**32, "ada", "", uuids)])
+        orders.give(
+            journal, [Order(OrderKind.DRAIN, "Site", 0, 2**32, "ada", "", uuids)]
+        )
     await reach(history, "Down", *uuids, limit=6 * MINUTE)
     history.order()
     await history.advance(5)

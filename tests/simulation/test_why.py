@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tardis_resilient.core.orders import Kind, Order
+from tardis_resilient.core.orders import Order, OrderKind
 from tardis_resilient.journal import orders
 from tardis_resilient.pacing import now, wall_time
 from tests.support.statuses import COMPLETED, HELD, REMOVED, SUSPENDED
@@ -158,7 +158,9 @@ def drain_by_hand(history, job):
 
 def order_a_drain(history, job):
     with history.journal.writing() as journal:
-        order = Order(Kind.DRAIN, "", 0, wall_time() + HOUR, "ada", "", (job.uuid,))
+        order = Order(
+            OrderKind.DRAIN, "", 0, wall_time() + HOUR, "ada", "", (job.uuid,)
+        )
         orders.give(journal, [order])
 
 

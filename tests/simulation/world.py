@@ -9,8 +9,8 @@ from tardis_resilient.pacing import now
 from tests.support.model import (
     ModelCollector,
     ModelCollectors,
+    ModelOverlaySchedd,
     ModelSchedd,
-    ModelWitness,
 )
 from tests.support.statuses import COMPLETED, HELD, IDLE, REMOVED, RUNNING
 
@@ -22,7 +22,7 @@ LONGEST_PAYLOAD = 7200
 
 @dataclass(eq=False)
 class Payload:
-    witness: ModelWitness
+    witness: ModelOverlaySchedd
     began: float
     ends: float
     #: when its schedd claimed the slot

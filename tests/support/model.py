@@ -19,7 +19,7 @@ from tardis_resilient.core.model.ads import (
     Start,
     cluster_of,
 )
-from tardis_resilient.core.payload.running_jobs import Payloads
+from tardis_resilient.core.payload.running_jobs import RunningJobs
 from tardis_resilient.failures import Failure, OverQuota, Refused, Timeout
 from tardis_resilient.pacing import now
 from tests.support.statuses import COMPLETED, HELD, IDLE, REMOVED, RUNNING, SUSPENDED
@@ -284,7 +284,7 @@ class ModelSchedd(Daemon):
         return Tail(self.stderr[-size:], len(self.stderr), self.clock())
 
 
-class ModelWitness(Daemon):
+class ModelOverlaySchedd(Daemon):
     """A schedd of the overlay"""
 
     def __init__(self, name, **options):
@@ -339,7 +339,7 @@ class ModelCollectors:
         self.witnesses = {}
 
     def add_witness(self, name):
-        self.witnesses[name] = witness = ModelWitness(name)
+        self.witnesses[name] = witness = ModelOverlaySchedd(name)
         for collector in self.members.values():
             collector.hear_schedd(witness)
         return witness
@@ -352,7 +352,7 @@ class ModelCollectors:
 
     async def payloads(self, schedd, address):
         await (witness := self.witnesses[schedd]).reach("payloads")
-        payloads = Payloads()
+        payloads = RunningJobs()
         for drone in witness.running.values():
             payloads.add(f"slot1_1@{drone}@node")
         return payloads

@@ -6,7 +6,7 @@ from .jobs import Puppets, starts, statuses
 from .statuses import COMPLETED, RUNNING
 
 
-class Payloads:
+class RunningJobs:
     """They take one drone each, and run until told to end"""
 
     def __init__(self, overlay, folder, count):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ...condor.interface import Collectors
 from ...core.model.ads import JobStatus
 from ...core.payload.running_jobs import names_drone
-from ...core.payload.schedds import Witness
+from ...core.payload.schedds import OverlaySchedd
 from ...failures import Denied, Failure
 from ...host.executors import ssh_parameters
 from ...plugin import OUR_FACTORY, OURS, STOCK
@@ -248,7 +248,9 @@ async def _check_witnesses(setup: Setup, view: View) -> None:
         )
 
 
-async def _check_witness(witness: Witness, source: Collectors, setup: Setup) -> None:
+async def _check_witness(
+    witness: OverlaySchedd, source: Collectors, setup: Setup
+) -> None:
     try:
         await source.payloads(witness.name, witness.address)
     except Failure as failure:

@@ -12,7 +12,7 @@ from enum import Enum
 from ...core.job.status import slot_verdict
 from ...core.model.ads import FINISHED, JobStatus, parse_job_id
 from ...core.model.drone import OverlayStatus
-from ...core.orders import Kind, Order
+from ...core.orders import Order, OrderKind
 from ...failures import Failure
 from ...journal import orders
 from ...pacing import wall_time
@@ -108,7 +108,9 @@ class Drain:
         except Failure:
             return False
         return any(
-            p.in_force and p.what == Kind.SUBMITS.value and p.site in (None, self._site)
+            p.in_force
+            and p.what == OrderKind.SUBMITS.value
+            and p.site in (None, self._site)
             for p in pauses
         )
 
@@ -185,7 +187,7 @@ class Drain:
     def _give_order(self) -> None:
         now, rows = wall_time(), self.report.drones
         order = Order(
-            Kind.DRAIN, self._site, now, now + _IN_FORCE_FOR, pause.operator()
+            OrderKind.DRAIN, self._site, now, now + _IN_FORCE_FOR, pause.operator()
         )
         try:
             with self._setup.journal().writing() as journal:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from ...core.orders import Kind, Order
+from ...core.orders import Order, OrderKind
 from ...failures import Failure
 from ...journal import orders
 from ...journal.file import NoJournal
@@ -82,7 +82,7 @@ def _listed(pauses: Iterable[Order]) -> list[Pause]:
 
 
 def pause(
-    setup: Setup, kind: Kind, length: str, start: str, site: str | None, note: str
+    setup: Setup, kind: OrderKind, length: str, start: str, site: str | None, note: str
 ) -> PauseReport:
     now, findings = wall_time(), Findings()
     site = "" if site is None else setup.site_named(site)
@@ -100,11 +100,11 @@ def pause(
 
 
 def _check_effect(
-    setup: Setup, kind: Kind, sites: list[str], findings: Findings
+    setup: Setup, kind: OrderKind, sites: list[str], findings: Findings
 ) -> None:
     """Only our adapters follow a pause"""
     keys = [f"Sites[{site}].adapter" for site in sites]
-    if kind is Kind.SHUTDOWNS:
+    if kind is OrderKind.SHUTDOWNS:
         keys.append("BatchSystem.adapter")
     others = [key for key in keys if setup.adapters.get(key) != OURS]
     if others:
@@ -115,7 +115,7 @@ def _check_effect(
         findings.warning(problem, remedy)
 
 
-def resume(setup: Setup, kind: Kind | None, site: str | None) -> PauseReport:
+def resume(setup: Setup, kind: OrderKind | None, site: str | None) -> PauseReport:
     """Of a pause for all sites, the other sites keep theirs"""
     now, file = wall_time(), setup.journal()
     # A site that has left the configuration can still have a pause.

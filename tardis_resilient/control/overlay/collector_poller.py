@@ -11,13 +11,13 @@ from ...core.model.events import (
     CollectorsPolled,
     ScheddIntervalFound,
 )
-from ...core.model.instructions import AskWitnesses
+from ...core.model.instructions import QueryOverlaySchedds
 from ...core.startd.tracker import StartdTracker
 from ...failures import Failure
-from ...pacing import Outage, Refresher, now, running, spawn
+from ...pacing import FailureStreak, Refresher, now, running, spawn
 from ...telemetry import gauges
 from .. import Prepare, Tell
-from .schedd_poller import WitnessPoller
+from .schedd_poller import OverlayScheddPoller
 
 #: seconds that a round waits for the other collectors once one has answered
 _PATIENCE = 2
@@ -32,7 +32,7 @@ class _Collector:
         self._address, self._source, self._tell = address, source, tell
         self.query: asyncio.Task[bool] | None = None
         self.answered = now()
-        self.outage = Outage(
+        self.outage = FailureStreak(
             f"query the collector {address}",
             "No drone is released on its word",
             refresh,
@@ -61,7 +61,7 @@ class CollectorPoller:
         source: Collectors,
         tracker: StartdTracker,
         prepare: Prepare,
-        witnesses: WitnessPoller,
+        witnesses: OverlayScheddPoller,
         tell: Tell,
     ):
         self._source, self._tracker = source, tracker
@@ -70,11 +70,11 @@ class CollectorPoller:
         self._collectors: dict[str, _Collector] = {}
         self._listed = -math.inf
         self._interval_sought = False
-        self._listing = Outage(
+        self._listing = FailureStreak(
             "find the overlay's collectors", "Drones keep their status", refresh
         )
         # Each cause has its own line in the log; this one paces the rounds.
-        outage = Outage(
+        outage = FailureStreak(
             "query any collector", "Drones keep their status", refresh, logging.DEBUG
         )
         self.refresher = Refresher(self._round, refresh, outage)
@@ -99,7 +99,7 @@ class CollectorPoller:
         if pending:
             await asyncio.wait(pending, timeout=min(_PATIENCE, self._refresh / 2))
         for order in self._tell(CollectorsPolled(list(self._collectors))):
-            assert isinstance(order, AskWitnesses)
+            assert isinstance(order, QueryOverlaySchedds)
             self._witnesses.start(order)
         if not self._tracker.sources:
             raise Failure("none answers")

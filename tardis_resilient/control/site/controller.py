@@ -7,10 +7,10 @@ from ...core.job.tracker import JobTracker
 from ...core.model import events
 from ...core.model.drone import DroneJob, Intent, KnownDrone, SiteStatus
 from ...core.model.instructions import (
-    Act,
     FetchDetails,
     Instruction,
-    RemoveStrays,
+    JobAction,
+    RemoveUnwantedJobs,
     Submit,
     WritePostMortem,
 )
@@ -18,14 +18,14 @@ from ...failures import Failure
 from .. import Tell
 from .diagnostics import JobDiagnostics
 from .job_ender import JobEnder
-from .payload_guard import Gatekeeper
+from .payload_guard import PayloadGuard
 from .schedd_poller import ScheddPoller
 from .submitter import Submitter
 
 
 class SiteController:
     def __init__(
-        self, tracker: JobTracker, poller: ScheddPoller, gate: Gatekeeper, tell: Tell
+        self, tracker: JobTracker, poller: ScheddPoller, gate: PayloadGuard, tell: Tell
     ):
         self.tracker, self.poller, self._tell = tracker, poller, tell
         #: by machine type
@@ -41,7 +41,7 @@ class SiteController:
             match instruction:
                 case FetchDetails():
                     self._diagnostics.fetch(instruction.jobs)
-                case RemoveStrays():
+                case RemoveUnwantedJobs():
                     self._ender.remove_strays(instruction.acts)
                 case WritePostMortem():
                     self._diagnostics.write_post_mortems([instruction])
@@ -87,5 +87,5 @@ class SiteController:
 
     async def _carry_out(self, instructions: Sequence[Instruction]) -> None:
         for act in instructions:
-            if isinstance(act, Act):
+            if isinstance(act, JobAction):
                 await self._ender.carry_out(act)

@@ -15,7 +15,7 @@ from ...core.model.drone import DroneJob
 from ...core.model.events import DetailsFound
 from ...core.model.instructions import WritePostMortem
 from ...failures import Failure
-from ...pacing import Outage, now, running, spawn, within
+from ...pacing import FailureStreak, now, running, spawn, within
 from ...settings import SiteSettings
 from ...telemetry import post_mortems
 from .. import Tell
@@ -37,7 +37,7 @@ class JobDiagnostics:
         self._began = -math.inf
         self._minute, self._written = -math.inf, 0
         self._outages = {
-            history: Outage(
+            history: FailureStreak(
                 f"read {what} of the schedd {schedd.label}", meanwhile, settings.refresh
             )
             for history, what, meanwhile in (

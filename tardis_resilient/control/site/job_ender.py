@@ -11,37 +11,37 @@ from contextlib import suppress
 from ...condor.interface import Schedd
 from ...core.model.ads import Action, Job
 from ...core.model.events import ActionsEnded
-from ...core.model.instructions import Act
+from ...core.model.instructions import JobAction
 from ...failures import Failure, Refused
-from ...pacing import Batcher, Outage, now, running, spawn
+from ...pacing import Batcher, FailureStreak, now, running, spawn
 from ...settings import SiteSettings
 from .. import Tell
-from .payload_guard import Gatekeeper
+from .payload_guard import PayloadGuard
 
 #: what the jobs of one bulk share: the action, and its reason
 _Kind = tuple[Action, str]
 
 
-def _kind(act: Act) -> _Kind:
+def _kind(act: JobAction) -> _Kind:
     return act.action, "" if act.action is Action.SUSPEND else act.explanation
 
 
 class JobEnder:
     def __init__(
-        self, settings: SiteSettings, schedd: Schedd, gate: Gatekeeper, tell: Tell
+        self, settings: SiteSettings, schedd: Schedd, gate: PayloadGuard, tell: Tell
     ):
         self._site, self._schedd, self._tell = settings.name, schedd, tell
         self._gate = gate
         #: for strays: those that the gate admits at once, and those that wait there
         self._sweep: asyncio.Task[None] | None = None
         self._held_sweep: asyncio.Task[None] | None = None
-        self._batchers: dict[_Kind, Batcher[Act, bool]] = defaultdict(
+        self._batchers: dict[_Kind, Batcher[JobAction, bool]] = defaultdict(
             lambda: Batcher(self._bulk, settings.bulk_size, settings.bulk_delay)
         )
 
-        def outage(what: str, meanwhile: str) -> Outage:
+        def outage(what: str, meanwhile: str) -> FailureStreak:
             where = f"{what} at the schedd {schedd.label}"
-            return Outage(where, meanwhile, settings.refresh)
+            return FailureStreak(where, meanwhile, settings.refresh)
 
         # A restricted shell can refuse one of these alone; the others must go on.
         removing = outage("stop or remove jobs", "TARDIS asks again")
@@ -52,14 +52,14 @@ class JobEnder:
             Action.FORCE: outage("force jobs out", "They stay as Removed"),
         }
 
-    async def carry_out(self, act: Act) -> None:
+    async def carry_out(self, act: JobAction) -> None:
         """Raises a ``Failure`` unless it is done"""
         if not await self._gate.admit(self._site, [act]):
             raise Refused(f"drone {act.uuid} has a payload, or may have one")
         if not await self._batchers[_kind(act)](act):
             raise Refused(f"the schedd did not {act.action.value} job {act.ad.id}")
 
-    def remove_strays(self, acts: Sequence[Act]) -> None:
+    def remove_strays(self, acts: Sequence[JobAction]) -> None:
         """In the background. What is left is ordered again after the next answer."""
         if running(self._sweep):
             return
@@ -68,10 +68,10 @@ class JobEnder:
         if held and not running(self._held_sweep):
             self._held_sweep = spawn(self._after_the_gate(held))
 
-    async def _after_the_gate(self, acts: Sequence[Act]) -> None:
+    async def _after_the_gate(self, acts: Sequence[JobAction]) -> None:
         await self._in_bulks(await self._gate.admit(self._site, acts))
 
-    async def _in_bulks(self, acts: Sequence[Act]) -> None:
+    async def _in_bulks(self, acts: Sequence[JobAction]) -> None:
         by_kind = defaultdict(list)
         for act in acts:
             by_kind[_kind(act)].append(act)
@@ -79,7 +79,7 @@ class JobEnder:
             with suppress(Failure):
                 await self._bulk(bulk)
 
-    async def _bulk(self, acts: Sequence[Act]) -> list[bool]:
+    async def _bulk(self, acts: Sequence[JobAction]) -> list[bool]:
         action, reason = _kind(acts[0])
         outage = self._outages[action]
         outage.check()
@@ -93,5 +93,5 @@ class JobEnder:
             ActionsEnded(self._site, self._schedd.label, acts, unmoved)
         )
         # These force out what has been removed, and so has passed the gate before.
-        await self._in_bulks([act for act in following if isinstance(act, Act)])
+        await self._in_bulks([act for act in following if isinstance(act, JobAction)])
         return [act.ad.identity not in unmoved for act in acts]

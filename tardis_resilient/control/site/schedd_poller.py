@@ -10,10 +10,10 @@ from ...core.job.identity import QueueAnswer
 from ...core.model.ads import Job
 from ...core.model.drone import DroneJob
 from ...core.model.events import QueueAnswered, QueueFailed
-from ...core.model.instructions import FetchDetails, Instruction, RemoveStrays
+from ...core.model.instructions import FetchDetails, Instruction, RemoveUnwantedJobs
 from ...core.model.scope import Scope
 from ...failures import Failure, Refused
-from ...pacing import Outage, Refresher, now
+from ...pacing import FailureStreak, Refresher, now
 from ...settings import SiteSettings
 from ...wording import abbreviate
 from .. import Prepare, Tell
@@ -33,7 +33,7 @@ class ScheddPoller:
     def __init__(self, schedd: Schedd, fleet: Fleet, prepare: Prepare, tell: Tell):
         self.schedd = schedd
         self._fleet, self._prepare, self._tell = fleet, prepare, tell
-        outage = Outage(
+        outage = FailureStreak(
             f"query the schedd {schedd.label}",
             "Drones keep their state, and none is submitted",
             math.inf,
@@ -41,13 +41,13 @@ class ScheddPoller:
         self.refresher = Refresher(self._fetch, math.inf, outage)
         #: jobs that we submitted, and that the last answer should have shown
         self.hidden: JobIdsBySite = {}
-        self._blindness: dict[str, Outage] = {}
+        self._blindness: dict[str, FailureStreak] = {}
         self._followers: dict[str, Follower] = {}
 
     def serve(self, site: SiteSettings, follow: Follower) -> None:
         """Refresh often enough for this site, and hand it its instructions"""
         self._followers[site.name] = follow
-        self._blindness[site.name] = Outage(
+        self._blindness[site.name] = FailureStreak(
             f"see the jobs of {site.name} at the schedd {self.schedd.label}",
             "Its drones keep their state, and none is submitted",
             site.refresh,
@@ -75,7 +75,7 @@ class ScheddPoller:
                 blindness.over()
         answer = QueueAnswer(ads, scope, began, now())
         for instruction in self._tell(QueueAnswered(label, answer, self.hidden)):
-            assert isinstance(instruction, FetchDetails | RemoveStrays)
+            assert isinstance(instruction, FetchDetails | RemoveUnwantedJobs)
             self._followers[instruction.site]([instruction])
 
     async def _query(self, scope: Scope) -> tuple[list[Job], JobIdsBySite]:

@@ -12,9 +12,9 @@ from ...core.job.site import Site
 from ...core.model import events
 from ...core.model.drone import DroneJob, JobPhase
 from ...core.model.instructions import Submit, TurnAway, WaitForBackoff
-from ...core.orders import Kind
+from ...core.orders import OrderKind
 from ...failures import Failure, OverQuota, Refused
-from ...pacing import Batcher, Outage, now, running, spawn, within
+from ...pacing import Batcher, FailureStreak, now, running, spawn, within
 from ...settings import MachineType, SettingsError
 from ...telemetry.log import site_logger
 from .. import Tell
@@ -48,10 +48,10 @@ class Submitter:
             self._bulk, settings.bulk_size, settings.bulk_delay
         )
         label = f"{machine_type.name} at {site.name}"
-        self._submitting = Outage(
+        self._submitting = FailureStreak(
             f"submit {label}", "COBalD will ask for new drones", settings.refresh
         )
-        self._reading = Outage(
+        self._reading = FailureStreak(
             f"use the JDL of {label}",
             "Submits pause until it is mended, and running drones go on",
             settings.refresh,
@@ -63,7 +63,7 @@ class Submitter:
         """Return what keeps new drones from getting a job, or None if nothing does. A
         broken JDL is read again."""
         site, backoff = self._site, self._site.backoffs[self._type.name]
-        if site.orders.paused(Kind.SUBMITS, site.name):
+        if site.orders.paused(OrderKind.SUBMITS, site.name):
             return Closure(Closed.PAUSE)
         if self._poller.silent_for(site.name) > site.settings.absence:
             return Closure(Closed.OUTAGE)

@@ -4,7 +4,7 @@ import math
 
 from ..model.ads import WAITING, Action, Job, JobStatus
 from ..model.drone import DroneJob, Intent, SiteStatus
-from ..model.instructions import Act, Submit, TurnAway, WaitForBackoff
+from ..model.instructions import JobAction, Submit, TurnAway, WaitForBackoff
 from ..model.outcome import Outcome
 from ..model.reasons import Cause, Reason
 from . import phases
@@ -76,12 +76,14 @@ def status(tracker: JobTracker, job: DroneJob, followed_up: bool, out: Outcome) 
             tracker.forget(job, out, watch=True)
 
 
-def _act(action: Action, job: DroneJob, reason: Reason) -> Act:
+def _act(action: Action, job: DroneJob, reason: Reason) -> JobAction:
     assert job.ad is not None
-    return Act(action, job.ad, reason, job.drone.uuid, job)
+    return JobAction(action, job.ad, reason, job.drone.uuid, job)
 
 
-def _pending(tracker: JobTracker, job: DroneJob, now: float) -> Act | Submit | None:
+def _pending(
+    tracker: JobTracker, job: DroneJob, now: float
+) -> JobAction | Submit | None:
     ad = job.ad
     if job.phase is QUEUED and ad is not None:
         if ad.status is _COMPLETED:
@@ -129,7 +131,7 @@ def removal_for(job: DroneJob) -> Action:
 
 
 def action_ended(
-    tracker: JobTracker, act: Act, unmoved: Job | None, out: Outcome
+    tracker: JobTracker, act: JobAction, unmoved: Job | None, out: Outcome
 ) -> None:
     """The schedd has done it, or else has the job ``unmoved``. Order what follows."""
     job = act.job
@@ -160,7 +162,9 @@ def action_ended(
         _after_removal(tracker, job, act, out)
 
 
-def _after_removal(tracker: JobTracker, job: DroneJob, act: Act, out: Outcome) -> None:
+def _after_removal(
+    tracker: JobTracker, job: DroneJob, act: JobAction, out: Outcome
+) -> None:
     if act.reason is not Reason.CLEARED:
         removed_before = job.removed_at <= out.now
         phases.removed(job, act.ad, out)
@@ -176,7 +180,7 @@ def _after_removal(tracker: JobTracker, job: DroneJob, act: Act, out: Outcome) -
     phases.move(job, Reason.CLEARED, out)
 
 
-def _held_again(act: Act, now: Job) -> bool:
+def _held_again(act: JobAction, now: Job) -> bool:
     """Whether the job was removed, and then held anew before we could look"""
     removal = act.action in (Action.REMOVE, Action.REMOVE_UNLESS_RUNNING)
     held = act.ad.status is now.status is JobStatus.HELD

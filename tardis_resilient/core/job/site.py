@@ -4,7 +4,7 @@ from collections import deque
 
 from ...settings import SiteSettings
 from ..model.drone import Drone
-from ..orders import Kind, Orders
+from ..orders import OrderKind, Orders
 from ..startd.tracker import StartdTracker
 from .backoff import Backoff
 
@@ -13,7 +13,7 @@ from .backoff import Backoff
 _REGISTRY_LAG = 3600
 
 
-class JobIdClaims:
+class JobIdOwners:
     """Which drone may be told which job id.
 
     The registry holds an id once per site, and a second holder ends TARDIS. That
@@ -52,7 +52,7 @@ class Site:
         self.settings, self.name, self.orders = settings, settings.name, orders
         #: drones that TARDIS has or lately had; the jobs of any other are orphans
         self.known: set[str] = set()
-        self.job_ids = JobIdClaims(has_registry=settings.registry is not None)
+        self.job_ids = JobIdOwners(has_registry=settings.registry is not None)
         #: by machine type
         self.backoffs: dict[str, Backoff] = {}
         #: the machine types whose JDL passes the drone's uuid on to the job
@@ -64,8 +64,10 @@ class Site:
 
     def may_submit(self, drone: Drone) -> bool:
         """As far as the operators' orders go"""
-        return not (drone.drain_ordered or self.orders.paused(Kind.SUBMITS, self.name))
+        return not (
+            drone.drain_ordered or self.orders.paused(OrderKind.SUBMITS, self.name)
+        )
 
     @property
     def shutdowns_paused(self) -> bool:
-        return self.orders.paused(Kind.SHUTDOWNS, self.name)
+        return self.orders.paused(OrderKind.SHUTDOWNS, self.name)

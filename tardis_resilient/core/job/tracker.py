@@ -14,7 +14,7 @@ from .identity import QueueAnswer, job_to_keep, owns
 from .phases import ENDED, NEW, QUEUED, unchanged
 from .site import Site
 from .status import cause_of_finish
-from .unwanted import Strays
+from .unwanted import UnwantedJobs
 
 #: the history is written a moment after the job has left the queue
 _HISTORY_TRIES = 3
@@ -27,7 +27,7 @@ class JobTracker:
         self._drones, self._started = drones, started
         #: by drone uuid
         self.jobs: dict[str, DroneJob] = {}
-        self.strays = Strays(site)
+        self.strays = UnwantedJobs(site)
         #: whether there is a registry that we have not been able to read yet
         self.awaits_registry = False
         self._answer: QueueAnswer | None = None
@@ -130,11 +130,11 @@ class JobTracker:
         return job.phase is QUEUED and job.entered <= self._incidents.began
 
     def observe(
-        self, answer: QueueAnswer, unclaimed: Mapping[str, list[Job]], out: Outcome
+        self, answer: QueueAnswer, untracked: Mapping[str, list[Job]], out: Outcome
     ) -> None:
         """Take in an answer.
 
-        :param unclaimed: the site's tagged jobs whose drone we do not track, by uuid
+        :param untracked: the site's tagged jobs whose drone we do not track, by uuid
         """
         if self._incidents.down:
             for job in self.jobs.values():
@@ -145,7 +145,7 @@ class JobTracker:
         self._incidents.count_kept(self._outlasted_outage, out)
         self.site.job_ids.expire(out.now)
         self.strays.find(
-            answer, duplicates, unclaimed, out, registry_read=not self.awaits_registry
+            answer, duplicates, untracked, out, registry_read=not self.awaits_registry
         )
 
     def _look_up(

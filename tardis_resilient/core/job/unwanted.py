@@ -10,10 +10,10 @@ from collections.abc import Mapping
 
 from ..model.ads import WAITING, Action, Job, JobStatus
 from ..model.drone import DroneJob
-from ..model.instructions import Act, RemoveStrays
+from ..model.instructions import JobAction, RemoveUnwantedJobs
 from ..model.outcome import Outcome
 from ..model.reasons import Reason
-from ..model.timer import Debounce
+from ..model.timer import EvidenceTimer
 from .identity import QueueAnswer
 from .site import Site
 
@@ -22,7 +22,7 @@ from .site import Site
 _WATCH, _WATCH_AFTER_DOUBT = 3600, 86400
 
 
-class Strays:
+class UnwantedJobs:
     def __init__(self, site: Site):
         self._site, self._settings = site, site.settings
         #: the drones that we gave up, with the end of our watch
@@ -32,7 +32,7 @@ class Strays:
         #: duplicates that we remove whatever they do: never again the one to keep
         self.condemned: set[str] = set()
         self.orphans: set[str] = set()
-        self._unknown: dict[str, Debounce] = {}
+        self._unknown: dict[str, EvidenceTimer] = {}
         #: when we first removed each stray that is still queued, by its identity
         self._removed_at: dict[object, float] = {}
 
@@ -51,19 +51,19 @@ class Strays:
         self,
         answer: QueueAnswer,
         duplicates: Mapping[str, list[Job]],
-        unclaimed: Mapping[str, list[Job]],
+        untracked: Mapping[str, list[Job]],
         out: Outcome,
         *,
         registry_read: bool,
     ) -> None:
         """Order the removal of all strays in an answer. Both mappings are by uuid.
 
-        :param unclaimed: the site's tagged jobs whose drone we do not track
+        :param untracked: the site's tagged jobs whose drone we do not track
         """
         unwanted = _each(duplicates, Reason.DUPLICATE)
         self.condemned = {ad.id for ad, _, _ in unwanted if ad.status not in WAITING}
         unknown = {}
-        for uuid, ads in unclaimed.items():
+        for uuid, ads in untracked.items():
             if uuid in self.given_up:
                 self.given_up[uuid] = max(self.given_up[uuid], out.now + _WATCH)
                 unwanted += ((ad, Reason.LATE, uuid) for ad in ads)
@@ -80,18 +80,18 @@ class Strays:
         queued = {ad.identity for ad, _, _ in unwanted}
         self._removed_at = {k: at for k, at in self._removed_at.items() if k in queued}
         if acts := [
-            Act(action, ad, kind, uuid)
+            JobAction(action, ad, kind, uuid)
             for ad, kind, uuid in unwanted
             if (action := self._action(ad, out.now))
         ]:
-            out.instructions.append(RemoveStrays(self._site.name, acts))
+            out.instructions.append(RemoveUnwantedJobs(self._site.name, acts))
 
     def _old_orphans(
         self, unknown: dict[str, list[Job]], out: Outcome
     ) -> dict[str, list[Job]]:
         """Report the new orphans, and give those that are to be removed"""
         self._unknown = {
-            uuid: self._unknown.get(uuid) or Debounce() for uuid in unknown
+            uuid: self._unknown.get(uuid) or EvidenceTimer() for uuid in unknown
         }
         for debounce in self._unknown.values():
             debounce.add(out.now)
@@ -129,7 +129,7 @@ class Strays:
             since = max(since, ad.clock - ad.changed)
         return self._settings.removal is not None and since > self._settings.removal
 
-    def removed(self, act: Act, out: Outcome) -> None:
+    def removed(self, act: JobAction, out: Outcome) -> None:
         """The schedd has done this to a stray"""
         ad, key = act.ad, act.ad.identity
         if act.action is Action.FORCE:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from .ads import FINISHED, Job, Slot
 from .reasons import Cause, Reason
-from .timer import Debounce
+from .timer import EvidenceTimer
 
 
 class Intent(IntEnum):
@@ -151,7 +151,7 @@ class Health:
     restart: Restart | None = None
     #: seconds for which we saw it held, without the present hold
     held_before: float = 0.0
-    failures: Debounce = field(default_factory=Debounce)
+    failures: EvidenceTimer = field(default_factory=EvidenceTimer)
 
 
 @dataclass(slots=True, eq=False)
@@ -173,7 +173,7 @@ class DroneJob:
     #: since when the job has had its status, and until when as far as we know
     entered: float = 0.0
     seen: float = 0.0
-    absence: Debounce = field(default_factory=Debounce)
+    absence: EvidenceTimer = field(default_factory=EvidenceTimer)
     #: whether any answer of the schedd has covered it yet
     observed: bool = False
     #: whether we know how it came to its present status
@@ -215,11 +215,11 @@ class Absence:
 
     began: float
     #: the rounds in which any collector answered
-    answered: Debounce = field(default_factory=Debounce)
+    answered: EvidenceTimer = field(default_factory=EvidenceTimer)
     #: those in which a collector answered that can show this absence
-    proven: Debounce = field(default_factory=Debounce)
+    proven: EvidenceTimer = field(default_factory=EvidenceTimer)
     #: those of them since the doubt after a mass absence, and when that ended
-    undoubted: Debounce = field(default_factory=Debounce)
+    undoubted: EvidenceTimer = field(default_factory=EvidenceTimer)
     doubt_ended: float = -math.inf
     #: whether ``mass_absence`` has heard of it, or is not to
     weighed: bool = False

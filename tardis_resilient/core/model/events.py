@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from ..job.identity import QueueAnswer
 from ..orders import Order
-from ..payload.running_jobs import Payloads
+from ..payload.running_jobs import RunningJobs
 from .ads import CollectorAnswer, Job, JobDetails
 from .drone import DroneJob, KnownDrone
-from .instructions import Act
+from .instructions import JobAction
 
 
 class Event:
@@ -135,28 +135,28 @@ class ScheddIntervalFound(Event):
 
 
 @dataclass
-class WitnessAsked(Event):
+class OverlayScheddQueried(Event):
     """The query of one of the overlay's schedds has begun"""
 
     schedd: str
 
 
 @dataclass
-class WitnessAnswered(Event):
+class OverlayScheddAnswered(Event):
     schedd: str
     #: none if the query has failed
-    payloads: Payloads | None
+    payloads: RunningJobs | None
 
 
 # Actions, and their outcomes
 
 
 @dataclass
-class GateReached(Event):
+class ActionsProposed(Event):
     """These are about to be done. The instructions repeat those that may be."""
 
     site: str
-    acts: Sequence[Act]
+    acts: Sequence[JobAction]
     #: since when they have waited at the gate
     since: float
 
@@ -187,7 +187,7 @@ class DeployFailed(Event):
 class ActionsEnded(Event):
     site: str
     schedd: str
-    acts: Sequence[Act]
+    acts: Sequence[JobAction]
     #: the jobs that did not budge, as they are now, by ``Job.identity``
     unmoved: Mapping[object, Job]
 

@@ -25,7 +25,7 @@ class TurnAway(NamedTuple):
     why: str
 
 
-class Act(NamedTuple):
+class JobAction(NamedTuple):
     action: Action
     ad: Job
     reason: Reason
@@ -41,9 +41,9 @@ class Act(NamedTuple):
         return f"tardis-resilient: {(cause or self.reason).value}"
 
 
-class RemoveStrays(NamedTuple):
+class RemoveUnwantedJobs(NamedTuple):
     site: str
-    acts: Sequence[Act]
+    acts: Sequence[JobAction]
 
 
 class FetchDetails(NamedTuple):
@@ -69,7 +69,7 @@ class Drain(NamedTuple):
     slot: Slot
 
 
-class AskWitnesses(NamedTuple):
+class QueryOverlaySchedds(NamedTuple):
     """Ask these schedds of the overlay for their running jobs, if not yet under way"""
 
     #: addresses, by name
@@ -80,11 +80,11 @@ Instruction = (
     Submit
     | WaitForBackoff
     | TurnAway
-    | Act
-    | RemoveStrays
+    | JobAction
+    | RemoveUnwantedJobs
     | FetchDetails
     | WritePostMortem
     | TellRatios
     | Drain
-    | AskWitnesses
+    | QueryOverlaySchedds
 )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(slots=True)
-class Debounce:
+class EvidenceTimer:
     """A run of answers that all bring the same bad news, such as a missing job"""
 
     count: int = 0

@@ -18,8 +18,8 @@ from ...settings import OverlaySettings
 from ..model.ads import Slot
 from ..model.outcome import Outcome
 from ..model.reasons import Reason
-from .running_jobs import Marks
-from .schedds import Witness, Witnesses
+from .running_jobs import StartdIdentity
+from .schedds import OverlaySchedd, OverlaySchedds
 
 #: seconds after its last use that we forget an inquiry
 _FORGET_AFTER = 3600
@@ -28,7 +28,7 @@ _FORGET_AFTER = 3600
 @dataclass(slots=True)
 class Inquiry:
     site: str
-    marks: Marks
+    marks: StartdIdentity
     opened: float
     consulted: float
     #: an answer counts only if its query began then, or later
@@ -46,13 +46,13 @@ class Inquiry:
 class Finding(NamedTuple):
     cleared: bool
     #: those whose answer is lacking, and has not been waited out
-    to_ask: tuple[Witness, ...] = ()
+    to_ask: tuple[OverlaySchedd, ...] = ()
     #: the names of those that are silent
     silent: tuple[str, ...] = ()
 
 
-class Inquiries:
-    def __init__(self, settings: OverlaySettings, witnesses: Witnesses):
+class PayloadCheck:
+    def __init__(self, settings: OverlaySettings, witnesses: OverlaySchedds):
         self._settings, self._witnesses = settings, witnesses
         self._open: dict[str, Inquiry] = {}
 
@@ -62,11 +62,11 @@ class Inquiries:
         """Begin an inquiry, or go on with it. ``not_before`` is for its beginning."""
         if (inquiry := self._open.get(uuid)) is None:
             had_payload = last_ad is not None and last_ad.payloads > 0
-            marks = Marks.of(uuid, last_ad)
+            marks = StartdIdentity.of(uuid, last_ad)
             inquiry = Inquiry(site, marks, now, now, not_before, had_payload)
             self._open[uuid] = inquiry
         elif last_ad is not None:
-            inquiry.marks = Marks.of(uuid, last_ad)
+            inquiry.marks = StartdIdentity.of(uuid, last_ad)
         if not self._recent(inquiry, now):
             inquiry.not_before = not_before
         inquiry.consulted = now

@@ -11,7 +11,7 @@ from ..job.site import Site
 from ..job.status import slot_verdict
 from ..model.ads import FINISHED, Action, Slot
 from ..model.drone import OverlayStatus
-from ..model.instructions import Act
+from ..model.instructions import JobAction
 from ..model.outcome import Outcome
 from ..model.reasons import Reason
 from ..startd.tracker import StartdTracker
@@ -22,13 +22,15 @@ from . import schedds
 _FRESH = 5
 
 
-def admit(site: Site, acts: Sequence[Act], since: float, out: Outcome) -> Iterator[Act]:
+def admit(
+    site: Site, acts: Sequence[JobAction], since: float, out: Outcome
+) -> Iterator[JobAction]:
     """Give the acts that may be done now, and order what the others wait for.
 
     :param since: since when they have waited for those orders
     """
     overlay = site.overlay
-    to_ask: dict[str, schedds.Witness] = {}
+    to_ask: dict[str, schedds.OverlaySchedd] = {}
     for act in acts:
         if overlay is None or _harmless(act, site, overlay):
             yield act
@@ -49,7 +51,7 @@ def admit(site: Site, acts: Sequence[Act], since: float, out: Outcome) -> Iterat
     out.instructions += schedds.ask(to_ask.values())
 
 
-def _harmless(act: Act, site: Site, overlay: StartdTracker) -> bool:
+def _harmless(act: JobAction, site: Site, overlay: StartdTracker) -> bool:
     """Whether it is plain, without asking a schedd, that no payload can suffer"""
     if act.action is Action.FORCE or act.ad.status in FINISHED:
         return True
@@ -63,7 +65,7 @@ def _harmless(act: Act, site: Site, overlay: StartdTracker) -> bool:
     return True
 
 
-def _runs_unseen(act: Act, listed: Slot | None) -> bool:
+def _runs_unseen(act: JobAction, listed: Slot | None) -> bool:
     """For a job that shows as idle or held. A JobRouter's copy of it may be running.
 
     The ad of a duplicate's drone is that of the job that it keeps, and an ad that has
@@ -76,7 +78,7 @@ def _runs_unseen(act: Act, listed: Slot | None) -> bool:
     return startd.renewed >= act.job.entered
 
 
-def _wants_drain(act: Act, listed: Slot | None, *, has_payload: bool) -> bool:
+def _wants_drain(act: JobAction, listed: Slot | None, *, has_payload: bool) -> bool:
     """Also one that is open for work, or it could get some before the act is done.
 
     But a drain would end a duplicate's drone, of which we want to keep one job.

@@ -33,7 +33,7 @@ def names_drone(name: str, uuid: str) -> bool:
     return False
 
 
-class Marks(NamedTuple):
+class StartdIdentity(NamedTuple):
     """By what a job can be tied to a drone. Without an ad, there is only the uuid."""
 
     uuid: str
@@ -43,14 +43,14 @@ class Marks(NamedTuple):
     endpoint: str
 
     @classmethod
-    def of(cls, uuid: str, last_ad: Slot | None) -> "Marks":
+    def of(cls, uuid: str, last_ad: Slot | None) -> "StartdIdentity":
         word = "".join(_WORD.findall(uuid.lower())[-1:])
         if last_ad is None:
             return cls(uuid, word, "", "")
         return cls(uuid, word, _startd_name(last_ad.name), _endpoint(last_ad.address))
 
 
-class Payloads:
+class RunningJobs:
     """Indexed, as thousands of drones can look into tens of thousands of jobs"""
 
     def __init__(self) -> None:
@@ -68,7 +68,7 @@ class Payloads:
             for word in _WORD.findall(name):
                 self._by_word[word].append(name)
 
-    def run_on(self, drone: Marks) -> bool:
+    def run_on(self, drone: StartdIdentity) -> bool:
         if drone.startd_name in self._names or drone.endpoint in self._endpoints:
             return True
         names = self._by_word.get(drone.word, ())

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from ...settings import OverlaySettings
-from ..model.instructions import AskWitnesses
-from .running_jobs import Payloads
+from ..model.instructions import QueryOverlaySchedds
+from .running_jobs import RunningJobs
 
 #: Seconds from when the collectors first lack a schedd's ad until we forget it: at a
 #: query that fails, or without one. A collector that has restarted lacks it too.
@@ -22,12 +22,12 @@ PATIENCE = 10
 
 
 @dataclass
-class Witness:
+class OverlaySchedd:
     name: str
     address: str
     unlisted_since: float = math.inf
     #: its last answer, and when the query for that began
-    payloads: Payloads | None = None
+    payloads: RunningJobs | None = None
     as_of: float = -math.inf
     #: when the query began that is under way, and the first since its last answer
     asked: float = math.inf
@@ -40,7 +40,7 @@ class Witness:
         return now if now - self.asked >= PATIENCE else self.failed
 
 
-class Witnesses:
+class OverlaySchedds:
     def __init__(self, settings: OverlaySettings) -> None:
         self._limit = math.inf if settings.limit is None else settings.limit
         #: never before its silence has been waited out
@@ -49,7 +49,7 @@ class Witnesses:
         #: when collectors first and last answered, and when the last one began to fill
         self._first_answer, self._last_answer = math.inf, -math.inf
         self._filling_since = -math.inf
-        self._by_name: dict[str, Witness] = {}
+        self._by_name: dict[str, OverlaySchedd] = {}
 
     @property
     def listed_once(self) -> bool:
@@ -71,14 +71,14 @@ class Witnesses:
             since, wait = self._first_answer, max(self._limit, wait)
         return not self._by_name and self._last_answer - since < wait
 
-    def all(self) -> Iterable[Witness]:
+    def all(self) -> Iterable[OverlaySchedd]:
         return self._by_name.values()
 
     def listed(self, schedds: Mapping[str, str], now: float) -> None:
         """The collectors that have answered have these addresses, by name"""
         self._first_answer, self._last_answer = min(self._first_answer, now), now
         for name, address in schedds.items():
-            witness = self._by_name.setdefault(name, Witness(name, address))
+            witness = self._by_name.setdefault(name, OverlaySchedd(name, address))
             witness.address, witness.unlisted_since = address, math.inf
         for name in self._by_name.keys() - schedds.keys():
             witness = self._by_name[name]
@@ -90,7 +90,7 @@ class Witnesses:
         if (witness := self._by_name.get(name)) is not None:
             witness.asked, witness.silent_since = now, min(witness.silent_since, now)
 
-    def answered(self, name: str, payloads: Payloads | None, now: float) -> None:
+    def answered(self, name: str, payloads: RunningJobs | None, now: float) -> None:
         """Without ``payloads``, the query has failed"""
         if (witness := self._by_name.get(name)) is None or witness.asked > now:
             return
@@ -114,7 +114,7 @@ class Witnesses:
             witness.payloads, witness.as_of = None, -math.inf
 
 
-def ask(witnesses: Iterable[Witness]) -> list[AskWitnesses]:
+def ask(witnesses: Iterable[OverlaySchedd]) -> list[QueryOverlaySchedds]:
     """The instruction, unless there is nobody to ask"""
     schedds = {witness.name: witness.address for witness in witnesses}
-    return [AskWitnesses(schedds)] if schedds else []
+    return [QueryOverlaySchedds(schedds)] if schedds else []

@@ -16,7 +16,7 @@ _REMEMBERED = 16
 UNBROKEN_RUN = "our unbroken run of answers"
 
 
-class Trust:
+class CollectorAge:
     """What one collector's answers tell of its age, in our monotonic clock"""
 
     def __init__(self, warmup: float):

@@ -11,7 +11,7 @@ from ..model.drone import Drone, Drones, StartdPhase
 from ..model.outage import Incidents
 from ..model.outcome import Outcome
 from ..model.reasons import Reason
-from .collector_age import Trust
+from .collector_age import CollectorAge
 
 
 class Source(NamedTuple):
@@ -40,7 +40,7 @@ class Round(NamedTuple):
 
 @dataclass
 class Collector:
-    trust: Trust
+    trust: CollectorAge
     incidents: Incidents
     #: an answer that no round has used yet, and whether it was trusted as it came
     unused: CollectorAnswer | None = None
@@ -49,7 +49,7 @@ class Collector:
     #: its start as we first found it, and put off by each outage
     first_start: float = math.inf
     failing_since: float | None = None
-    #: ``Trust.epoch`` in the last round that had an answer of it
+    #: ``CollectorAge.epoch`` in the last round that had an answer of it
     epoch: int = 0
 
 
@@ -61,7 +61,7 @@ class Collectors:
     def __getitem__(self, address: str) -> Collector:
         if address not in self._by_address:
             self._by_address[address] = Collector(
-                Trust(self._warmup), Incidents("collector", address)
+                CollectorAge(self._warmup), Incidents("collector", address)
             )
         return self._by_address[address]
 

@@ -14,11 +14,11 @@ from typing import NamedTuple
 from ...settings import OverlaySettings
 from ..model.drone import Absence, Forecast
 from ..model.reasons import Reason
-from ..model.timer import Debounce
+from ..model.timer import EvidenceTimer
 from .collectors import Round
 
 
-class Word(NamedTuple):
+class CollectorEvidence(NamedTuple):
     """What the collectors that should have a drone's ad are worth in one round"""
 
     answered: bool
@@ -35,7 +35,7 @@ class Word(NamedTuple):
         return self.trusted_since < math.inf
 
 
-def word_of(answers: Round, listed_by: Collection[str]) -> Word:
+def word_of(answers: Round, listed_by: Collection[str]) -> CollectorEvidence:
     """One of those that have had the ad is enough. If none has, it takes them all."""
     sources = answers.sources
     if known := answers.addresses.intersection(listed_by):
@@ -44,13 +44,15 @@ def word_of(answers: Round, listed_by: Collection[str]) -> Word:
         warm_at = min((source.warm_at for source in heard), default=math.inf)
         new = all(source.just_started for source in heard)
         whose = ", ".join(sorted(known.intersection(sources) or known))
-        return Word(bool(heard), since, new, warm_at, whose)
+        return CollectorEvidence(bool(heard), since, new, warm_at, whose)
     if silent := answers.addresses.difference(sources):
-        return Word(False, math.inf, False, math.inf, ", ".join(sorted(silent)))
+        return CollectorEvidence(
+            False, math.inf, False, math.inf, ", ".join(sorted(silent))
+        )
     since = max(source.trusted_since for source in sources.values())
     warm_at = max(source.warm_at for source in sources.values())
     new = any(source.just_started for source in sources.values())
-    return Word(True, since, new, warm_at, ", ".join(sorted(sources)))
+    return CollectorEvidence(True, since, new, warm_at, ", ".join(sorted(sources)))
 
 
 class Moment(NamedTuple):
@@ -59,13 +61,15 @@ class Moment(NamedTuple):
     last_round: float
     refresh: float
 
-    def add_to(self, timer: Debounce) -> None:
+    def add_to(self, timer: EvidenceTimer) -> None:
         if timer.last < self.last_round:
             timer.resume(self.now, self.refresh)
         timer.add(self.now)
 
 
-def count_round(absence: Absence, word: Word, doubt_until: float, at: Moment) -> None:
+def count_round(
+    absence: Absence, word: CollectorEvidence, doubt_until: float, at: Moment
+) -> None:
     """:param doubt_until: the end of the doubt after the last mass absence"""
     at.add_to(absence.answered)
     if word.answered and word.trusted_since > absence.proven.last:
@@ -104,7 +108,7 @@ def overdue(
 def forecast(
     absence: Absence,
     settings: OverlaySettings,
-    word: Word,
+    word: CollectorEvidence,
     doubt_until: float,
     *,
     joining: bool,

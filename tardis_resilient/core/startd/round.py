@@ -10,7 +10,7 @@ from ..job.status import job_has_ended, slot_verdict
 from ..model.drone import Absence, Drones, DroneStartd, Forecast
 from ..model.outcome import Outcome
 from ..model.reasons import Reason
-from ..orders import Kind, Orders
+from ..orders import OrderKind, Orders
 from . import deadline, phases
 from .collectors import Round, Source
 from .mass_absence import MassAbsence, Vanishing
@@ -79,7 +79,7 @@ class RollCall:
 
     def _count(
         self,
-        absent: Mapping[DroneStartd, deadline.Word],
+        absent: Mapping[DroneStartd, deadline.CollectorEvidence],
         answers: Round,
         moment: deadline.Moment,
         out: Outcome,
@@ -108,11 +108,13 @@ class RollCall:
         join = self._settings.join
         return join is not None and gap.proven.lasted(join)
 
-    def _judge(self, startd: DroneStartd, word: deadline.Word, out: Outcome) -> None:
+    def _judge(
+        self, startd: DroneStartd, word: deadline.CollectorEvidence, out: Outcome
+    ) -> None:
         site, settings = startd.drone.site, self._settings
         if startd.phase is RELEASED or (gap := startd.absence) is None:
             return
-        if self._orders.paused(Kind.SHUTDOWNS, site):
+        if self._orders.paused(OrderKind.SHUTDOWNS, site):
             return
         doubt_until = self.mass_absence.doubt_until(site)
         joining = startd.phase is JOINING or gap.cause is Reason.NEVER_JOINED

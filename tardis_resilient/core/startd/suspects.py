@@ -6,13 +6,13 @@ from ..model.ads import Slot
 from ..model.drone import DroneStartd
 from ..model.outcome import Outcome
 from ..model.reasons import Reason
-from ..payload.check import Inquiries
+from ..payload.check import PayloadCheck
 from . import phases
 from .phases import DRAINED, SUSPECT
 
 
 class Suspects:
-    def __init__(self, settings: OverlaySettings, inquiries: Inquiries):
+    def __init__(self, settings: OverlaySettings, inquiries: PayloadCheck):
         self._settings, self._inquiries = settings, inquiries
         #: those of the last round, with their ad if it is there, in state Owner
         self.members: dict[DroneStartd, Slot | None] = {}

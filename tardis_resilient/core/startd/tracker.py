@@ -21,8 +21,8 @@ from ..model.outcome import Outcome
 from ..model.reasons import Reason
 from ..orders import Orders
 from ..payload import schedds
-from ..payload.check import Inquiries
-from ..payload.running_jobs import Payloads
+from ..payload.check import PayloadCheck
+from ..payload.running_jobs import RunningJobs
 from . import phases
 from .collectors import Collectors, Source
 from .phases import (
@@ -47,8 +47,8 @@ class StartdTracker:
     def __init__(self, settings: OverlaySettings, drones: Drones, orders: Orders):
         self.settings, self._drones, self._orders = settings, drones, orders
         self.collectors = Collectors(settings.collector_warmup, drones)
-        self.witnesses = schedds.Witnesses(settings)
-        self.inquiries = Inquiries(settings, self.witnesses)
+        self.witnesses = schedds.OverlaySchedds(settings)
+        self.inquiries = PayloadCheck(settings, self.witnesses)
         self.roll_call = RollCall(settings, drones, orders)
         #: the ads of the last round by drone uuid, and their sources
         self.slots: Mapping[str, Slot] = {}
@@ -216,7 +216,7 @@ class StartdTracker:
                 del self._drones[drone.uuid]
 
     def witness_answered(
-        self, schedd: str, payloads: Payloads | None, out: Outcome
+        self, schedd: str, payloads: RunningJobs | None, out: Outcome
     ) -> None:
         self.witnesses.answered(schedd, payloads, out.now)
         if not self.witnesses.being_asked:  # else the last answer or next round does it
