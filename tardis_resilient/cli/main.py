@@ -16,7 +16,7 @@ import typer
 from .. import __version__
 from ..core.orders import OrderKind
 from ..failures import Failure
-from . import progress, render, render_journal
+from . import progress
 from .commands import check, drain, logs, pause, report, status, why
 from .config import setup
 from .findings import Finding
@@ -125,7 +125,7 @@ def _check(
     """
     with progress.shown(for_a_program=as_json):
         result = asyncio.run(check.check(setup.load(config), offline=offline))
-    _finish(result, as_json, render.check)
+    _finish(result, as_json, check.show)
 
 
 @_command("status", "--all")
@@ -143,7 +143,7 @@ def _status(
     """
     with _working_on(config, as_json) as loaded:
         result = asyncio.run(status.status(loaded, everything=everything))
-    _finish(result, as_json, render.status)
+    _finish(result, as_json, status.show)
 
 
 @_command("why", "topas-1a2b3c4d5e")
@@ -156,7 +156,7 @@ def _why(
     """
     with _working_on(config, as_json) as loaded, progress.waiting_for("the journal"):
         result = why.why(loaded, drone)
-    _finish(result, as_json, render_journal.why)
+    _finish(result, as_json, why.show)
 
 
 @_command("logs", "4711.0 --lines 50")
@@ -175,7 +175,7 @@ def _logs(
     """Show how a drone's job ended, and the end of its output."""
     with _working_on(config, as_json) as loaded:
         result = asyncio.run(logs.logs(loaded, drone, lines=lines, scan=scan))
-    _finish(result, as_json, render.logs)
+    _finish(result, as_json, logs.show)
 
 
 @_command("report", "--since 24h --site Topas")
@@ -192,7 +192,7 @@ def _report(
     """
     with _working_on(config, as_json) as loaded, progress.waiting_for("the journal"):
         result = report.report(loaded, since, site)
-    _finish(result, as_json, render_journal.report)
+    _finish(result, as_json, report.show)
 
 
 @_command("pause", "shutdowns --for 4h --from 06:00 --note upgrade")
@@ -214,7 +214,7 @@ def _pause(
     """
     with _working_on(config, as_json) as loaded, progress.waiting_for("the journal"):
         result = pause.pause(loaded, OrderKind(what.value), length, start, site, note)
-    _finish(result, as_json, render_journal.pauses)
+    _finish(result, as_json, pause.show)
 
 
 @_command("resume", "submits --site Topas")
@@ -228,7 +228,7 @@ def _resume(
     """Lift pauses, also those that have not begun."""
     with _working_on(config, as_json) as loaded, progress.waiting_for("the journal"):
         result = pause.resume(loaded, OrderKind(what.value) if what else None, site)
-    _finish(result, as_json, render_journal.pauses)
+    _finish(result, as_json, pause.show)
 
 
 @_command("drain", "--site Topas")
@@ -251,12 +251,12 @@ def _drain(
         asyncio.run(work.plan())
         result = work.report
         if not (as_json and yes):
-            render.drain_plan(Screen(errors=as_json), result)
+            drain.show_plan(Screen(errors=as_json), result)
         if not as_json:
             result.findings.clear()  # the plan has shown them
         if yes or _confirmed():
             asyncio.run(work.carry_out())
-    _finish(result, as_json, render.drain)
+    _finish(result, as_json, drain.show)
 
 
 def _confirmed() -> bool:

@@ -5,6 +5,7 @@ Its instructions are not followed, so nothing is changed.
 
 import asyncio
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 
 from ..condor.interface import Collectors, Schedd
 from ..control.site.routes import Routes
@@ -16,9 +17,11 @@ from ..core.startd.collector_age import UNBROKEN_RUN
 from ..failures import Failure
 from ..host import registry
 from ..pacing import now
+from ..wording import escape_control, format_duration
 from .config.setup import Setup
 from .mismatches import Mismatch, mismatch_of
 from .progress import waiting_for
+from .screen import Screen
 
 #: the first query finds tagged jobs, and the second those of the stock adapter
 _MOST_QUERIES = 2
@@ -188,3 +191,30 @@ class View:
             current = drone.entry.drone.job_id if drone.entry else None
             kept = job_to_keep(by_id.values(), current)
             drone.jobs = sorted(by_id.values(), key=lambda ad: ad is not kept)
+
+
+def show_daemons(
+    screen: Screen, collectors: list[CollectorReport], schedds: list[ScheddReport]
+) -> None:
+    for collector in collectors:
+        if collector.error:
+            told = f"no answer: {collector.error}"
+        elif collector.age_seconds is None:
+            told = "age unknown; trusted after a warm-up of unbroken answers"
+        else:
+            left = collector.trusted_in_seconds or 0
+            until = f"{datetime.now() + timedelta(seconds=left):%H:%M:%S}"
+            told = (
+                f"at least {format_duration(collector.age_seconds)} old,"
+                f" by {collector.signal}; "
+                + ("trusted" if collector.trusted else f"not trusted until {until}")
+                + f"; slots: {collector.slots}"
+            )
+        screen.line(
+            told, "bold", lead=f"Collector {escape_control(collector.address)}: "
+        )
+    for schedd in schedds:
+        told = f"jobs of {', '.join(schedd.sites)}: {schedd.jobs}"
+        if schedd.error:
+            told = f"no answer: {schedd.error}"
+        screen.line(told, "bold", lead=f"Schedd {escape_control(schedd.name)}: ")

@@ -12,12 +12,13 @@ from ...failures import Denied, Failure
 from ...host.executors import ssh_parameters
 from ...plugin import OUR_FACTORY, OURS, STOCK
 from ...settings import Access, OverlaySettings
-from ...wording import abbreviate, excerpt, format_duration
+from ...wording import abbreviate, escape_control, excerpt, format_duration
 from ..config.setup import Setup
 from ..findings import Finding
 from ..mismatches import lacks_slot
 from ..progress import waiting_for
-from ..view import CollectorReport, ScheddReport, View
+from ..screen import Screen
+from ..view import CollectorReport, ScheddReport, View, show_daemons
 from . import pause, readiness
 
 #: seconds between a startd's updates, unless a pool sets another
@@ -299,3 +300,19 @@ def _check_view(setup: Setup, view: View) -> None:
             " a partitionable slot and TardisDroneUuid in STARTD_ATTRS, and that the"
             " slot is not in state Owner.",
         )
+
+
+def show(screen: Screen, report: CheckReport) -> None:
+    for section, windows in report.windows.items():
+        told = (
+            f"{k} {'off' if v is None else format_duration(v)}"
+            for k, v in windows.items()
+        )
+        screen.line(", ".join(told), "bold", lead=f"{escape_control(section)}: ")
+    show_daemons(screen, report.collectors, report.schedds)
+    screen.findings(report.findings)
+    levels = [finding.level for finding in report.findings]
+    screen.line(
+        f"Errors: {levels.count('error')}. Warnings: {levels.count('warning')}.",
+        "green" if report.ok else "red",
+    )

@@ -5,6 +5,7 @@ too, by which the daemon ends the drones that have not started, and drains late 
 """
 
 import asyncio
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -22,8 +23,10 @@ from ...wording import abbreviate, excerpt
 from .. import progress
 from ..config.setup import Setup
 from ..findings import Finding, Findings
+from ..screen import Screen
 from ..view import DroneView, View
 from . import pause, readiness
+from .status import ROWS
 
 #: seconds for which the daemon looks out for the drones of an order
 _IN_FORCE_FOR = 7 * 86400
@@ -200,3 +203,41 @@ class Drain:
                 f"The daemon gets no order, so only drones with an ad end: {failure}",
                 failure.remedy,
             )
+
+
+_STEPS = {
+    Step.DRAIN: "drain now; each ends when its payloads have",
+    Step.DRAINING: "draining already",
+    Step.REMOVE: "not running; the daemon removes their jobs",
+    Step.LATER: "no ad; the daemon drains each when its ad shows",
+    Step.NOTHING: "no ad, and not managed by our adapters; nothing can be done",
+}
+
+
+def show_plan(screen: Screen, report: DrainReport) -> None:
+    if rows := report.drones[:ROWS]:
+        screen.table(
+            ("Drone", "Site", "Host", "Payloads", "Action"),
+            ((r.uuid, r.site, r.host, r.payloads, r.action.value) for r in rows),
+        )
+    if more := len(report.drones) - len(rows):
+        screen.line(f"and {more} more")
+    screen.line()
+    payloads = sum(row.payloads or 0 for row in report.drones)
+    screen.line(f"Drones: {len(report.drones)}. Payloads: {payloads}.", "bold")
+    for step, count in Counter(row.action for row in report.drones).items():
+        screen.line(f"  {count} {_STEPS[step]}")
+    screen.findings(report.findings)
+
+
+def show(screen: Screen, report: DrainReport) -> None:
+    screen.findings(report.findings)
+    if not report.done:
+        screen.line("Nothing was drained.")
+        return
+    sent = sum(row.action is Step.DRAIN and not row.error for row in report.drones)
+    screen.line(
+        f"Startds that took the drain: {sent}. 'tardis-resilient status' shows how the"
+        " drones end.",
+        "green" if report.ok else "red",
+    )

@@ -16,6 +16,7 @@ from ...wording import excerpt, format_time
 from .. import times
 from ..config.setup import Setup
 from ..findings import Finding, Findings
+from ..screen import Screen
 
 _LONGEST_NOTE = 400
 
@@ -138,3 +139,15 @@ def resume(setup: Setup, kind: OrderKind | None, site: str | None) -> PauseRepor
                 orders.give(journal, (rest._replace(site=other) for other in others))
         pauses = orders.pauses_ending_after(journal, now)
     return PauseReport(True, _listed(pauses), lifted, [])
+
+
+def show(screen: Screen, report: PauseReport) -> None:
+    for pause in report.lifted:
+        screen.line(str(pause), "green", lead="Lifted: ")
+    for pause in report.pauses:
+        screen.line(str(pause), "yellow", lead="Pause: ")
+    screen.findings(report.findings)
+    if not report.pauses:
+        screen.line("There is no pause now.")
+    if report.pauses or report.lifted:
+        screen.line("A running daemon follows within 15 seconds.")

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from sqlite3 import Connection
 
 from ...core.model.reasons import Cause, Reason
@@ -10,8 +11,12 @@ from ...journal import decisions, orders
 from ...journal.decisions import Entry, Run
 from ...journal.writer import ALIVE_EVERY
 from ...pacing import wall_time
+from ...wording import excerpt, format_duration
 from .. import times
 from ..config.setup import Setup
+from ..screen import Screen
+from ..sentences import cause_in_words, count_of
+from ..times import epoch, local
 from .pause import Pause
 from .why import cause_of
 
@@ -256,3 +261,83 @@ def _incident(episode: _Episode, site: str) -> Incident:
         drones_kept=episode.drones[site],
         payloads_kept=episode.payloads[site],
     )
+
+
+#: the latest incidents of a site that are listed
+_INCIDENTS = 10
+
+
+def show(screen: Screen, report: PeriodReport) -> None:
+    seconds = epoch(report.until) - epoch(report.since)
+    screen.line(
+        f"From {local(report.since)} to {local(report.until)}. The journal covers"
+        f" {format_duration(report.recorded_seconds)} of these"
+        f" {format_duration(seconds)}."
+    )
+    if report.lost:
+        screen.line(f"It failed for a while, and lacks {report.lost} decisions.", "red")
+    for site in report.sites:
+        screen.line()
+        screen.line(f"Site {site.site}", "bold")
+        _show_timeline(screen, site, report)
+        _show_counts(screen, site)
+    screen.line()
+    step = format_duration(seconds / PARTS)
+    screen.line(f"A column is {step}. Ended: drones, + for more than 9.", "dim")
+    marks = (f"{mark.strip() or 'blank'} {meaning}" for mark, meaning in MARKS.items())
+    screen.line(f"Events: {', '.join(marks)}", "dim")
+
+
+def _show_timeline(screen: Screen, site: SiteReport, report: PeriodReport) -> None:
+    ended = ("+" if n > 9 else str(n or " ") for n in site.ended_in_parts)
+    screen.line(f"  Events |{site.timeline}|")
+    screen.line(f"  Ended  |{''.join(ended)}|")
+    since, until = epoch(report.since), epoch(report.until)
+    first, middle, last = (
+        f"{datetime.fromtimestamp(moment):%m-%d %H:%M}"
+        for moment in (since, (since + until) / 2, until)
+    )
+    screen.line(f"{'':9}{first}{middle:^{PARTS + 2 - len(first + last)}}{last}", "dim")
+
+
+def _show_counts(screen: Screen, site: SiteReport) -> None:
+    screen.line(
+        f"  Outages: {site.outages}. Collector restarts: {site.collector_restarts}."
+        f" Kept through them: {_kept(site)}."
+    )
+    if earlier := len(site.incidents[:-_INCIDENTS]):
+        screen.line(f"    {earlier} earlier ones are in the output of --json.")
+    for incident in site.incidents[-_INCIDENTS:]:
+        screen.line(f"    {local(incident.began)}  {_describe_incident(incident)}")
+    for pause in site.pauses:
+        screen.line(f"  Pause of {pause}")
+    counts = {
+        "Submitted": site.submitted,
+        "Missing from the overlay, and back in time": site.returned,
+        "Mass absences": site.mass_absences,
+        "Kept by a payload": site.kept_by_payload,
+        "Released": site.released,
+        "Second, late and orphan jobs removed": site.strays_removed,
+    }
+    for name, count in counts.items():
+        if count:
+            screen.line(f"  {name}: {count}")
+    screen.line(f"  Ended: {sum(site.ended.values())}")
+    for cause, count in site.ended.items():
+        screen.line(f"    {count:5}  {cause_in_words(cause.upper())}")
+
+
+def _kept(through: SiteReport | Incident) -> str:
+    drones = count_of(through.drones_kept, "drone")
+    return f"{drones}, {count_of(through.payloads_kept, 'payload')}"
+
+
+def _describe_incident(incident: Incident) -> str:
+    what = ["restarted"] if incident.restart else []
+    if incident.outage and incident.ended:
+        lasted = format_duration(epoch(incident.ended) - epoch(incident.began))
+        what.insert(0, f"no answer for {lasted}")
+    elif incident.outage:
+        what.insert(0, "no answer, with no end on record")
+    name = excerpt(incident.name, 60)
+    return f"{incident.daemon} {name}: {', '.join(what)}; kept {_kept(incident)}"

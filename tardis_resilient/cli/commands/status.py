@@ -2,15 +2,17 @@
 
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from ...failures import Failure
 from ...host.states import short_name
 from ...journal import decisions
 from ...journal.file import NoJournal
 from ...pacing import wall_time
+from .. import times
 from ..config.setup import Setup
-from ..view import CollectorReport, DroneView, ScheddReport, View
+from ..screen import Screen
+from ..view import CollectorReport, DroneView, ScheddReport, View, show_daemons
 from ..waits import Circumstances, Wait, waits_of
 from . import pause
 
@@ -128,3 +130,49 @@ def _row(drone: DroneView, view: View) -> DroneRow:
         row.overlay = f"{slot.state}/{slot.activity}"
         row.host, row.payloads = slot.host, slot.payloads
     return row
+
+
+def show(screen: Screen, report: StatusReport) -> None:
+    show_daemons(screen, report.collectors, report.schedds)
+    if report.registry_error:
+        screen.line(report.registry_error, "red", lead="Registry: ")
+    if report.journal_error:
+        screen.line(report.journal_error, "yellow", lead="Journal: ")
+    for each in report.pauses:
+        screen.line(str(each), "yellow", lead="Pause: ")
+    if report.drones:
+        screen.line()
+        screen.table(
+            (
+                "Drone",
+                "Registry",
+                "Job",
+                "Queue",
+                "Overlay",
+                "Host",
+                "Payloads",
+                "Problem",
+            ),
+            (
+                (
+                    *(row.uuid, row.registry, " ".join(row.job_ids)),
+                    *(row.queue, row.overlay, row.host, row.payloads, row.problem),
+                )
+                for row in report.drones
+            ),
+        )
+    if waiting := [(row.uuid, row.waits_for) for row in report.drones if row.waits_for]:
+        screen.line()
+        for uuid, wait in waiting:
+            until = f", until {times.local(wait.until)}" if wait.until else ""
+            screen.line(f"{uuid} waits for {wait.what}{until}.")
+    screen.line()
+    summary = asdict(report.summary)
+    more = f" ({report.omitted} not shown; --all lists them)"
+    screen.line(
+        f"Drones: {summary.pop('drones')}{more if report.omitted else ''}", "bold"
+    )
+    for column, counts in summary.items():
+        if counts:
+            told = ", ".join(f"{n} {value}" for value, n in sorted(counts.items()))
+            screen.line(f"  {column}: {told}")

@@ -12,10 +12,13 @@ from ...failures import Failure
 from ...host import registry
 from ...journal import decisions
 from ...journal.decisions import Entry
+from ...journal.writer import ALIVE_EVERY
 from ...pacing import wall_time
 from ...wording import excerpt, format_time
 from .. import sentences, times
 from ..config.setup import Setup
+from ..screen import Screen
+from ..times import epoch, local
 from ..waits import Circumstances, Wait, waits_of
 
 #: what is not about one drone, and can explain what became of it
@@ -223,3 +226,68 @@ def _end(entries: Sequence[Entry], gone_at: float | None) -> End | None:
 def _names(entries: Iterable[Entry], key: str) -> list[str]:
     lists = (str(entry.evidence.get(key) or "").split(", ") for entry in entries)
     return list(dict.fromkeys(name for names in lists for name in names if name))
+
+
+_STATES = {
+    "working": "is working",
+    "waiting": "is waiting",
+    "ending": "is being ended",
+    "gone": "is gone",
+    "unknown": "is no longer in the registry",
+}
+
+
+def show(screen: Screen, report: WhyReport) -> None:
+    of = [
+        report.site and f"site {report.site}",
+        report.job_id and f"job {report.job_id}",
+    ]
+    details = f" ({', '.join(filter(None, of))})" if any(of) else ""
+    screen.line(f"Drone {report.drone}{details} {_STATES[report.state]}.", "bold")
+    if report.end is not None:
+        _show_end(screen, report.end, report.payloads)
+    for wait in report.waits:
+        screen.line()
+        screen.line(f"It waits for {wait.what}.", "bold")
+        until = ""
+        if wait.until is not None:
+            ahead = epoch(wait.until) > wall_time()
+            until = f"{local(wait.until)}{' at the earliest' if ahead else ''}. "
+        _show_facts(
+            screen,
+            ("Since", local(wait.since)),
+            ("On the word of", wait.source),
+            ("Setting", wait.setting),
+            ("Until", until + wait.ends),
+        )
+    screen.line()
+    for line in report.timeline:
+        screen.line(line.text, "dim", lead=f"{local(line.time)}  ")
+    notes = list(report.notes)
+    if report.state != "gone" and report.as_of:
+        if wall_time() - epoch(report.as_of) > 2 * ALIVE_EVERY:
+            notes.append(
+                f"The daemon last wrote at {local(report.as_of)}. No window runs while"
+                " it is down."
+            )
+    for note in notes:
+        screen.line(note, "yellow", lead="note: ")
+
+
+def _show_end(screen: Screen, end: End, payloads: int | None) -> None:
+    schedds = [f"{end.site_schedd} (site)"] if end.site_schedd else []
+    schedds += (f"{name} (overlay)" for name in end.overlay_schedds)
+    _show_facts(
+        screen,
+        ("Cause", end.text),
+        ("Ended by", end.by),
+        ("Collectors asked", ", ".join(end.collectors) or "none had its ad"),
+        ("Schedds asked", ", ".join(schedds) or "none"),
+        ("Last payloads", "we saw no ad" if payloads is None else str(payloads)),
+    )
+
+
+def _show_facts(screen: Screen, *facts: tuple[str, str | None]) -> None:
+    for name, value in facts:
+        if value:
+            screen.line(f"  {name + ':':18}{value}")
