@@ -11,6 +11,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from .. import blocking
 from ..core.model.decision import Decision
 from ..core.model.events import OrdersChanged
 from ..core.orders import Order
@@ -116,13 +117,13 @@ class JournalKeeper:
         return partial(self._writer.write, batch, at, at - now(), self._lost)
 
     async def _off_the_loop(self, call: Callable[[], None]) -> None:
-        work = asyncio.get_running_loop().run_in_executor(None, call)
-        hung_at = now() + _PATIENCE
-        while (await asyncio.wait([work], timeout=self._interval))[1]:
-            self._follow_orders()
-            if now() >= hung_at:  # a thread cannot be cancelled
-                self._failed(Timeout("its file system does not answer"))
-        work.result()
+        await blocking.run_to_the_end(
+            call,
+            hung_after=_PATIENCE,
+            on_hang=self._failed,
+            check_every=self._interval,
+            on_check=self._follow_orders,
+        )
 
     def _failed(self, error: Exception) -> None:
         self._outage.failed(error)

@@ -17,7 +17,8 @@ from typing import Any, NamedTuple, TypeVar
 from tardis.plugins.sqliteregistry import SqliteRegistry
 from tardis.resources.drone import Drone
 
-from ..failures import Failure, Timeout
+from .. import blocking
+from ..failures import Failure
 from ..pacing import Alarm, Background, FailureStreak, RateLimit, now
 from ..settings import SettingsError
 from ..telemetry import metrics
@@ -164,14 +165,12 @@ class Recorder(SqliteRegistry):
         self._outage.failed(failure)
 
     async def _exchange_off_the_loop(self, look: bool) -> _Exchanged:
-        work = asyncio.get_running_loop().run_in_executor(
-            self.thread_pool_executor, self._exchange, self._writing, look
+        return await blocking.run_to_the_end(
+            partial(self._exchange, self._writing, look),
+            hung_after=_PATIENCE,
+            on_hang=self._failed,
+            executor=self.thread_pool_executor,
         )
-        while not work.done():
-            await asyncio.wait([work], timeout=_PATIENCE)
-            if not work.done():  # a thread cannot be cancelled
-                self._failed(Timeout("its file system does not answer"))
-        return work.result()
 
     def _exchange(self, batch: Mapping[str, _Statement], look: bool) -> _Exchanged:
         """One transaction, in which no request for a drain is overwritten unseen"""

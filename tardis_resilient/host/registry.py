@@ -1,6 +1,5 @@
 """Read TARDIS's ``SqliteRegistry``. It is TARDIS's: nothing here writes to it."""
 
-import asyncio
 import logging
 import sqlite3
 import sys
@@ -11,10 +10,11 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from .. import blocking
 from ..core.model.ads import parse_job_id
 from ..core.model.drone import KnownDrone
 from ..failures import Failure
-from ..pacing import now, within
+from ..pacing import now
 from ..wording import abbreviate
 from .states import AVAILABLE, STATES
 
@@ -116,5 +116,8 @@ def _entries(rows: Sequence[Row], clocks: Clocks) -> list[Entry]:
 async def load(path: Path, *, traceless: bool = False) -> list[Entry]:
     """:py:func:`read`, off the event loop"""
     clocks = Clocks()
-    work = asyncio.to_thread(lambda: _entries(read(path, traceless=traceless), clocks))
-    return await within(_PATIENCE, work, str(path))
+    return await blocking.run_with_timeout(
+        lambda: _entries(read(path, traceless=traceless), clocks),
+        timeout=_PATIENCE,
+        what=str(path),
+    )

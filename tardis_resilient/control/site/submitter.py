@@ -6,6 +6,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from ... import blocking
 from ...closure import Closed, Closure
 from ...condor import jdl
 from ...core.job.site import Site
@@ -14,7 +15,7 @@ from ...core.model.drone import DroneJob, JobPhase
 from ...core.model.instructions import Submit, TurnAway, WaitForBackoff
 from ...core.orders import OrderKind
 from ...failures import Failure, OverQuota, Refused
-from ...pacing import Batcher, FailureStreak, now, running, spawn, within
+from ...pacing import Batcher, FailureStreak, now, running, spawn
 from ...settings import MachineType, SettingsError
 from ...telemetry.log import site_logger
 from .. import Tell
@@ -137,8 +138,11 @@ class Submitter:
 
     async def _current_jdl(self) -> jdl.Jdl:
         try:
-            reading = asyncio.to_thread(jdl.read, self._type)
-            template = await within(_READ_TIME, reading, str(self._type.jdl))
+            template = await blocking.run_with_timeout(
+                lambda: jdl.read(self._type),
+                timeout=_READ_TIME,
+                what=str(self._type.jdl),
+            )
         except (OSError, SettingsError, Failure) as error:
             if isinstance(error, OSError):
                 if error.errno in _PASSING and self._jdl and not self._reading.failure:
