@@ -29,18 +29,18 @@ _CALM = 100
 def _life(number: int, at: float) -> Iterator[Decision]:
     """Of a drone that vanishes, and is released"""
     uuid, job = f"site-{number:010x}", {"job": f"{number + 1}.0"}
-    missing = {"window": 900, "collectors": _COLLECTOR}
+    missing = {"window": 900, "collectors": (_COLLECTOR,)}
     for reason, after, evidence in (
         (Reason.ORDERED, JobPhase.NEW, {"machine_type": "small", "schedd": _SCHEDD}),
         (Reason.SUBMITTED, JobPhase.QUEUED, job),
         (Reason.JOB_STATUS, None, {**job, "status": "RUNNING"}),
         (Reason.JOINED, StartdPhase.PRESENT, {"slot": f"slot1@{uuid}@node"}),
         (Reason.AD_MISSING, StartdPhase.MISSING, missing),
-        (Reason.NO_PAYLOAD, None, {"schedds": _SCHEDD}),
+        (Reason.NO_PAYLOAD, None, {"schedds": (_SCHEDD,)}),
         (Reason.RELEASED, StartdPhase.RELEASED, missing),
         (Reason.ENDING, None, {"cause": "ABSENT"}),
         (Reason.ACTED, None, {**job, "done": "removed"}),
-        (Reason.GONE, None, {**job, "cause": "ABSENT", "collectors": _COLLECTOR}),
+        (Reason.GONE, None, {**job, "cause": "ABSENT", "collectors": (_COLLECTOR,)}),
     ):
         yield Decision(at, reason, uuid, SITE, None, after, evidence, 0)
     if number % _CALM == 0:

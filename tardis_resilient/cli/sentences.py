@@ -1,8 +1,6 @@
 """A plain sentence for each entry of the journal"""
 
-from collections.abc import Mapping
-from typing import Any
-
+from ..core.model.decision import Evidence
 from ..core.model.reasons import Cause, Reason
 from ..journal import decisions
 from ..journal.decisions import Entry
@@ -122,7 +120,7 @@ def count_of(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def job_end(facts: Mapping[str, Any]) -> str:
+def job_end(facts: Evidence) -> str:
     """Completes "Its job ...", from the evidence of ``JOB_END``"""
     if facts.get("status") == "REMOVED":
         return f"was removed: {excerpt(facts.get('message') or 'no reason given')}"
@@ -145,6 +143,8 @@ def _in_words(name: str, value: object) -> str:
             return _DELAYS.get(delay, "")
         case "note", str(note):
             return note and f": {excerpt(note).rstrip('.')}"
+        case _, tuple(names):
+            value = ", ".join(names)
     return excerpt(str(value)).rstrip(".")
 
 

@@ -59,15 +59,16 @@ class Circumstances:
         self.outages: dict[tuple[str, str], Entry] = {}
         #: by site and machine type
         self.backoffs: dict[tuple[str, str], Entry] = {}
-        for found, key, began, ended in (
-            (self.outages, "name", Reason.OUTAGE_BEGAN, Reason.OUTAGE_ENDED),
-            (self.backoffs, "machine_type", Reason.BACKOFF_BEGAN, Reason.BACKOFF_ENDED),
+        for found, began, ended in (
+            (self.outages, Reason.OUTAGE_BEGAN, Reason.OUTAGE_ENDED),
+            (self.backoffs, Reason.BACKOFF_BEGAN, Reason.BACKOFF_ENDED),
         ):
             reasons = began, ended
             for e in decisions.with_reasons(journal, reasons, started, latest=_LATEST):
-                found[e.site, e.evidence.get(key, "")] = e
+                name = e.evidence.get("name") or e.evidence.get("machine_type", "")
+                found[e.site, name] = e
                 if e.reason is ended:
-                    del found[e.site, e.evidence.get(key, "")]
+                    del found[e.site, name]
 
     def pause(self, kind: OrderKind, site: str) -> Order | None:
         """The last of those that follow each other without a gap from now on"""
@@ -177,10 +178,10 @@ def _for_payloads(latest: _Latest) -> Iterator[Wait]:
         ends = "No window ends it while it has one."
         yield _wait("its payloads to end", gate.at, gate.evidence.get("by"), ends)
     elif gate is not None and gate.reason is Reason.SCHEDD_SILENT:
-        window = gate.evidence.get("window", 0)
+        window = gate.evidence.get("window") or 0
         yield _wait(
             *("word on its payloads", gate.at),
-            f"the silent schedd {gate.evidence.get('schedds')}",
+            f"the silent schedd {', '.join(gate.evidence.get('schedds', ()))}",
             "Then it counts as having none.",
             *(_setting("grace.absence", window), gate.at + window),
         )
@@ -202,7 +203,7 @@ def _for_job(latest: _Latest, now: Circumstances) -> Iterator[Wait]:
         ends = "It is kept for as long as it renews its slot ad."
         yield _wait("its job to show in the queue", phase.at, schedd, ends)
     elif phase.reason is Reason.NOT_IN_QUEUE:
-        window = phase.evidence.get("window", 0)
+        window = phase.evidence.get("window") or 0
         pause = now.pause(OrderKind.SHUTDOWNS, latest.site) if phase.job else None
         start = pause.ends if pause else max(phase.at, now.last_resumed(latest.site))
         yield _wait(
@@ -226,11 +227,11 @@ def _for_queued_job(entry: Entry, schedd: str, latest: _Latest) -> Iterator[Wait
         ends = "If it stays for that long, we force it out."
         what = "its removed job to leave the queue"
         yield _wait(what, entry.at, schedd, ends, "grace.removal")
-    elif "left" in facts:
+    elif (left := facts.get("left")) is not None:
         yield _wait(
             *("its held job to be released", entry.at, schedd),
             "Then TARDIS removes the job.",
-            *(_setting("grace.held", facts["window"]), entry.at + facts["left"]),
+            *(_setting("grace.held", facts["window"] or 0), entry.at + left),
         )
     elif entry.reason is Reason.SUBMITTED or facts.get("status") in ("IDLE", "HELD"):
         ends = "The site decides when; we set no limit."
@@ -263,22 +264,22 @@ def _for_startd(latest: _Latest, now: Circumstances) -> Iterator[Wait]:
     if absence.reason is Reason.SLOT_IN_OWNER:
         what = "its slot to leave the state Owner"
     facts = (countdown or absence).evidence
-    names = [name for name in facts.get("collectors", "").split(", ") if name]
+    names = facts.get("collectors", ())
     source = f"the collector {', '.join(names)}" if names else "the collectors"
     ends = "Then we release it, unless it has a payload."
     if joining and countdown is None:
         ends = "We set a limit only if grace.join is set."
         yield _wait(what, absence.at, source, ends, "grace.join")
         return
-    window = facts.get("window", 0)
+    window = facts.get("window") or 0
     setting = _setting(facts.get("setting", "grace.absence"), window)
     if facts.get("setting") != "grace.limit":
-        setting = _DELAYS.get(facts.get("delay", ""), "") + setting
+        setting = _DELAYS.get(facts.get("delay") or "", "") + setting
     until = None
-    if countdown is not None and facts.get("left") is not None:
-        until = countdown.at + facts["left"]
+    if countdown is not None and (left := facts.get("left")) is not None:
+        until = countdown.at + left
     if pause := now.pause(OrderKind.SHUTDOWNS, latest.site):
-        window = absence.evidence.get("window", window)
+        window = absence.evidence.get("window") or window
         setting = _setting("grace.join" if joining else "grace.absence", window)
         setting, until = _after(pause) + setting, pause.ends + window
     elif latest.by_matter[decisions.STARTD].new == "SUSPECT":

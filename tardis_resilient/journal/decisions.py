@@ -2,15 +2,15 @@
 
 import json
 import math
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from sqlite3 import Connection
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ..core.model.decision import Decision
+from ..core.model.decision import Decision, Evidence
 from ..core.model.drone import Intent, JobPhase, OverlayStatus, SiteStatus, StartdPhase
 from ..core.model.reasons import Reason
+from .evidence import MAX_TEXT_LENGTH, decode, encode
 
 #: the column ``subject``: what has changed
 JOB, STARTD, INTENT = "job", "startd", "intent"
@@ -22,8 +22,6 @@ _SUBJECTS: dict[type, str] = {
     SiteStatus: JOB_VERDICT,
     OverlayStatus: STARTD_VERDICT,
 }
-#: characters of one text; a pool's users choose some of them
-_LONGEST = 1000
 _COLUMNS = "at, reason, drone, site, job, subject, old, new, payloads, evidence"
 #: SQLite before 3.32 takes 999 values in a statement
 _ROWS_AT_ONCE = 99
@@ -42,7 +40,7 @@ class Entry(NamedTuple):
     old: str | None
     new: str | None
     payloads: int | None
-    evidence: Mapping[str, Any]
+    evidence: Evidence
 
 
 class Run(NamedTuple):
@@ -60,29 +58,25 @@ class Tally(NamedTuple):
 
     site: str
     part: int
-    evidence: Mapping[str, Any]
+    evidence: Evidence
     decisions: int
 
 
 def storable(text: str) -> str:
     """SQLite takes only what can be written in UTF-8"""
-    return text[:_LONGEST].encode(errors="backslashreplace").decode()
+    return text[:MAX_TEXT_LENGTH].encode(errors="backslashreplace").decode()
 
 
 def _row(decision: Decision, offset: float) -> tuple[object, ...]:
     at, reason, drone, site, before, after, evidence, payloads = decision
-    facts = {
-        name: value[:_LONGEST] if isinstance(value, str) else value
-        for name, value in evidence.items()
-    }
     return (
         *(at + offset, reason.name, drone and storable(drone), storable(site)),
-        facts.pop("job", None),
+        evidence.get("job"),
         _SUBJECTS.get(type(after)),
         None if before is None else before.name,
         None if after is None else after.name,
         None if payloads is None else min(payloads, 2**31),
-        json.dumps(facts, separators=(",", ":"), default=str) if facts else "{}",
+        encode(evidence),
     )
 
 
@@ -99,18 +93,12 @@ def append(journal: Connection, decisions: Iterable[Decision], offset: float) ->
         journal.execute(insert, [value for row in some for value in row])
 
 
-def _evidence(text: str) -> Mapping[str, Any]:
-    with suppress(ValueError, TypeError):
-        return dict(json.loads(text))
-    return {}
-
-
 def _entries(journal: Connection, clause: str, *values: object) -> Iterator[Entry]:
     """Without the reasons that a later release has added"""
     rows = journal.execute(f"SELECT id, {_COLUMNS} FROM decisions {clause}", values)
     for number, at, name, *rest, evidence in rows.fetchall():
         if (reason := Reason.__members__.get(name)) is not None:
-            yield Entry._make((number, at, reason, *rest, _evidence(evidence)))
+            yield Entry._make((number, at, reason, *rest, decode(evidence)))
 
 
 def of_drone(journal: Connection, uuid: str) -> list[Entry]:
@@ -155,7 +143,7 @@ def tally(
         " FROM decisions WHERE reason = ?3 AND at >= ?1 GROUP BY 1, 2, 3",
         (since, step, reason.name),
     )
-    return [Tally(site, part, _evidence(text), n) for site, part, text, n in rows]
+    return [Tally(site, part, decode(text), n) for site, part, text, n in rows]
 
 
 def with_cause(journal: Connection, cause: str, since: float) -> list[Entry]:

@@ -154,7 +154,7 @@ class DecisionLog:
         debugging = logger.isEnabledFor(logging.DEBUG)
         for decision in decisions:
             if decision.reason in _LINES and not _is_repeat(decision):
-                facts = {
+                facts: dict[str, object] = {
                     "site": decision.site,
                     "scope": decision.site,
                     "drone": decision.drone,
@@ -202,10 +202,13 @@ def _in_words(name: str, value: object) -> str:
             return "" if value else ", counted from when a collector is trusted"
         case "scope", str(site):
             return site and f" at {escape_control(site)}"
-        case "silent", None:
+        case "silent", ():
             return ""
-        case "silent", str(names):
-            return f". The schedd {excerpt(names)} gave no word on their payloads."
+        case "silent", tuple(names):
+            schedds = excerpt(", ".join(names))
+            return f". The schedd {schedds} gave no word on their payloads."
+        case _, tuple(names):
+            return escape_control(", ".join(names))
         case "remove_after", float(seconds) | int(seconds):
             return f"removed after {format_duration(seconds)} (grace.orphan)"
         case "remove_after", _:

@@ -1,5 +1,6 @@
 """The journal's file: its size, its age, its owner, and its format"""
 
+import json
 import os
 import sqlite3
 import subprocess
@@ -11,7 +12,7 @@ from unittest.mock import patch
 import pytest
 import yaml
 
-from tardis_resilient.core.model.decision import Decision
+from tardis_resilient.core.model.decision import Decision, Evidence
 from tardis_resilient.core.model.reasons import Cause, Reason
 from tardis_resilient.core.orders import Order, OrderKind
 from tardis_resilient.failures import Failure
@@ -24,6 +25,9 @@ DAY = 86400
 REGISTRY = Path("drones.db")
 #: a dump of what a daemon wrote in format 1, and the names that it can have
 FORMAT_1 = Path(__file__).with_name("journal-format-1.sql")
+LIST_KEYS = [
+    k for k, kind in Evidence.__annotations__.items() if kind == tuple[str, ...]
+]
 
 
 @pytest.fixture
@@ -90,6 +94,20 @@ def test_any_text_and_value_can_be_stored(file):
     with file.reading() as journal:
         (stored,) = decisions.of_drone(journal, odd)
     assert (stored.job, stored.evidence["message"]) == ("1.0", odd[:1000])
+
+
+@pytest.mark.parametrize(
+    "names, text", [((), ""), (("a",), "a"), (("a", "b:9618"), "a, b:9618")]
+)
+@pytest.mark.parametrize("key", LIST_KEYS)
+def test_lists_of_names_are_stored_as_text(file, key, names, text):
+    """Readers of format 1 split a string, and fail on a JSON list or on null."""
+    Writer(REGISTRY, 0).write([decision(0, "drone", **{key: names})], 0, 0, 0)
+    with file.reading() as journal:
+        (stored,) = journal.execute("SELECT evidence FROM decisions").fetchone()
+        (entry,) = decisions.of_drone(journal, "drone")
+    assert json.loads(stored) == {key: text}
+    assert entry.evidence == {key: names}
 
 
 def test_reader_rolls_back_what_a_killed_daemon_has_left(file):
@@ -162,6 +180,8 @@ def test_format_1_opens_whole(file):
         (pause,) = orders.ending_after(journal, 0)
     assert len(entries) == dump.count('INSERT INTO "decisions"')
     assert (pause.kind, pause.note) == (OrderKind.SHUTDOWNS, "upgrade")
+    (checked,) = (entry for entry in entries if entry.reason is Reason.NO_PAYLOAD)
+    assert checked.evidence == {"schedds": ("w0",), "silent": ()}
     told = cli.report("why", "cobald.yaml", "1.0")
     assert (told["end"]["cause"], told["payloads"]) == ("absent", 1)
     Writer(REGISTRY, pause.ends).write([decision(pause.ends, "new")], pause.ends, 0, 0)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from sqlite3 import Connection
+from typing import Literal
 
 from ...core.model.ads import parse_job_id
 from ...core.model.reasons import Cause, Reason
@@ -186,7 +187,7 @@ def cause_of(entries: Sequence[Entry]) -> Cause | None:
         if entry.reason is Reason.RESTORED and entry.subject == decisions.JOB:
             cause = None  # unless the registry has it as ending, it lives on
         elif entry.reason is Reason.ENDING:
-            cause = Cause.__members__.get(entry.evidence.get("cause", ""))
+            cause = Cause.__members__.get(entry.evidence.get("cause") or "")
             if cause is Cause.BEFORE_RESTART:
                 cause = known or cause
             known = cause
@@ -212,20 +213,24 @@ def _end(entries: Sequence[Entry], gone_at: float | None) -> End | None:
         failed := _last(entries, Reason.NOT_SUBMITTED)
     ):
         text += f": {excerpt(failed.evidence.get('error', ''))}"
+    schedds = (entry.evidence.get("schedd") for entry in entries)
+    site_schedds = list(dict.fromkeys(filter(None, schedds)))
     return End(
         time=None if gone_at is None else times.iso(gone_at),
         cause=name.lower(),
         text=text,
         by=by,
         collectors=_names(entries, "collectors"),
-        site_schedd=next(reversed(_names(entries, "schedd")), None),
+        site_schedd=next(reversed(site_schedds), None),
         overlay_schedds=_names(entries, "schedds"),
     )
 
 
-def _names(entries: Iterable[Entry], key: str) -> list[str]:
-    lists = (str(entry.evidence.get(key) or "").split(", ") for entry in entries)
-    return list(dict.fromkeys(name for names in lists for name in names if name))
+def _names(
+    entries: Iterable[Entry], key: Literal["collectors", "schedds"]
+) -> list[str]:
+    lists = (entry.evidence.get(key, ()) for entry in entries)
+    return list(dict.fromkeys(name for names in lists for name in names))
 
 
 _STATES = {

@@ -74,9 +74,7 @@ class JobTracker:
             *(Reason.GONE, drone, None, None),
             job=job.id,
             cause=drone.end_cause and drone.end_cause.name,
-            collectors=", ".join(
-                sorted(drone.startd.listed_by if drone.startd else ())
-            ),
+            collectors=tuple(sorted(drone.startd.listed_by if drone.startd else ())),
         )
         del self.jobs[drone.uuid]
         drone.job, drone.job_ended = None, True

@@ -1,24 +1,146 @@
-"""A decision records one change."""
+"""The record of one change in the core, with its reason and its evidence.
 
-from collections.abc import Mapping
+Decisions only inform: they go to the log, the counters and the journal. What the core
+wants done is in ``instructions``.
+"""
+
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 from .reasons import Reason
 
 
-class Decision(NamedTuple):
-    """One thing that has changed"""
+class Evidence(TypedDict, total=False):
+    """The facts behind a decision. Each reason has only a few of these keys.
 
+    The journal stores the keys, so never rename one. Durations are in seconds.
+    """
+
+    # The drone's job
+
+    #: The job's id. None if the drone has no job, or the id is unknown.
+    job: str | None
+    #: The drone's machine type.
+    machine_type: str
+    #: The site's schedd that has the job.
+    schedd: str
+    #: The name of a ``JobStatus``. When we give up a drone, the name of the
+    #: ``OverlayStatus`` that TARDIS is told.
+    status: str
+    #: What the schedd has done to the job for us: "suspended" or "removed".
+    done: str
+    #: The job's ``HoldReasonCode``. None if the job has none.
+    hold_code: int | None
+    #: HTCondor's reason for the job's hold or removal. None if it gives none.
+    message: str | None
+    #: The job's exit code. None if the job has not exited with a code.
+    exit_code: int | None
+    #: The signal that ended the job, or None. For a collector, a phrase that says
+    #: how we know its age, such as "collector's StatsLifetime".
+    signal: int | str | None
+    #: For how long the job ran. None if it never started.
+    ran: int | None
+    #: The name of the ``Cause`` of the drone's end. None if the cause is unknown.
+    cause: str | None
+    #: After how long we remove an orphan (``grace.orphan``). None if we leave it alone.
+    remove_after: float | None
+
+    # Grace periods
+
+    #: The length of the grace period that applies. None if it is turned off.
+    window: float | None
+    #: The YAML key that sets ``window``, such as "grace.absence".
+    setting: str
+    #: How much is left of a grace period or a warm-up. None if its timer stands still.
+    left: float | None
+    #: What holds back the start of ``window``: "warm-up", "mass absence" or "silence".
+    #: None if nothing does.
+    delay: str | None
+    #: How many answers of the schedd or the collectors have lacked the drone.
+    answers: int
+
+    # The drone's startd
+
+    #: The ``Name`` in the slot ad.
+    slot: str
+    #: The ``Machine`` in the slot ad.
+    host: str
+    #: The addresses of the collectors that should list the drone.
+    collectors: tuple[str, ...]
+    #: Whether those collectors are old enough to show that the drone is absent.
+    trusted: bool
+    #: Whether the slot is in state Owner, rather than missing.
+    in_owner: bool
+    #: The name of a ratio that is not a number.
+    ratio: str
+    #: The ``repr`` of that ratio's value. None if it is undefined, an error or NaN.
+    value: str | None
+
+    # The payload check
+
+    #: The overlay schedds that we asked. For ``SCHEDD_SILENT``, only the silent ones.
+    schedds: tuple[str, ...]
+    #: The overlay schedds that gave no answer.
+    silent: tuple[str, ...]
+    #: The slot ad or schedd that shows a payload. For an order, the operator's name.
+    by: str
+
+    # An operator's pause
+
+    #: What is paused: "submits" or "shutdowns".
+    what: str
+    #: When the pause ends, in seconds since the epoch.
+    until: float
+    #: The operator's note, which may be empty.
+    note: str
+
+    # A backoff
+
+    #: How many drones in a row were broken.
+    broken: int
+    #: The delay until the next submit.
+    pause: float
+
+    # Outages and restarts
+
+    #: The kind of daemon that has an outage: "schedd" or "collector".
+    daemon: str
+    #: The name or address of that daemon.
+    name: str
+    #: Why a query or a submit failed.
+    error: str
+    #: For how long the outage lasted.
+    lasted: float
+    #: How many drones outlasted the outage or restart.
+    drones: int
+    #: How many payloads outlasted it on those drones.
+    payloads: int
+    #: The address of the collector that has restarted, or whose age is reported.
+    collector: str
+    #: Whether the restart explains the collector's last outage.
+    in_outage: bool
+    #: A lower bound of the time since the collector started.
+    age: float
+    #: How many drones vanished together.
+    vanished: int
+    #: How many drones the collectors should have listed, including the vanished ones.
+    expected: int
+
+
+class Decision(NamedTuple):
+    """One thing that has changed, and why."""
+
+    #: When it changed, on the core's clock.
     at: float
     reason: Reason
-    #: a uuid; none if it is about a collector or a machine type
+    #: The drone's uuid. None if the decision is not about one drone.
     drone: str | None
+    #: Empty if the decision is about all sites, or the drone's site is unknown.
     site: str
-    #: a phase, a status or an intent; none where the change is not of one of these
+    #: The old and the new phase, status or intent. Both are None if none of these has
+    #: changed, and ``before`` is None for the first value.
     before: Enum | None
     after: Enum | None
-    #: text, numbers and none, by name
-    evidence: Mapping[str, Any]
-    #: those in the drone's last ad
+    evidence: Evidence
+    #: The number of payloads in the drone's last slot ad. None if there is no such ad.
     payloads: int | None = None

@@ -1,8 +1,9 @@
 """What the core gives for an event: instructions, and decisions"""
 
 from enum import Enum
+from typing import cast
 
-from .decision import Decision
+from .decision import Decision, Evidence
 from .drone import Drone, Intent
 from .instructions import Instruction
 from .reasons import Cause, Reason
@@ -34,7 +35,7 @@ class Outcome:
         after: Enum | None = None,
         **evidence: object,
     ) -> Decision:
-        change = before, after, evidence, drone.payloads
+        change = before, after, cast(Evidence, evidence), drone.payloads
         self.decisions.append(
             Decision(self.now, reason, drone.uuid, drone.site, *change)
         )
@@ -49,7 +50,7 @@ class Outcome:
     ) -> None:
         """A decision that changes no phase or status, or is not about a drone"""
         self.decisions.append(
-            Decision(self.now, reason, uuid, site, None, None, evidence)
+            Decision(self.now, reason, uuid, site, None, None, cast(Evidence, evidence))
         )
 
     def intend(self, drone: Drone, intent: Intent, reason: Reason) -> None:

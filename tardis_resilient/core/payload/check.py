@@ -104,7 +104,7 @@ class PayloadCheck:
             inquiry.silent = inquiry.silent.union(finding.silent)
             out.note(
                 *(Reason.SCHEDD_SILENT, inquiry.site, inquiry.marks.uuid),
-                schedds=", ".join(finding.silent),
+                schedds=finding.silent,
                 window=self._settings.absence,
             )
         return finding
@@ -146,8 +146,8 @@ class PayloadCheck:
             asked = (witness.name for witness in self._witnesses.all())
             out.note(
                 *(Reason.NO_PAYLOAD, inquiry.site, inquiry.marks.uuid),
-                schedds=", ".join(asked),
-                silent=", ".join(finding.silent) or None,
+                schedds=tuple(asked),
+                silent=finding.silent,
             )
 
     def _recent(self, inquiry: Inquiry, now: float) -> bool:

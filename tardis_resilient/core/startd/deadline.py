@@ -28,7 +28,7 @@ class CollectorEvidence(NamedTuple):
     #: when they are old enough to be trusted
     warm_at: float
     #: their addresses, as evidence
-    whose: str
+    whose: tuple[str, ...]
 
     @property
     def trusted(self) -> bool:
@@ -43,16 +43,16 @@ def word_of(answers: Round, listed_by: Collection[str]) -> CollectorEvidence:
         since = min((source.trusted_since for source in heard), default=math.inf)
         warm_at = min((source.warm_at for source in heard), default=math.inf)
         new = all(source.just_started for source in heard)
-        whose = ", ".join(sorted(known.intersection(sources) or known))
+        whose = tuple(sorted(known.intersection(sources) or known))
         return CollectorEvidence(bool(heard), since, new, warm_at, whose)
     if silent := answers.addresses.difference(sources):
         return CollectorEvidence(
-            False, math.inf, False, math.inf, ", ".join(sorted(silent))
+            False, math.inf, False, math.inf, tuple(sorted(silent))
         )
     since = max(source.trusted_since for source in sources.values())
     warm_at = max(source.warm_at for source in sources.values())
     new = any(source.just_started for source in sources.values())
-    return CollectorEvidence(True, since, new, warm_at, ", ".join(sorted(sources)))
+    return CollectorEvidence(True, since, new, warm_at, tuple(sorted(sources)))
 
 
 class Moment(NamedTuple):

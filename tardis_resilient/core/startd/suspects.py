@@ -46,7 +46,7 @@ class Suspects:
             *(startd, out),
             window=self._window(absence.cause),
             in_owner=listed is not None,
-            silent=", ".join(finding.silent) or None,
+            silent=finding.silent,
         )
         return False
 
