@@ -4,7 +4,6 @@ Constraints are in the old ClassAd syntax, with the tools and the bindings alike
 There, a backslash within a string is a backslash, except before a double quote.
 """
 
-import re
 from collections.abc import Iterable
 
 from ..core.model.scope import Stretch
@@ -25,16 +24,3 @@ def member(expression: str, texts: Iterable[str]) -> str:
 def in_stretches(covered: Iterable[Stretch]) -> str:
     terms = (f"ClusterId>={first}&&ClusterId<={last}" for first, last in covered)
     return f"({'||'.join(terms)})"
-
-
-def is_expression(text: str) -> bool:
-    # Unlike htcondor2, classad2 reads no configuration and cannot end the process.
-    import classad2
-
-    text = re.sub(r'\\(?!")', r"\\\\", text)  # this parser is for the new syntax
-    try:
-        classad2.ExprTree(text)
-        classad2.ExprTree(f"({text})")
-    except Exception:
-        return False
-    return True

@@ -10,9 +10,9 @@ from ..core.job.status import merge_ads
 from ..core.model.ads import CollectorAnswer, Slot, Start
 from ..core.payload.running_jobs import RunningJobs
 from ..failures import Failure
-from ..settings import OverlaySettings, SettingsError
+from ..settings import OverlaySettings
+from ..settings.expressions import check_expressions
 from ..telemetry import metrics
-from .classads import is_expression
 from .interface import Collectors
 from .running_jobs import running_jobs
 from .transport import Row, Transport
@@ -27,8 +27,6 @@ _DAEMONS = (
     'member(MyType,{"Collector","Scheduler","Submitter"})=?=true'
     '||COLLECTOR_StartTime=!=undefined&&MyType=="DaemonMaster"'
 )
-#: in one expression; from 400 on, HTCondor 25.13 and later silently match nothing
-_MOST_OPERATORS = 300
 #: seconds between a master's note of starting a collector and the collector's own
 _START_LAG = 3
 
@@ -129,27 +127,12 @@ def _read_schedds(rows: Sequence[Row]) -> dict[str, str]:
     }
 
 
-def _problem(expression: str) -> str | None:
-    if len(re.findall(r"\|\||&&", expression)) > _MOST_OPERATORS:
-        return f"has more than {_MOST_OPERATORS} of || and &&; use member() on a list"
-    if not is_expression(expression):
-        return f"{expression!r} is not a ClassAd expression"
-    return None
-
-
 class RealCollectors(Collectors):
     def __init__(self, transport: Transport, settings: OverlaySettings):
-        expressions = {f"ratios.{k}": text for k, text in settings.ratios.items()}
+        check_expressions(settings)
         self._slots = "PartitionableSlot=?=true"
         if settings.constraint:
-            expressions["options.constraint"] = settings.constraint
             self._slots += f"&&({settings.constraint})"
-        if problems := [
-            f"BatchSystem.{key}: {problem}"
-            for key, text in expressions.items()
-            if (problem := _problem(text))
-        ]:
-            raise SettingsError(*problems)
         self._transport, self._settings = transport, settings
         self._columns = (*_COLUMNS, *(f"({r})" for r in settings.ratios.values()))
         #: the collectors whose last answer was good

@@ -16,7 +16,6 @@ from ..core.model.drone import KnownDrone
 from ..failures import Failure
 from ..pacing import now
 from ..wording import abbreviate
-from .states import AVAILABLE, STATES
 
 logger = logging.getLogger("cobald.runtime.tardis.resilient")
 
@@ -88,6 +87,10 @@ def read(path: Path, *, traceless: bool = False) -> list[Row]:
 
 
 def _entries(rows: Sequence[Row], clocks: Clocks) -> list[Entry]:
+    # The states load most of TARDIS, with asyncssh and trio. The command ``why`` only
+    # calls ``read``, and has to start quickly.
+    from .states import AVAILABLE, STATES
+
     if unknown := {row.state for row in rows} - STATES.keys():
         logger.error(
             "TARDIS's registry has drones in the unknown states %s. They count as"

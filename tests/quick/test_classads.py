@@ -5,11 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tardis_resilient.condor.classads import is_expression, quote
+from tardis_resilient.condor.classads import quote
 from tardis_resilient.condor.transport.rows import RowFormat
 from tardis_resilient.core.model.ads import parse_job_id
 from tardis_resilient.core.model.scope import merged
 from tardis_resilient.failures import Failure
+from tardis_resilient.settings.expressions import is_expression
 from tests.support.clock import run_virtually
 
 texts = st.text(st.characters(codec="utf-8", min_codepoint=1)) | st.text(
