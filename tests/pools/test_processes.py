@@ -14,7 +14,7 @@ import pytest
 from tardis.agents.siteagent import SiteAgent
 
 from tardis_resilient import condor
-from tardis_resilient.condor.transport.turns import MOST_CALLS
+from tardis_resilient.condor.transport.limits import MOST_CALLS
 from tardis_resilient.core.model.scope import Scope
 from tardis_resilient.failures import Failure
 from tardis_resilient.settings import Access, OverlaySettings, ScheddAddress

@@ -6,7 +6,9 @@ from unittest.mock import patch
 
 import pytest
 
+from tardis_resilient.control.overlay.schedd_poller import OverlayScheddPoller
 from tardis_resilient.core.model.ads import Slot
+from tardis_resilient.core.model.instructions import QueryOverlaySchedds
 from tardis_resilient.core.payload.running_jobs import RunningJobs, StartdIdentity
 from tardis_resilient.failures import Timeout
 from tardis_resilient.host import registry
@@ -88,6 +90,25 @@ async def test_slow_schedd_is_heard_out(config, collector, schedd):
     agent = await start(config, collector, DRONE)
     collector.ads.clear()
     assert await minutes_as("Available", agent, DRONE, limit=3) == 3
+
+
+async def test_frozen_schedds_leave_a_place_for_a_healthy_one(collectors):
+    async def payloads(name, address):
+        await asyncio.sleep(1 if name == "healthy" else 120)
+        if name != "healthy":
+            raise Timeout("no answer")
+        return RunningJobs()
+
+    collectors.payloads = payloads
+    poller = OverlayScheddPoller(collectors, lambda event: [])
+    frozen = QueryOverlaySchedds({f"frozen{number}": "" for number in range(10)})
+    poller.start(frozen)
+    await asyncio.sleep(5 * MINUTE)
+    poller.start(frozen)
+    poller.start(QueryOverlaySchedds({"healthy": ""}))
+    began = now()
+    await poller.wait_for(["healthy", "never asked"])
+    assert now() - began == pytest.approx(1)
 
 
 async def test_retired_schedd_is_forgotten(config, collector, collectors):

@@ -16,6 +16,7 @@ from ...core.model.drone import OverlayStatus
 from ...core.orders import Order, OrderKind
 from ...failures import Failure
 from ...journal import orders
+from ...limiter import Limiter
 from ...pacing import wall_time
 from ...plugin import OURS
 from ...settings.values import nearest
@@ -162,15 +163,15 @@ class Drain:
         if self._setup.registry is not None:
             self._give_order()
         due = [row for row in report.drones if row.action is Step.DRAIN]
-        left, turns = {row.uuid for row in due}, asyncio.Semaphore(_AT_ONCE)
+        left, limiter = {row.uuid for row in due}, Limiter(_AT_ONCE)
 
         async def drain(row: DroneToDrain) -> None:
             overlay, source = self._view.fleet.overlay, self._setup.collectors
             assert source is not None
             try:
                 slot = overlay.slots[row.uuid].name
-                async with turns:
-                    await source.drain(overlay.collector_of(row.uuid), slot)
+                collector = overlay.collector_of(row.uuid)
+                await limiter.run(row.uuid, lambda: source.drain(collector, slot))
             except Failure as failure:
                 row.error = str(failure)
                 findings.error(f"Cannot drain {row.uuid}: {failure}", failure.remedy)

@@ -21,8 +21,8 @@ from ..interface import DRONE_MACRO
 from . import Rows, Submitted, causes
 from .children import Child
 from .commands import Runner
+from .limits import limiter_for
 from .tools import Tools
-from .turns import turns_at
 
 #: workers kept for the next call of any adapter, and for how many seconds
 _SPARE, _SPARE_FOR = 4, 300
@@ -124,10 +124,12 @@ class Bindings:
         self._timeout = timeout
 
     async def _call(self, daemon: Hashable, *request: object) -> list[Any]:
-        async with turns_at().take((None, daemon), submit=request[0] == "submit"):
-            return await within(
-                self._timeout, self._delegate(request), f"the bindings' {request[0]}"
-            )
+        what = f"the bindings' {request[0]}"
+        return await limiter_for().run(
+            (None, daemon),
+            lambda: within(self._timeout, self._delegate(request), what),
+            low_priority=request[0] == "submit",
+        )
 
     async def _delegate(self, request: Sequence[object]) -> list[Any]:
         if spare := next((w for w in reversed(_spare) if w.usable), None):

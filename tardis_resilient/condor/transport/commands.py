@@ -15,7 +15,7 @@ from ...host.executors import place, ssh_parameters
 from ...pacing import running, spawn, within
 from ...wording import excerpt
 from .children import Child
-from .turns import turns_at
+from .limits import limiter_for
 
 
 class Result(NamedTuple):
@@ -62,10 +62,11 @@ class Runner:
         """Wait for a turn at the ``daemon`` that the command talks to, then run it"""
         start = self._run_here if self._executor is None else self._delegate
         try:
-            async with turns_at(self._ssh_login).take(
-                (self._place, daemon), submit=argv[0] == "condor_submit"
-            ):
-                return await within(self._timeout, start(argv, stdin), argv[0])
+            return await limiter_for(self._ssh_login).run(
+                (self._place, daemon),
+                lambda: within(self._timeout, start(argv, stdin), argv[0]),
+                low_priority=argv[0] == "condor_submit",
+            )
         except Timeout:
             if isinstance(self._executor, SSHExecutor) and not running(self._probe):
                 self._probe = spawn(self._drop_dead_link(self._executor))

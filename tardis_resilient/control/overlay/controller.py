@@ -1,7 +1,5 @@
 """TARDIS's calls about the drones' startds. A refresh that fails changes no status."""
 
-import asyncio
-
 from ...core.model import events
 from ...core.model.drone import OverlayStatus
 from ...core.model.instructions import Drain, TellRatios
@@ -39,4 +37,5 @@ class OverlayController:
         await self._refresher.refresh_if_due()
         for order in self._tell(events.DrainAsked(uuid)):
             assert isinstance(order, Drain)
-            await asyncio.wait([self._drainer.start(order)])
+            self._drainer.start(order)
+            await self._drainer.wait_for(order.uuid)

@@ -1,7 +1,8 @@
-"""Drain startds a few at a time, so that those which hang hold up no other.
+"""Send drains to startds, a few at a time.
 
-A first try runs in the fast lane. If it takes long while others wait, it is cut short
-and repeated in the slow lane, where that startd's later tries run too.
+A dead startd often does not refuse a drain, but lets it hang until the timeout. Many
+startds can die together. So a drain that takes long is cut short if healthy startds are
+waiting, and is repeated in one of the few places that slow startds may use.
 """
 
 import asyncio
@@ -10,95 +11,81 @@ import logging
 from ...condor.interface import Collectors
 from ...core.model.events import DrainSent
 from ...core.model.instructions import Drain
-from ...failures import Failure
+from ...limiter import CutShort, Limiter
 from ...pacing import RateLimit, as_failure, now, spawn
 from ...telemetry.log import overlay_logger
 from .. import Tell
 
-_FAST_LANE, _SLOW_LANE = 6, 2
-#: a drain takes long after this many seconds, and this many times the last good one
-_LONG, _LONG_FACTOR = 2, 3
-#: seconds for which a startd stays in the slow lane after its last try
-_SLOW_FOR = 3600
-#: seconds between warnings about drains, which are repeated at every heartbeat
+#: The drains and the queries of the overlay schedds together must stay below the
+#: transport's ``MOST_CALLS``, so that a query of a collector always finds a place.
+MOST_DRAINS = 6
+_RESERVED_FOR_HEALTHY_STARTDS = 4
+#: A drain is slow after this many seconds at the earliest.
+_SLOW_AFTER = 2
+#: A slow drain also takes this many times as long as the last successful drain. This
+#: keeps a slow network or SSH host from making every startd look slow.
+_SLOW_FACTOR = 3
+#: Seconds between two warnings. A failed drain is repeated at every heartbeat.
 _WARN_EVERY = 600
 
 
 class Drainer:
+    """Carries out the core's ``Drain`` instructions, and tells it which succeeded."""
+
     def __init__(self, collectors: Collectors, tell: Tell):
-        self._collectors, self._tell = collectors, tell
-        self._fast = asyncio.Semaphore(_FAST_LANE)
-        self._slow = asyncio.Semaphore(_SLOW_LANE)
-        self._waiting, self._usual = 0, 0.0
-        #: by drone: its try in each lane, and when its last slow one has ended
-        self._fast_tries: dict[str, asyncio.Task[None]] = {}
-        self._slow_tries: set[str] = set()
-        self._was_slow: dict[str, float] = {}
+        self._collectors = collectors
+        self._tell = tell
+        self._limiter = Limiter(
+            MOST_DRAINS,
+            reserved=_RESERVED_FOR_HEALTHY_STARTDS,
+            slow_after=_SLOW_AFTER,
+            cut_short=True,
+        )
+        #: The drains that run or wait for a place, by the uuid of the drone.
+        self._drains: dict[str, asyncio.Task[None]] = {}
         self._warnings = RateLimit(_WARN_EVERY)
 
-    def start(self, order: Drain) -> "asyncio.Task[None]":
-        """The task does not wait for the slow lane, where a turn can take long"""
-        if order.uuid not in self._fast_tries:
-            self._fast_tries[order.uuid] = spawn(self._drain(order))
-        return self._fast_tries[order.uuid]
+    def start(self, instruction: Drain) -> None:
+        """Drain a drone in the background, unless its drain is already under way."""
+        if instruction.uuid not in self._drains:
+            self._drains[instruction.uuid] = spawn(self._drain(instruction))
 
-    async def _drain(self, order: Drain) -> None:
-        uuid = order.uuid
+    async def wait_for(self, uuid: str) -> None:
+        """Wait until the drain of this drone has ended, or has been cut short.
+
+        Return at once if no drain is under way. Also return at once if the startd is
+        slow, because its drain may wait for hours behind other slow startds.
+        """
+        if uuid in self._drains and not self._limiter.is_slow(uuid):
+            await asyncio.wait([self._drains[uuid]])
+
+    async def _drain(self, instruction: Drain) -> None:
+        cut_short = False
         try:
-            if uuid in self._slow_tries:
-                return
-            if uuid in self._was_slow or not await self._in_fast_lane(order):
-                self._slow_tries.add(uuid)
-                spawn(self._in_slow_lane(order))
+            await self._limiter.run(instruction.uuid, lambda: self._send(instruction))
+        except CutShort:
+            cut_short = True
         finally:
-            del self._fast_tries[uuid]
+            del self._drains[instruction.uuid]
+        if cut_short:
+            # The startd counts as slow, so this second try is not cut short.
+            self.start(instruction)
 
-    async def _in_slow_lane(self, order: Drain) -> None:
-        try:
-            async with self._slow:
-                await self._send(order)
-        finally:
-            self._slow_tries.remove(order.uuid)
-
-    @property
-    def _long(self) -> float:
-        return max(_LONG, _LONG_FACTOR * self._usual)
-
-    async def _in_fast_lane(self, order: Drain) -> bool:
-        """False if it had to give way"""
-        self._waiting += 1
-        async with self._fast:
-            self._waiting -= 1
-            sending = spawn(self._send(order))
-            while (await asyncio.wait([sending], timeout=self._long))[1]:
-                if self._waiting:
-                    sending.cancel()
-                    return False
-        return True
-
-    async def _send(self, order: Drain) -> None:
+    async def _send(self, instruction: Drain) -> None:
         began = now()
-        self._was_slow.pop(order.uuid, None)
         try:
-            await self._collectors.drain(order.collector, order.slot.name)
+            await self._collectors.drain(instruction.collector, instruction.slot.name)
         except Exception as error:
-            self._report(order.uuid, as_failure(error))
-            if now() - began > self._long:
-                self._note_slow(order.uuid)
+            failure = as_failure(error)
+            # Each remedy has its own rate limit, so that the warnings about dead
+            # startds do not hide a warning about a missing permission.
+            warn = self._warnings.allows(failure.remedy, now())
+            overlay_logger.log(
+                logging.WARNING if warn else logging.DEBUG,
+                "Cannot drain drone %s: %s. We will try again.",
+                instruction.uuid,
+                failure.explained,
+            )
         else:
-            self._usual = now() - began
-            self._tell(DrainSent(order.uuid))
-
-    def _note_slow(self, uuid: str) -> None:
-        since = now() - _SLOW_FOR
-        self._was_slow = {u: at for u, at in self._was_slow.items() if at > since}
-        self._was_slow[uuid] = now()
-
-    def _report(self, uuid: str, failure: Failure) -> None:
-        """Limited by remedy, so that a dead startd hides no missing permission"""
-        loud = self._warnings.allows(failure.remedy, now())
-        overlay_logger.log(
-            logging.WARNING if loud else logging.DEBUG,
-            "Cannot drain drone %s: %s. We will try again.",
-            *(uuid, failure.explained),
-        )
+            self._limiter.slow_after = max(_SLOW_AFTER, _SLOW_FACTOR * (now() - began))
+            self._tell(DrainSent(instruction.uuid))

@@ -1,55 +1,68 @@
-"""Ask the overlay's schedds for their running jobs: side by side, and only on demand"""
+"""Ask the overlay schedds for their running jobs, when the payload check needs them."""
 
 import asyncio
+from collections.abc import Collection
 
 from ...condor.interface import Collectors
 from ...core.model.events import OverlayScheddAnswered, OverlayScheddQueried
 from ...core.model.instructions import QueryOverlaySchedds
+from ...core.payload.running_jobs import RunningJobs
 from ...core.payload.schedds import PATIENCE
+from ...limiter import Limiter
 from ...pacing import FailureStreak, spawn
 from .. import Tell
 
-#: with the drains, fewer than ``turns`` allows, so that a collector's query finds room
-_AT_ONCE = 6
+#: These queries and the drains together must stay below the transport's
+#: ``MOST_CALLS``, so that a query of a collector always finds a place.
+MOST_QUERIES = 6
+_RESERVED_FOR_HEALTHY_SCHEDDS = 2
 
 
 class OverlayScheddPoller:
+    """Carries out ``QueryOverlaySchedds``, and tells the core each schedd's answer."""
+
     def __init__(self, source: Collectors, tell: Tell):
-        self._source, self._tell = source, tell
-        self._places = asyncio.Semaphore(_AT_ONCE)
-        #: by the schedd's name
+        self._source = source
+        self._tell = tell
+        self._limiter = Limiter(MOST_QUERIES, reserved=_RESERVED_FOR_HEALTHY_SCHEDDS)
+        #: The queries that run or wait for a place, by the name of the schedd.
         self._queries: dict[str, asyncio.Task[None]] = {}
+        #: The schedds whose last query failed, by name.
         self._outages: dict[str, FailureStreak] = {}
 
-    def start(self, order: QueryOverlaySchedds) -> None:
-        """Those that answered last time go first"""
-        for name in sorted(order.schedds, key=self._outages.__contains__):
+    def start(self, instruction: QueryOverlaySchedds) -> None:
+        """Query each schedd in the background, unless a query of it is under way."""
+        for name, address in instruction.schedds.items():
             if name not in self._queries:
-                self._queries[name] = spawn(self._query(name, order.schedds[name]))
+                self._queries[name] = spawn(self._query(name, address))
 
-    async def wait(self, order: QueryOverlaySchedds) -> None:
-        """Until they have all answered or failed, or may count as silent"""
-        self.start(order)
-        queries = [self._queries[name] for name in order.schedds]
-        await asyncio.wait(queries, timeout=PATIENCE)
+    async def wait_for(self, names: Collection[str]) -> None:
+        """Wait for the queries of these schedds that are under way.
+
+        Stop waiting after the time in which the core expects a schedd to answer.
+        """
+        if queries := [self._queries[name] for name in names if name in self._queries]:
+            await asyncio.wait(queries, timeout=PATIENCE)
 
     async def _query(self, name: str, address: str) -> None:
-        outage = self._outages.get(name) or FailureStreak(
+        async def ask() -> RunningJobs:
+            # The wait for a place does not count as silence of the schedd.
+            self._tell(OverlayScheddQueried(name))
+            return await self._source.payloads(name, address)
+
+        outage = self._outages.pop(name, None) or FailureStreak(
             f"query the overlay's schedd {name}",
             "Drones that are to end wait for it for grace.absence",
             0,
         )
         payloads = None
-        async with self._places:
-            self._tell(OverlayScheddQueried(name))
-            try:
-                payloads = await self._source.payloads(name, address)
-            except Exception as error:
-                outage.failed(error)
-                self._outages[name] = outage
-            else:
-                outage.over()
-                self._outages.pop(name, None)
-            finally:
-                del self._queries[name]
+        try:
+            payloads = await self._limiter.run(name, ask)
+        except Exception as error:
+            outage.failed(error)
+            self._outages[name] = outage
+        else:
+            outage.over()
+        finally:
+            del self._queries[name]
         self._tell(OverlayScheddAnswered(name, payloads))

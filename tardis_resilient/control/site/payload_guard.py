@@ -54,7 +54,8 @@ class PayloadGuard:
             more, held, awaited = self.try_now(site, held, since)
             admitted += more
         while awaited is not None:
-            await self.overlay.witnesses.wait(awaited)
+            self.overlay.witnesses.start(awaited)
+            await self.overlay.witnesses.wait_for(awaited.schedds)
             more, held, awaited = self.try_now(site, held, since)
             admitted += more
         return admitted
