@@ -19,12 +19,14 @@ def create_composite_pool(
 ) -> "WeightedComposite":
     """Make the pool for COBalD's controller, in place of TARDIS's pool factory.
 
-    The demand goes where drones can run, a restart or an outage drains nothing, and no
-    plugin ends the daemon.
+    The pool sends the demand to the sites where drones can run. It drains no drone
+    because of a restart or an outage, and a failing plugin does not end the daemon.
 
-    :param configuration: TARDIS's own file, unless there is a ``tardis:`` section
+    :param configuration: TARDIS's configuration, as the name of a file or as a mapping.
+        If None, the ``tardis:`` section of COBalD's file is used.
     """
-    from .factory import assembly  # not in daemons that do not use it
+    # Every COBalD daemon imports this package, so load the factory only when needed.
+    from .factory import assembly
 
     return assembly.create_composite_pool(configuration)
 

@@ -1,5 +1,9 @@
-"""A pool, which is one machine type at one site, is closed while it cannot get new
-drones. This module names the reasons."""
+"""The reasons why a pool is closed.
+
+A *pool* is one machine type at one site. It is *closed* while it cannot get new drones,
+and our pool factory then gives its share of the demand to the other pools. The site
+adapter and the pool factory both use these types.
+"""
 
 import math
 from enum import Enum
@@ -7,7 +11,7 @@ from typing import NamedTuple
 
 
 class Closed(Enum):
-    """The value completes the sentence "The pool is closed, as ..." """
+    """Why a pool is closed. Each value is the reason as the log line gives it."""
 
     PAUSE = "an operator has paused its submits"
     OUTAGE = "its schedd has given no usable answer for grace.absence"
@@ -19,6 +23,9 @@ class Closed(Enum):
 
 
 class Closure(NamedTuple):
+    """Why a pool is closed, and when to test it again."""
+
     reason: Closed
-    #: when a new drone can next show that the pool works; infinite if none is needed
+    #: When to submit the next *trial*, a single drone that shows whether the pool works
+    #: again. Infinite if the pool opens without a trial, as it does after a pause.
     trial_at: float = math.inf

@@ -1,10 +1,16 @@
-"""What can go wrong outside the daemon. All of it is temporary: we try again."""
+"""The exceptions for things that go wrong outside the daemon, such as in HTCondor.
+
+We treat all of them as temporary. None of them ends the daemon, and we try again later.
+"""
 
 
 class Failure(Exception):
-    """There is no answer, and an action may or may not have taken effect.
+    """A call gave no usable answer.
 
-    :param remedy: sentences for the operator, if the cause is known
+    If the call was an action, such as a submit, it may or may not have taken effect.
+    Only the subclass ``Refused`` says for certain that it did not.
+
+    :param remedy: sentences that tell the operator what to do; empty if we do not know
     """
 
     def __init__(self, message: str, remedy: str = ""):
@@ -12,26 +18,29 @@ class Failure(Exception):
         self.remedy = remedy
 
     def again(self) -> "Failure":
-        """A copy to raise in one more waiter, with a traceback of its own"""
+        """Return a copy to raise in another task that waited for the same call.
+
+        Raising one exception object many times would make its traceback grow each time.
+        """
         return type(self)(str(self), self.remedy)
 
     @property
     def explained(self) -> str:
-        """The message and the remedy, without a full stop at the end"""
+        """The message and the remedy, without a full stop at the end."""
         return f"{str(self).rstrip('.')}. {self.remedy}".rstrip(". ")
 
 
 class Timeout(Failure):
-    """No answer came in time"""
+    """No answer came in time."""
 
 
 class Refused(Failure):
-    """The action did not take effect"""
+    """The action certainly did not take effect."""
 
 
 class OverQuota(Refused):
-    """The schedd takes no more jobs from us"""
+    """The schedd takes no more jobs from us, for example at ``MAX_JOBS_PER_OWNER``."""
 
 
 class Denied(Refused):
-    """Authentication or authorisation failed"""
+    """Authentication or authorisation failed."""

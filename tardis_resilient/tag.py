@@ -1,4 +1,7 @@
-"""The tag ``!ResilientPoolFactory``. Every COBalD daemon imports this module."""
+"""The YAML tag ``!ResilientPoolFactory``.
+
+Every COBalD daemon imports this module through an entry point, so keep it light.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,8 +14,12 @@ from . import create_composite_pool
 
 @yaml_tag(eager=True)  # type: ignore[untyped-decorator]
 def pool_factory(configuration: str | Mapping[str, Any] | None = None) -> object:
-    """Tags are read before the ``tardis:`` section. So without a ``configuration`` of
-    its own, the pool is built along with the rest of the pipeline."""
+    """Return the pool, or a template from which COBalD makes the pool later.
+
+    COBalD evaluates tags before it reads the ``tardis:`` section. So if the tag has no
+    ``configuration`` of its own, the pool cannot be made yet. COBalD then makes it
+    together with the rest of the pipeline.
+    """
     if configuration:
         return create_composite_pool(configuration)
     return Partial(create_composite_pool, __leaf__=True)  # type: ignore[arg-type, type-var]

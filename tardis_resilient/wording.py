@@ -1,4 +1,4 @@
-"""Values as an operator reads them in a log line"""
+"""Format values for an operator, in log lines and in the output of the commands."""
 
 from collections.abc import Collection
 from datetime import datetime
@@ -6,7 +6,10 @@ from itertools import islice
 
 
 def format_duration(seconds: float) -> str:
-    """A duration in the spelling of the configuration, such as ``1h30m``"""
+    """Format a duration as the configuration spells it, such as ``1h30m``.
+
+    Only the two largest units that are not zero are shown.
+    """
     if seconds < 10:
         return f"{round(seconds, 1):g}s"
     minutes, rest = divmod(round(seconds), 60)
@@ -17,22 +20,22 @@ def format_duration(seconds: float) -> str:
 
 
 def format_time(moment: float) -> str:
-    """Seconds since the epoch, in this machine's time zone"""
+    """Format seconds since the epoch as a date and time in this machine's time zone."""
     return f"{datetime.fromtimestamp(moment):%Y-%m-%d %H:%M:%S}"
 
 
 def abbreviate(names: Collection[str], shown: int = 5) -> str:
-    """The first few of what may be thousands of names"""
+    """List the first few names, and say how many more there are."""
     more = f" and {len(names) - shown} more" if len(names) > shown else ""
     return escape_control(", ".join(islice(names, shown))) + more
 
 
 def escape_control(text: str) -> str:
-    """``text`` on one line, with nothing in it that a terminal would obey"""
+    """Escape line breaks and other characters that could control a terminal."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def excerpt(text: str, limit: int = 400) -> str:
-    """Foreign output, cut down to one harmless line"""
+    """Cut another program's output down to one line that is safe to log or print."""
     line = " ".join(text[: 4 * limit].split())
     return escape_control(line if len(line) <= limit else line[:limit] + "...")

@@ -1,1 +1,1 @@
-"""The batch-system adapter: is the drone's startd in the overlay pool?"""
+"""The public import path of the batch-system adapter, which watches the startds."""

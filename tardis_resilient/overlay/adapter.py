@@ -1,4 +1,4 @@
-"""The import path that users know. The adapter itself is in ``host``."""
+"""The public name of the batch-system adapter. See ``adapters/overlay.py``."""
 
 from ..adapters.overlay import ResilientHTCondorAdapter
 

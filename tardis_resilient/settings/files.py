@@ -1,17 +1,22 @@
-"""Read a YAML file or a JDL as text"""
+"""Read a YAML file or a JDL as text."""
 
 import stat
 from pathlib import Path
 
 from .values import SettingsError
 
+#: In bytes.
 LARGEST_FILE = 2**20
 
 
 def read_text(path: Path) -> str:
-    """Raises ``OSError`` if the file cannot be read, ``SettingsError`` if it is bad"""
+    """Return the text of a file, without its byte-order mark.
+
+    :raises OSError: if the file cannot be read, which may be temporary
+    :raises SettingsError: if it is not a regular file, is too large, or is not UTF-8
+    """
     status = path.stat()
-    if not stat.S_ISREG(status.st_mode):  # a pipe or a device may never end
+    if not stat.S_ISREG(status.st_mode):  # A pipe or a device may never end.
         raise SettingsError(f"{path}: is not a regular file")
     if status.st_size > LARGEST_FILE:
         raise SettingsError(f"{path}: is larger than 1 MiB")

@@ -1,7 +1,8 @@
-"""The options that stock hands to ``condor_status`` and ``condor_submit``.
+"""Check the options that the YAML gives for ``condor_status`` and ``condor_submit``.
 
-Each is honoured, dropped as harmless, or refused by name. The tools take any
-abbreviation down to some length, so the tables have that length for each name.
+TARDIS's own adapters pass every option to the tool. We choose the ads and the output
+format ourselves, and need exactly one job per drone. So each option that we know is
+honoured, dropped as harmless, or refused with a message that names it.
 """
 
 import re
@@ -11,28 +12,35 @@ from . import values
 from .model import Access
 from .values import Section
 
-_STATUS_HONOURED = {"pool": 1, "constraint": 3, "target": 4}
-#: They choose slot ads, as we do, or a format or order that we have no use for.
-#: ``avail`` and ``limit`` would only hide drones that are there.
-_STATUS_DROPPED = {
-    **{"startd": 4, "slots": 2, "any": 2, "avail": 2, "limit": 2, "state": 4},
-    **{"server": 2, "compact": 3, "nocompact": 5, "sort": 2, "natural": 3},
-    **{"long": 1, "xml": 1, "json": 2, "wide": 3, "totals": 1, "attributes": 2},
-    **{"format": 1, "af": 2, "autoformat": 5, "print-format": 2, "statistics": 5},
-    **{"debug": 2, "expert": 1},
-}
-_SUBMIT_HONOURED = {"name": 1, "pool": 1, "remote": 1, "spool": 1}
-_SUBMIT_DROPPED = {"verbose": 1, "terse": 3, "maxjobs": 3}
-_SUBMIT_REFUSED = {
-    **{"address": 2, "queue": 1, "iterate": 2, "table": 5, "generator": 1},
-    **{"dry-run": 3, "dump": 2, "digest": 6, "interactive": 1, "file": 1},
-    **{"factory": 3, "capabilities": 3, "help": 1},
-}
+
+def _table(spellings: str) -> dict[str, str]:
+    """Return the shortest abbreviation of each option, by the option's full name.
+
+    The tools accept abbreviations. ``con[straint]`` means that they take ``con``,
+    ``constraint``, and everything in between.
+    """
+    return {re.sub(r"[\[\]]", "", s): s.partition("[")[0] for s in spellings.split()}
+
+
+_STATUS_HONOURED = _table("p[ool] con[straint] targ[et]")
+#: These options select slot ads, which we do anyway, or a format or a sort order that
+#: we do not need. ``avail`` and ``limit`` would only hide drones that are there.
+_STATUS_DROPPED = _table(
+    "star[td] sl[ots] an[y] av[ail] li[mit] stat[e] se[rver] com[pact] nocom[pact]"
+    " so[rt] nat[ural] l[ong] x[ml] js[on] wid[e] t[otals] at[tributes] f[ormat] af"
+    " autof[ormat] pr[int-format] stati[stics] de[bug] e[xpert]"
+)
+_SUBMIT_HONOURED = _table("n[ame] p[ool] r[emote] s[pool]")
+_SUBMIT_DROPPED = _table("v[erbose] ter[se] max[jobs]")
+_SUBMIT_REFUSED = _table(
+    "ad[dress] q[ueue] it[erate] table g[enerator] dry[-run] du[mp] digest"
+    " i[nteractive] f[ile] fac[tory] cap[abilities] h[elp]"
+)
 _TOOLS_ONLY = "'backend: bindings' cannot honour this option; use 'tools'"
 
 
 def status_options(section: Section, access: Access) -> dict[str, str | None]:
-    """Those that are honoured, spelled out"""
+    """Return the ``condor_status`` options that we honour, under their full names."""
     options: dict[str, str | None] = {}
     for key, name, value in _read(section, _STATUS_HONOURED, _STATUS_DROPPED):
         if name not in _STATUS_HONOURED:
@@ -53,7 +61,11 @@ def status_options(section: Section, access: Access) -> dict[str, str | None]:
 
 
 def submit_options(section: Section, access: Access) -> dict[str, str | None]:
-    """Those that we act on are spelled out; any other is for the tool to judge"""
+    """Return the options to pass to ``condor_submit``.
+
+    An option that we honour gets its full name. An option that we do not know is passed
+    on as it is, and ``condor_submit`` accepts or rejects it.
+    """
     options: dict[str, str | None] = {}
     known = _SUBMIT_HONOURED | _SUBMIT_REFUSED
     for key, name, value in _read(section, known, _SUBMIT_DROPPED):
@@ -65,6 +77,7 @@ def submit_options(section: Section, access: Access) -> dict[str, str | None]:
 
 
 def _submit_problem(name: str, value: str | None, access: Access) -> str | None:
+    """Return why a submit option cannot be used, or None if it can."""
     if name == "address":
         return "condor_q cannot follow it; use 'name' and 'pool'"
     if name in _SUBMIT_REFUSED:
@@ -84,17 +97,21 @@ def _submit_problem(name: str, value: str | None, access: Access) -> str | None:
 
 
 def _read(
-    section: Section, known: Mapping[str, int], dropped: Mapping[str, int]
+    section: Section, known: Mapping[str, str], dropped: Mapping[str, str]
 ) -> Iterator[tuple[str, str, str | None]]:
-    """The key, the full name and the value of each option that is not dropped"""
+    """Yield the YAML key, the name and the value of each option that is not dropped.
+
+    The name is the full name if the option is ``known``. An option with a malformed key
+    or value is noted as a problem and skipped.
+    """
     for key in section.content:
         word = str(key).lstrip("-")
         name = _full_name(word, known)
         if name is None and _full_name(word, dropped):
             continue
-        noted = len(section.problems)
+        problems_before = len(section.problems)
         value = section.get(key, values.option, None)
-        if len(section.problems) > noted:
+        if len(section.problems) > problems_before:
             continue
         if re.fullmatch(r"[A-Za-z][\w:,.-]*", word):
             yield key, name or word, value
@@ -102,9 +119,10 @@ def _read(
             section.complain(key, "is not the name of an option")
 
 
-def _full_name(word: str, names: Mapping[str, int]) -> str | None:
-    word = word.partition(":")[0]  # as in long:json
-    fitting = (
-        n for n, least in names.items() if n.startswith(word) and len(word) >= least
-    )
-    return next(fitting, None)
+def _full_name(word: str, table: Mapping[str, str]) -> str | None:
+    """Return the option that ``word`` abbreviates, or None if the table has none."""
+    word = word.partition(":")[0]  # An option can have a suffix, such as long:json.
+    for name, shortest in table.items():
+        if word.startswith(shortest) and name.startswith(word):
+            return name
+    return None

@@ -1,4 +1,4 @@
-"""From TARDIS's configuration, as plain mappings, to the settings"""
+"""Turn TARDIS's configuration, given as plain mappings, into the settings classes."""
 
 import math
 import re
@@ -22,24 +22,27 @@ _OVERLAY_KEYS = ("backend", "timeout", "mass_absence", "grace")
 _SITE_KEYS = ("backend", "timeout", "orphans", "grace", "backoff")
 _OVERLAY_WINDOWS = ("absence", "collector_warmup", "join", "limit")
 _SITE_WINDOWS = ("absence", "held", "removal", "orphan", "start")
-#: by default, ``grace.limit`` is this many times a warm-up and an absence together
+#: The default of ``grace.limit`` is this factor times (``collector_warmup`` +
+#: ``absence``).
 _LIMIT_FACTOR = 4
-#: ``max_age: 0`` must not turn polling into a busy loop
+#: In seconds. It keeps ``max_age: 0`` from turning polling into a busy loop.
 _SHORTEST_REFRESH = 0.1
 
 
 def registry_path(config: Mapping[str, Any]) -> Path | None:
-    """The file of the ``SqliteRegistry`` plugin, if there is one"""
+    """Return the file of the ``SqliteRegistry`` plugin, or None if there is none."""
     plugin = Section("", config, []).section("Plugins").section("SqliteRegistry")
     file = plugin.content.get("db_file")
     return Path(str(file)) if file else None
 
 
 def listed_machine_types(config: Mapping[str, Any]) -> list[tuple[str, str]]:
-    """Site and machine type of each adapter that TARDIS makes, ours or not"""
-    top, sites = Section("", config, []), config.get("Sites")
-    entries = sites if isinstance(sites, list) else ()
-    names = (Section("", entry, []).get("name", values.text, "") for entry in entries)
+    """Return each pair of site name and machine type, whichever adapter the site uses.
+
+    TARDIS makes one site adapter for each pair. Malformed entries are skipped.
+    """
+    top = Section("", config, [])
+    names = (entry.get("name", values.text, "") for entry in _site_entries(config))
     return [
         (name, machine_type)
         for name in names
@@ -47,28 +50,37 @@ def listed_machine_types(config: Mapping[str, Any]) -> list[tuple[str, str]]:
     ]
 
 
+def _site_entries(config: Mapping[str, Any]) -> list[Section]:
+    """Return the entries of ``Sites``. Mistakes in them are not reported from here."""
+    sites = config.get("Sites")
+    return [Section("", site, []) for site in sites] if isinstance(sites, list) else []
+
+
 def overlay_settings(
     config: Mapping[str, Any], noted: list[str] | None = None
 ) -> OverlaySettings:
-    """Raises all problems at once, unless there is a list for them to be ``noted``"""
+    """Parse the section ``BatchSystem``.
+
+    :param noted: if given, problems are added to this list, and bad values are replaced
+        by defaults. If None, one ``SettingsError`` is raised with all problems.
+    """
     problems = [] if noted is None else noted
     default = OverlaySettings()
     section = Section("", config, problems).section("BatchSystem", required=True)
     section.no_near_miss(_OVERLAY_KEYS, stock=("max_age",))
-    grace = section.section("grace")
-    grace.only(*_OVERLAY_WINDOWS)
-    _no_stray_window(section, _OVERLAY_WINDOWS)
+    grace = _grace(section, _OVERLAY_WINDOWS)
     access = _access(section)
     ratios = section.section("ratios")
     options = status_options(section.section("options"), access)
     minutes = section.get("max_age", values.number, 1.0, required=True)
     absence = grace.get("absence", duration, default.absence)
     warmup = grace.get("collector_warmup", duration, default.collector_warmup)
-    limit: float | None = _LIMIT_FACTOR * (warmup + absence)
+    default_limit: float | None = _LIMIT_FACTOR * (warmup + absence)
+    heartbeats = [_heartbeat(entry) for entry in _site_entries(config)]
     settings = OverlaySettings(
         access=access,
         refresh=max(minutes * 60, _SHORTEST_REFRESH),
-        heartbeat=max(_heartbeats(config), default=default.heartbeat),
+        heartbeat=max(heartbeats, default=default.heartbeat),
         ratios={str(k): ratios.get(k, _expression, "0") for k in ratios.content},
         pools=tuple((options.pop("pool", None) or "").replace(",", " ").split()),
         constraint=options.pop("constraint", None),
@@ -79,7 +91,7 @@ def overlay_settings(
         absence=absence,
         collector_warmup=warmup,
         join=grace.get("join", or_off(duration), default.join),
-        limit=grace.get("limit", or_off(duration), limit),
+        limit=grace.get("limit", or_off(duration), default_limit),
         registry=registry_path(config),
     )
     if problems and noted is None:
@@ -87,21 +99,18 @@ def overlay_settings(
     return settings
 
 
-def _heartbeats(config: Mapping[str, Any]) -> list[float]:
-    """What is wrong with them is for the sites' adapters to say"""
-    sites = config.get("Sites")
-    return [
-        Section("", site, []).get(
-            "drone_heartbeat_interval", values.number, SiteSettings.heartbeat
-        )
-        for site in (sites if isinstance(sites, list) else ())
-    ]
+def _heartbeat(entry: Section) -> float:
+    return entry.get("drone_heartbeat_interval", values.number, SiteSettings.heartbeat)
 
 
 def site_settings(
     config: Mapping[str, Any], name: str, noted: list[str] | None = None
 ) -> SiteSettings:
-    """Raises all problems at once, unless there is a list for them to be ``noted``"""
+    """Parse the section of the site ``name``, and its entry in ``Sites``.
+
+    :param noted: if given, problems are added to this list, and bad values are replaced
+        by defaults. If None, one ``SettingsError`` is raised with all problems.
+    """
     problems = [] if noted is None else noted
     default = SiteSettings(name)
     if not name.isprintable() or re.search(r"""["'\\$;]|^[\s#)]|\s$""", name):
@@ -113,13 +122,10 @@ def site_settings(
         name, required=True, needed_by=f"Sites[{name}]"
     )
     section.no_near_miss(_SITE_KEYS, stock=("max_age",))
-    grace = section.section("grace")
-    grace.only(*_SITE_WINDOWS)
-    _no_stray_window(section, _SITE_WINDOWS)
+    grace = _grace(section, _SITE_WINDOWS)
     access = _access(section)
     entries = (s for s in config.get("Sites", ()) if s.get("name") == name)
-    entry = Section(f"Sites[{name}]", next(entries, None), problems)
-    heartbeat = entry.get("drone_heartbeat_interval", values.number, default.heartbeat)
+    heartbeat = _heartbeat(Section(f"Sites[{name}]", next(entries, None), problems))
     max_age = section.get("max_age", values.number, math.inf) * 60
     bulk_delay = section.get("bulk_delay", values.positive, default.bulk_delay)
     settings = SiteSettings(
@@ -148,6 +154,7 @@ def site_settings(
         registry=registry_path(config),
     )
     if problems and noted is None:
+        # A section that is read several times reports its problem each time.
         raise SettingsError(*dict.fromkeys(problems))
     return settings
 
@@ -155,21 +162,31 @@ def site_settings(
 def start_window(
     config: Mapping[str, Any], site: str, problems: list[str]
 ) -> float | None:
-    """Return a site's ``grace.start``, which our factory follows with any adapter."""
+    """Return a site's ``grace.start`` in seconds, or None if it is off.
+
+    Our pool factory reads this one key by itself, because the key also applies to sites
+    that use another adapter.
+    """
     grace = Section("", config, problems).section(site).section("grace")
     return grace.get("start", or_off(positive_duration), SiteSettings.start)
 
 
-def _no_stray_window(section: Section, windows: Collection[str]) -> None:
-    """A window that has lost its indentation would silently keep its default"""
+def _grace(section: Section, windows: Collection[str]) -> Section:
+    """Return the section ``grace``, and check that it has no keys but ``windows``.
+
+    Also report a window that stands beside ``grace`` because its indentation is wrong.
+    Otherwise that window would silently keep its default.
+    """
+    grace = section.section("grace")
+    grace.only(*windows)
     for key in windows:
         if key in section.content:
-            section.complain(key, f"belongs under {section.where('grace')}")
+            section.complain(key, f"belongs under {grace.path}")
+    return grace
 
 
 def _access(section: Section) -> Access:
-    default = Access()
-    backend = section.get("backend", values.one_of("tools", "bindings"), "tools")
+    backend = section.get("backend", values.one_of("tools", "bindings"), Access.backend)
     executor = section.content.get("executor")
     if executor is not None and backend == "bindings":
         section.complain(
@@ -182,11 +199,12 @@ def _access(section: Section) -> Access:
             "executor",
             f"expected a tag such as !TardisSSHExecutor, got {type(executor).__name__}",
         )
-    timeout = section.get("timeout", positive_duration, default.timeout)
+    timeout = section.get("timeout", positive_duration, Access.timeout)
     return Access(backend, timeout, executor)
 
 
 def _expression(value: object) -> str:
+    """Parse a number or text as a ClassAd expression, and put it on one line."""
     if isinstance(value, int | float) and not isinstance(value, bool):
         return str(value)
     return " ".join(values.text(value).strip().splitlines())
@@ -199,16 +217,16 @@ def _names(value: object) -> list[str]:
 
 
 def _machine_type(site: Section, name: str, access: Access) -> MachineType:
-    own = site.section("MachineTypeConfiguration", required=True).section(
+    configuration = site.section("MachineTypeConfiguration", required=True).section(
         name, required=True
     )
-    options = submit_options(own.section("SubmitOptions"), access)
+    options = submit_options(configuration.section("SubmitOptions"), access)
     meta = site.section("MachineMetaData", required=True).section(name, required=True)
     meta.only("Cores", "Memory", "Disk")
-    meta.get("Cores", _amount, 0.0, required=True)
+    meta.get("Cores", _amount, 0.0, required=True)  # Report it if it is missing.
     return MachineType(
         name=name,
-        jdl=Path(own.get("jdl", _file_name, "", required=True)),
+        jdl=Path(configuration.get("jdl", _file_name, "", required=True)),
         meta_data={key: meta.get(key, _amount, 0.0) for key in meta.content},
         submit_options=options,
         schedd=ScheddAddress(
@@ -222,7 +240,7 @@ def _file_name(value: object) -> str:
 
 
 def _amount(value: object) -> float:
-    """TARDIS itself computes with these, so they cannot be text"""
+    """Parse cores, memory or disk. TARDIS computes with them, so text is refused."""
     if not isinstance(value, int | float):
         raise ValueError("a number without quotes or unit")
     values.number(value)
@@ -230,12 +248,14 @@ def _amount(value: object) -> float:
 
 
 def _lifetime(site: Section, default: float) -> float:
+    """Return ``backoff.lifetime``, or ``default`` if ``backoff`` is off or not set."""
     if not isinstance(site.content.get("backoff"), Mapping):
         return default
     return site.section("backoff").get("lifetime", duration, default)
 
 
 def _backoff(site: Section) -> BackoffSettings | None:
+    """Parse a site's ``backoff``. Return None if it is off."""
     if values.is_off(site.content.get("backoff")):
         return None
     default = BackoffSettings()

@@ -1,4 +1,10 @@
-"""Read single values from YAML, and collect what is wrong with them"""
+"""Read single values from the YAML, and collect what is wrong with them.
+
+Most functions here are *parsers*. A parser takes a value from the YAML and returns it
+with the right type. For a bad value it raises ``ValueError`` with a description of what
+it expected, such as "a number above 0". ``Section.get`` turns that description into a
+message that names the key.
+"""
 
 import math
 import re
@@ -10,19 +16,20 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_UNITS = {
+_SECONDS_PER_UNIT = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
     **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
     **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
     **dict.fromkeys(("d", "day", "days"), 86400),
 }
-_PART = r"(\d+(?:\.\d*)?|\.\d+)\s*([a-z]+)\s*"
-#: YAML's escapes can make these, but no file name or argument can hold them
-_NO_TEXT = re.compile("[\0\ud800-\udfff]")
+#: One number with its unit, such as the ``30m`` of ``1h30m``.
+_DURATION_PART = r"(\d+(?:\.\d*)?|\.\d+)\s*([a-z]+)\s*"
+#: YAML's escapes can produce NUL and surrogates. No file name or argument allows them.
+_ILLEGAL_CHARACTER = re.compile("[\0\ud800-\udfff]")
 
 
 class SettingsError(ValueError):
-    """The configuration is wrong; each problem names its key, or its file and line"""
+    """The configuration is wrong. Each problem names its key, or its file and line."""
 
     def __init__(self, *problems: str):
         super().__init__("\n".join(problems))
@@ -30,7 +37,7 @@ class SettingsError(ValueError):
 
 
 def number(value: object) -> float:
-    """A number that is not negative, quoted or not"""
+    """Parse a finite number that is not negative. It may be in quotes."""
     if isinstance(value, int | float | str) and not isinstance(value, bool):
         with suppress(ValueError, OverflowError):
             if 0 <= float(value) < math.inf:
@@ -39,6 +46,7 @@ def number(value: object) -> float:
 
 
 def positive(value: object) -> float:
+    """Parse a number above 0."""
     with suppress(ValueError):
         if result := number(value):
             return result
@@ -46,6 +54,7 @@ def positive(value: object) -> float:
 
 
 def count(value: object) -> int:
+    """Parse a whole number above 0."""
     with suppress(ValueError):
         if (result := positive(value)).is_integer():
             return int(result)
@@ -53,6 +62,7 @@ def count(value: object) -> int:
 
 
 def fraction(value: object) -> float:
+    """Parse a number above 0 and up to 1."""
     with suppress(ValueError):
         if (result := positive(value)) <= 1:
             return result
@@ -60,13 +70,13 @@ def fraction(value: object) -> float:
 
 
 def duration(value: object) -> float:
-    """Seconds, from a number or from text such as ``1h30m``"""
+    """Parse a number of seconds, or text such as ``1h30m``, and return seconds."""
     with suppress(ValueError, KeyError):
         text = value.strip().lower() if isinstance(value, str) else ""
-        if not re.fullmatch(f"(?:{_PART})+", text):
+        if not re.fullmatch(f"(?:{_DURATION_PART})+", text):
             return number(value)
-        parts = re.findall(_PART, text)
-        return number(sum(float(amount) * _UNITS[unit] for amount, unit in parts))
+        parts = re.findall(_DURATION_PART, text)
+        return number(sum(float(n) * _SECONDS_PER_UNIT[unit] for n, unit in parts))
     raise ValueError("a duration: seconds, or text such as 90s, 15m or 1h30m")
 
 
@@ -77,17 +87,24 @@ def positive_duration(value: object) -> float:
 
 
 def text(value: object) -> str:
-    if isinstance(value, str) and value.strip() and not _NO_TEXT.search(value):
+    """Parse text that is not blank, and that can be passed to a program."""
+    if (
+        isinstance(value, str)
+        and value.strip()
+        and not _ILLEGAL_CHARACTER.search(value)
+    ):
         return value
     raise ValueError("text")
 
 
 def is_off(value: object) -> bool:
-    """YAML reads a bare ``off`` as false, and a quoted one as text"""
+    """Return whether the value is ``off``. Without quotes, YAML reads that as False."""
     return value is False or (isinstance(value, str) and value.strip().lower() == "off")
 
 
 def or_off(parse: Callable[[object], T]) -> Callable[[object], T | None]:
+    """Return a parser that gives None for ``off``, and otherwise uses ``parse``."""
+
     def parse_or_off(value: object) -> T | None:
         try:
             return None if is_off(value) else parse(value)
@@ -98,6 +115,8 @@ def or_off(parse: Callable[[object], T]) -> Callable[[object], T | None]:
 
 
 def one_of(*choices: str) -> Callable[[object], str]:
+    """Return a parser that accepts only these words, in upper or lower case."""
+
     def choose(value: object) -> str:
         if (word := str(value).strip().lower()) in choices:
             return word
@@ -108,10 +127,10 @@ def one_of(*choices: str) -> Callable[[object], str]:
 
 
 def option(value: object) -> str | None:
-    """The value of a command-line option; none for a flag.
+    """Parse the value of a command-line option. Return None for a flag, which is empty.
 
-    The stock adapters paste values into a shell line, so configurations quote
-    them for it. Those quotes come off; nothing is expanded.
+    TARDIS's own adapters paste the value into a shell command, so existing
+    configurations quote it for the shell. We remove those quotes, and expand nothing.
     """
     if value is None or not str(value).strip():
         return None
@@ -119,7 +138,7 @@ def option(value: object) -> str | None:
     if (
         isinstance(value, bool | Mapping | list)
         or "\n" in word
-        or _NO_TEXT.search(word)
+        or _ILLEGAL_CHARACTER.search(word)
     ):
         raise ValueError("one line of text, or nothing at all for a flag")
     with suppress(ValueError):
@@ -129,13 +148,33 @@ def option(value: object) -> str | None:
 
 
 def nearest(word: str, choices: Collection[str], cutoff: float) -> str | None:
+    """Return the choice that is most like ``word``, for a "did you mean" hint.
+
+    Return None if no choice reaches ``cutoff``, a similarity from 0 to 1. Case is
+    ignored.
+    """
     by_lower = {choice.lower(): choice for choice in choices}
     close = get_close_matches(word.strip().lower(), by_lower, 1, cutoff)
     return by_lower[close[0]] if close else None
 
 
+def _describe(value: object) -> str:
+    """Describe a bad value, with the spellings that it may have had in the YAML."""
+    if isinstance(value, bool):
+        return "true (on, yes)" if value else "false (off, no)"
+    return "nothing" if value is None else repr(value)
+
+
 class Section:
-    """A mapping of the YAML. It notes problems and goes on, to report all at once."""
+    """One mapping in the YAML, such as ``BatchSystem`` or ``Topas.grace``.
+
+    A mistake raises nothing here. It is added to ``problems`` and reading goes on with
+    a default, so that the operator sees all mistakes at once.
+
+    :param path: the keys that lead here, joined by dots; empty for the top level
+    :param content: what the YAML has at that place; None counts as an empty mapping
+    :param problems: the list of messages, which all sections of one file share
+    """
 
     def __init__(self, path: str, content: object, problems: list[str]):
         self.path, self.problems = path, problems
@@ -144,17 +183,24 @@ class Section:
             self.content = content
         elif content is not None:
             problems.append(f"{path}: expected keys and values, got {content!r}")
-            self.problems = []  # that its keys are missing only follows from this
+            # Do not also report each required key as missing.
+            self.problems = []
 
     def where(self, key: object) -> str:
+        """Return the full path of a key, such as ``Topas.grace.held``."""
         return f"{self.path}.{key}" if self.path else str(key)
 
     def complain(self, key: object, problem: str) -> None:
+        """Note a problem with a key of this section."""
         self.problems.append(f"{self.where(key)}: {problem}")
 
     def section(
         self, key: str, *, required: bool = False, needed_by: str = ""
     ) -> "Section":
+        """Return the section under ``key``, which is empty if the key is missing.
+
+        :param needed_by: what requires the section, for the message if it is missing
+        """
         if required and self.content.get(key) is None:
             self._missing(key, needed_by)
             return Section(self.where(key), None, [])
@@ -163,16 +209,16 @@ class Section:
     def get(
         self, key: str, parse: Callable[[object], T], default: T, required: bool = False
     ) -> T:
+        """Return the parsed value of a key, or ``default`` if it is missing or bad."""
         if key not in self.content:
             if required:
                 self._missing(key)
             return default
+        value = self.content[key]
         try:
-            return parse(value := self.content[key])
+            return parse(value)
         except ValueError as expected:
-            got = {None: "nothing", True: "true (on, yes)", False: "false (off, no)"}
-            shown = got[value] if value is None or isinstance(value, bool) else None
-            self.complain(key, f"expected {expected}, got {shown or repr(value)}")
+            self.complain(key, f"expected {expected}, got {_describe(value)}")
             return default
 
     def _missing(self, key: str, needed_by: str = "") -> None:
@@ -182,7 +228,7 @@ class Section:
         self.complain(key, f"is missing{why}{hint}")
 
     def only(self, *keys: str) -> None:
-        """Complain about every key but these"""
+        """Note a problem for every key that is not among ``keys``."""
         for key in self.content:
             if key not in keys:
                 near = nearest(str(key), keys, 0)
@@ -192,7 +238,12 @@ class Section:
                 )
 
     def no_near_miss(self, ours: Collection[str], stock: Collection[str]) -> None:
-        """Complain about keys that are nearly ours, and leave others alone"""
+        """Note a problem for every key that looks like a misspelling of one of ours.
+
+        Other unknown keys are allowed, because TARDIS's own adapters allow them.
+
+        :param stock: keys of TARDIS's own adapters, which never count as misspelt
+        """
         for key in self.content:
             near = nearest(str(key), ours, 0.8)
             if near and key not in ours and key not in stock:

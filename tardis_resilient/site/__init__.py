@@ -1,1 +1,1 @@
-"""The site adapter: what is the drone's job doing?"""
+"""The public import path of the site adapter, which manages the drones' jobs."""

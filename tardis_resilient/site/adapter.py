@@ -1,4 +1,4 @@
-"""The import path that users know. The adapter itself is in ``host``."""
+"""The public name of the site adapter. Its code is in ``adapters/site.py``."""
 
 from ..adapters.site import ResilientHTCondorAdapter
 

@@ -1,4 +1,4 @@
-"""TARDIS on a test pool: its configuration, its agents, or the real COBalD daemon"""
+"""Run TARDIS on a test pool: its agents in this process, or a real COBalD daemon."""
 
 import os
 import subprocess
@@ -21,16 +21,24 @@ from ..failures import Failure
 from ..host import configuration, registry
 from . import processes
 
-OURS, STOCK = plugin.OURS, plugin.STOCK
-OUR_FACTORY, STOCK_FACTORY = plugin.OUR_FACTORY, plugin.STOCK_FACTORY
-SITE, MACHINE_TYPE = "Site", "small"
+OURS = plugin.OURS
+STOCK = plugin.STOCK
+OUR_FACTORY = plugin.OUR_FACTORY
+STOCK_FACTORY = plugin.STOCK_FACTORY
+SITE = "Site"
+MACHINE_TYPE = "small"
 RATIOS = {"cpu_ratio": "Real(TotalSlotCpus-Cpus)/TotalSlotCpus"}
 
 
 def tardis_config(
     jdl: Path, overlay: str | None, adapter: str = OURS, heartbeat: int = 1
 ) -> dict[str, Any]:
-    """One site with one machine type; without an ``overlay``, a fake batch system"""
+    """Return a configuration for TARDIS that has one site with one machine type.
+
+    :param overlay: the address of the overlay pool's collector. If None, TARDIS's fake
+        batch system is used, in which every drone is available.
+    :param heartbeat: the seconds between TARDIS's calls, and between collector queries
+    """
     batch_system: dict[str, Any] = {
         "adapter": adapter,
         "max_age": heartbeat / 60,
@@ -57,36 +65,42 @@ def tardis_config(
 
 
 def _copy(node: Any) -> Any:
-    """TARDIS changes a configuration as it loads it. Executors stay the same."""
+    """Copy the dicts and lists of a configuration, which TARDIS changes as it loads it.
+
+    Other objects, such as executors, are shared with the original.
+    """
     if isinstance(node, dict):
         return {key: _copy(value) for key, value in node.items()}
     return [_copy(item) for item in node] if isinstance(node, list) else node
 
 
 def configure(config: Mapping[str, Any]) -> None:
-    """Make ``config`` TARDIS's only configuration, in this process"""
+    """Make ``config`` TARDIS's only configuration in this process."""
     configuration.replace(_copy(dict(config)))
 
 
 def _adapter(kind: str, name: str) -> Any:
+    """Import an adapter class in the way that TARDIS does."""
     return getattr(
         import_module(f"tardis.adapters.{kind}.{name.lower()}"), f"{name}Adapter"
     )
 
 
 def site_agent(site: str = SITE, machine_type: str = MACHINE_TYPE) -> SiteAgent:
+    """Return TARDIS's agent around a new site adapter. Call ``configure`` first."""
     (entry,) = (entry for entry in Configuration().Sites if entry.name == site)
     return SiteAgent(_adapter("sites", entry.adapter)(machine_type, site))
 
 
 def batch_system_agent() -> BatchSystemAgent:
+    """Return TARDIS's agent around a new batch-system adapter, as it is configured."""
     return BatchSystemAgent(
         _adapter("batchsystems", Configuration().BatchSystem.adapter)()
     )
 
 
 def attributes(uuid: str, job_id: object = None) -> AttributeDict:
-    """What a ``Drone`` hands to its site adapter"""
+    """Return the resource attributes that a ``Drone`` passes to its site adapter."""
     return AttributeDict(
         drone_uuid=uuid,
         remote_resource_uuid=job_id,
@@ -99,10 +113,17 @@ def attributes(uuid: str, job_id: object = None) -> AttributeDict:
 
 
 class Daemon:
-    """COBalD as a process in ``folder``, keeping ``drones`` drones of one core.
+    """A COBalD daemon in a process of its own, with TARDIS and an ``SqliteRegistry``.
 
+    As a context manager, it starts the daemon and kills it at the end.
+
+    :param folder: the working directory, for the configuration, registry and log
+    :param config: TARDIS's configuration, such as the result of ``tardis_config``
+    :param environment: variables to add to the daemon's environment
+    :param drones: the fixed demand in cores, which is the number of one-core drones
     :param separate: put TARDIS's configuration into a file of its own
-    :param prelude: Python to run in the daemon before COBalD
+    :param prelude: Python code to run in the daemon before COBalD starts
+    :param python: the interpreter that runs the daemon
     :param factory: the pool factory's ``__type__``
     """
 
@@ -118,8 +139,11 @@ class Daemon:
         python: str = sys.executable,
         factory: str = STOCK_FACTORY,
     ):
-        self.folder, self.file = folder, folder / "cobald.yaml"
-        self._environment, self._prelude, self._python = environment, prelude, python
+        self.folder = folder
+        self.file = folder / "cobald.yaml"
+        self._environment = environment
+        self._prelude = prelude
+        self._python = python
         self._registry = folder / "drones.db"
         self._process: subprocess.Popen[bytes] | None = None
         tardis = deepcopy(dict(config))
@@ -141,6 +165,7 @@ class Daemon:
         self.file.write_text(yaml.safe_dump(document, sort_keys=False))
 
     def start(self) -> None:
+        """Start the daemon. After a ``kill``, it goes on with its registry and log."""
         main = f"{self._prelude}\nimport runpy\nrunpy.run_module('cobald.daemon')"
         with open(self.folder / "daemon.log", "ab") as log:
             self._process = subprocess.Popen(
@@ -167,17 +192,22 @@ class Daemon:
         return (self.folder / "daemon.log").read_text(errors="replace")
 
     def states(self) -> dict[str, str]:
-        """The state of each drone in the registry"""
+        """Return the state of each drone in the registry, by the drone's uuid."""
+        states: dict[str, str] = {}
 
-        def read() -> list[list[registry.Row]] | None:
+        def read() -> bool:
             try:
-                return [registry.read(self._registry, traceless=True)]
-            except Failure:  # TARDIS is just making its tables
-                return None
+                rows = registry.read(self._registry, traceless=True)
+            except Failure:  # TARDIS is still creating its tables.
+                return False
+            states.update((row.uuid, row.state) for row in rows)
+            return True
 
-        return {e.uuid: e.state for e in processes.wait_until(read, "the registry")[0]}
+        processes.wait_until(read, "the registry")
+        return states
 
     def kill(self) -> None:
+        """End the daemon and all its child processes with SIGKILL."""
         with processes.uninterrupted():
             if self._process is not None:
                 if self.alive:

@@ -1,14 +1,15 @@
-"""Real drones: jobs at a site pool that each start a startd for an overlay pool"""
+"""Real drones: jobs at a site pool that each start a startd for an overlay pool."""
 
 from collections.abc import Mapping
 from pathlib import Path
 
 from .pool import FOLDERS, Pool, base_settings, write_config
 
-#: how the daemons of a drone differ from those of a pool
+#: The HTCondor configuration that a drone has on top of ``base_settings``.
 DRONE_SETTINGS = {
     "DAEMON_LIST": "MASTER STARTD",
-    # The stock adapter tells the central manager's master from others by this name.
+    # TARDIS's own adapter finds the central manager's master by its host name, so a
+    # drone needs another one.
     "NETWORK_HOSTNAME": "drone.localhost",
     "MASTER_NAME": "$ENV(TardisDroneUuid)@localhost",
     "STARTD_NAME": "$ENV(TardisDroneUuid)@localhost",
@@ -17,10 +18,11 @@ DRONE_SETTINGS = {
     "NUM_CPUS": "$ENV(TardisDroneCores)",
     "MEMORY": "$ENV(TardisDroneMemory)",
     "MAXJOBRETIREMENTTIME": 3600,
-    # Or a drone on the collector's own address never joins.
+    # Without this, a drone that has the same address as the collector never joins.
     "SEC_USE_FAMILY_SESSION": False,
 }
 
+#: The JDL of a drone that only sleeps, for tests that need no startd.
 SLEEPER = """\
 executable = /bin/sleep
 transfer_executable = false
@@ -31,6 +33,7 @@ request_memory = 16
 request_disk = 1024
 """
 
+#: The submit description of a user's job, without a ``queue`` statement.
 PAYLOAD = """\
 executable = /bin/sleep
 transfer_executable = false
@@ -43,8 +46,14 @@ request_disk = 1024
 def write_drone(
     folder: Path, overlay: Pool, settings: Mapping[str, object] | None = None
 ) -> Path:
-    """Write a drone's configuration and start script, and give its JDL"""
-    config, script, jdl = (folder / f"drone.{e}" for e in ("conf", "sh", "jdl"))
+    """Write a drone's configuration, start script and JDL. Return the JDL's path.
+
+    :param overlay: the pool that the drone joins
+    :param settings: HTCondor configuration on top of ``DRONE_SETTINGS``
+    """
+    config = folder / "drone.conf"
+    script = folder / "drone.sh"
+    jdl = folder / "drone.jdl"
     base = base_settings(overlay.htcondor, "$ENV(DRONE_DIR)", overlay.port)
     write_config(config, {**base, **DRONE_SETTINGS, **(settings or {})})
     script.write_text(

@@ -1,4 +1,4 @@
-"""Find HTCondor's daemons: the system's, else Debian's build unpacked into a cache"""
+"""Find HTCondor's daemons on the system, or unpack Debian's build into a cache."""
 
 import fcntl
 import os
@@ -8,20 +8,23 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-#: the Debian suite that carries each major version
+#: The Debian suite that has each major version of HTCondor.
 SUITES = {"23": "trixie", "25": "forky"}
-#: environment variable that picks a major version
+#: The environment variable that chooses the major version.
 VERSION_VARIABLE = "TARDIS_RESILIENT_HTCONDOR"
 
 
 class NoHTCondor(Exception):
-    """Real pools cannot run here; the message says what to install"""
+    """Real pools cannot run here. The message says what to do about it."""
 
 
 @dataclass(frozen=True)
 class Installation:
+    """One installed or unpacked version of HTCondor."""
+
+    #: HTCondor's ``RELEASE_DIR``, the folder that has ``bin`` and ``sbin``.
     release_dir: Path
-    #: a folder of links to the ``condor_*`` programs, fit for ``PATH``
+    #: A folder with links to the ``condor_*`` programs, which can be put on ``PATH``.
     programs: Path
 
     @property
@@ -40,12 +43,19 @@ def cache_dir() -> Path:
 
 
 def find(major: str | None = None) -> Installation:
-    """HTCondor of the ``major`` version; by default the system's, else 25"""
+    """Return HTCondor of the ``major`` version, and unpack it first if necessary.
+
+    If ``major`` is None, ``VERSION_VARIABLE`` chooses the version. If that is not set
+    either, the system's HTCondor is used, or version 25 if the system has none.
+
+    :raises NoHTCondor: if that version is not installed and cannot be fetched
+    """
     major = major or os.environ.get(VERSION_VARIABLE)
     cache_dir().mkdir(parents=True, exist_ok=True)
+    # Tests that run in parallel must not unpack into the same folder at once.
     with open(cache_dir() / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        release_dir = _system(major) or _unpack(major or "25")
+        release_dir = _system(major) or _unpack_htcondor(major or "25")
         return Installation(release_dir, _link_programs(release_dir))
 
 
@@ -56,6 +66,10 @@ def _version(condor_version: Path) -> str:
 
 
 def _system(major: str | None) -> Path | None:
+    """Return the ``RELEASE_DIR`` of the system's HTCondor.
+
+    Return None if the system lacks one of the daemons, or has another major version.
+    """
     path = os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin"])
     if not (master := shutil.which("condor_master", path=path)):
         return None
@@ -67,7 +81,7 @@ def _system(major: str | None) -> Path | None:
     return release_dir if major in (None, found) else None
 
 
-def _unpack(major: str) -> Path:
+def _unpack_htcondor(major: str) -> Path:
     if major not in SUITES:
         raise NoHTCondor(
             f"HTCondor {major} is not installed, and only"
@@ -84,7 +98,12 @@ def _unpack(major: str) -> Path:
 
 
 def unpack(suite: str, package: str, prefix: Path) -> Path:
-    """The ``usr`` folder of a Debian package, which is fetched the first time"""
+    """Unpack a Debian package into ``prefix``, and return its ``usr`` folder.
+
+    A package that is already there is not fetched again.
+
+    :raises OSError: if a tool is missing, or the package cannot be fetched
+    """
     if not (prefix / ".complete").exists():
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
         for tool in ("apt-get", "dpkg", "patchelf"):
@@ -104,7 +123,11 @@ def unpack(suite: str, package: str, prefix: Path) -> Path:
 
 
 def _link_programs(release_dir: Path) -> Path:
-    """Link ``condor_*`` alone: the programs beside them may need another libc"""
+    """Return a folder with links to the ``condor_*`` programs and to nothing else.
+
+    The other programs in an unpacked ``bin`` may need another libc. They must not get
+    onto ``PATH``, where they would hide the system's programs.
+    """
     links = cache_dir() / "programs" / str(release_dir).strip("/").replace("/", "-")
     links.mkdir(parents=True, exist_ok=True)
     for folder in ("bin", "sbin"):

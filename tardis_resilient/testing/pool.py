@@ -1,4 +1,4 @@
-"""A personal HTCondor pool on loopback, whose daemons can be killed or frozen"""
+"""A personal HTCondor pool on loopback, whose daemons can be killed or frozen."""
 
 import atexit
 import json
@@ -17,11 +17,19 @@ from . import processes
 from .installation import Installation, find
 from .processes import wait_until
 
+#: The folders that HTCondor needs below its ``LOCAL_DIR``.
 FOLDERS = ("log", "spool", "execute", "lock", "run")
 
 
 def base_settings(htcondor: Installation, folder: str, port: int) -> dict[str, object]:
-    """What every daemon needs, a drone's too: loopback, one user, seconds"""
+    """Return the HTCondor configuration that pools and drones share.
+
+    The daemons listen on loopback only, and only the current user may change anything.
+    Intervals are seconds instead of minutes, so that tests run quickly.
+
+    :param folder: HTCondor's ``LOCAL_DIR``
+    :param port: the collector's port
+    """
     owner = f"{pwd.getpwuid(os.geteuid()).pw_name}@*"
     levels = ("WRITE", "DAEMON", "ADMINISTRATOR", "NEGOTIATOR")
     return {
@@ -75,14 +83,16 @@ def base_settings(htcondor: Installation, folder: str, port: int) -> dict[str, o
 
 
 def write_config(path: Path, settings: Mapping[str, object]) -> None:
+    """Write ``settings`` as an HTCondor configuration file."""
     path.write_text("".join(f"{key} = {value}\n" for key, value in settings.items()))
 
 
 class Pool:
-    """A pool in a temporary folder, as a context manager.
+    """A pool in a temporary folder. It runs for the length of a ``with`` block.
 
     :param daemons: what the master runs, such as ``"collector schedd"``
     :param settings: HTCondor configuration on top of :py:func:`base_settings`
+    :param port: the collector's port. If None, a free port is chosen.
     """
 
     def __init__(
@@ -134,6 +144,7 @@ class Pool:
         self.close()
 
     def close(self) -> None:
+        """Kill all processes of the pool, and delete its folder."""
         with processes.uninterrupted():
             if self._master is not None:
                 processes.kill_family(self._master.pid)
@@ -144,7 +155,7 @@ class Pool:
 
     @property
     def environment(self) -> dict[str, str]:
-        """The variables that point HTCondor's tools and bindings at this pool"""
+        """The variables that point HTCondor's tools and bindings at this pool."""
         return {
             "CONDOR_CONFIG": str(self.config),
             "PATH": f"{self.htcondor.programs}{os.pathsep}{os.defpath}",
@@ -153,6 +164,10 @@ class Pool:
     def run(
         self, *argv: str, stdin: str = "", check: bool = True
     ) -> subprocess.CompletedProcess[str]:
+        """Run one of HTCondor's tools on this pool.
+
+        :param check: raise ``RuntimeError`` if the tool's exit code is not 0
+        """
         result = subprocess.run(
             argv,
             env=self.environment,
@@ -171,26 +186,31 @@ class Pool:
         return list(json.loads(self.run(*argv, "-json", *projection).stdout or "[]"))
 
     def jobs(self, *attributes: str, where: str = "true") -> list[dict[str, Any]]:
-        """The queue, with all attributes unless some are named"""
+        """Return the job ads in the queue, with all attributes if none is named."""
         return self._ads(["condor_q", "-allusers", "-constraint", where], attributes)
 
     def history(self, *attributes: str, where: str = "true") -> list[dict[str, Any]]:
+        """Return the job ads in the history, with all attributes if none is named."""
         if not (self.folder / "spool" / "history").exists():
             return []
         return self._ads(["condor_history", "-constraint", where], attributes)
 
     def slots(self, *attributes: str) -> list[dict[str, Any]]:
+        """Return the ads of the partitionable slots in the collector."""
         return self._ads(
             ["condor_status", "-pool", self.address, "-const", "PartitionableSlot"],
             attributes,
         )
 
     def submit(self, description: str) -> str:
-        """Submit, and give the id of the first job"""
+        """Submit jobs, and return the id of the first job."""
         return self.run("condor_submit", "-terse", stdin=description).stdout.split()[0]
 
     def advertise(self, slots: Mapping[str, Mapping[str, object]]) -> None:
-        """Load one slot ad for each drone, with further ClassAd expressions"""
+        """Send the collector a slot ad for each drone, without running any startd.
+
+        :param slots: by drone uuid, ClassAd expressions to add to the ad or replace
+        """
         ads = (
             {
                 "MyType": '"Machine"',
@@ -210,7 +230,7 @@ class Pool:
         self._advertise("UPDATE_STARTD_AD", list(ads))
 
     def withdraw(self, *drones: str) -> None:
-        """Take back slot ads, as a startd does when it exits"""
+        """Invalidate the drones' slot ads, as a startd does when it exits."""
         self._advertise(
             "INVALIDATE_STARTD_ADS",
             [
@@ -226,13 +246,11 @@ class Pool:
 
     def _advertise(self, command: str, ads: Sequence[Mapping[str, object]]) -> None:
         text = "\n".join("".join(f"{k} = {v}\n" for k, v in ad.items()) for ad in ads)
-        self.run(
-            *("condor_advertise", "-pool", self.address, "-tcp", "-multiple"),
-            *(command, "-"),
-            stdin=text,
-        )
+        options = ["-pool", self.address, "-tcp", "-multiple"]
+        self.run("condor_advertise", *options, command, "-", stdin=text)
 
     def pid(self, daemon: str) -> int:
+        """Return the process id of a daemon, such as "schedd", once it runs."""
         assert self._master is not None, "the pool is not running"
         master = self._master.pid
         if daemon == "master":
@@ -242,7 +260,7 @@ class Pool:
         )[0]
 
     def wait_for(self, daemon: str) -> None:
-        """Wait until ``daemon`` answers; others than these two are in no hurry"""
+        """Wait until the collector or the schedd answers. Other daemons are skipped."""
         probe = {
             "collector": ("condor_status", "-pool", self.address, "-collector"),
             "schedd": ("condor_q", "-limit", "1"),
@@ -255,7 +273,7 @@ class Pool:
 
     @contextmanager
     def frozen(self, daemon: str) -> Iterator[None]:
-        """Stop a daemon: it accepts connections, but never answers"""
+        """Freeze a daemon during the block: it takes connections, but never answers."""
         pid = self.pid(daemon)
         os.kill(pid, signal.SIGSTOP)
         try:
@@ -265,7 +283,10 @@ class Pool:
 
     @contextmanager
     def down(self, daemon: str, how: signal.Signals = signal.SIGKILL) -> Iterator[None]:
-        """End a daemon, and keep its master from starting it again until the exit"""
+        """End a daemon with the signal ``how``, and keep it down during the block.
+
+        The master is frozen meanwhile. Afterwards it starts the daemon again.
+        """
         pid = self.pid(daemon)
         with self.frozen("master"):
             os.kill(pid, how)
@@ -274,12 +295,12 @@ class Pool:
         self.wait_for(daemon)
 
     def restart(self, daemon: str) -> None:
-        """Kill a daemon alone, and wait until its master has brought it back"""
+        """Kill one daemon, and let the master start it again. See ``wait_for``."""
         with self.down(daemon):
             pass
 
     def lose_queue(self) -> None:
-        """Restart the schedd without its queue and history: job ids start again"""
+        """Restart the schedd without its queue and history, so job ids start again."""
         with self.down("schedd"):
             for pattern in ("job_queue.log*", "history*"):
                 for file in (self.folder / "spool").glob(pattern):

@@ -1,4 +1,4 @@
-"""The processes that a pool starts: who they run as, and how they end"""
+"""Find, wait for and end the processes of test pools. This needs Linux's ``/proc``."""
 
 import ctypes
 import os
@@ -15,21 +15,22 @@ from .installation import NoHTCondor
 T = TypeVar("T")
 
 _CLONE_NEWUSER = 0x10000000
+#: The user id and group id of ``daemon``.
 _DAEMON_ID = 1
 
 
 def leave_root() -> None:
-    """Become the user ``daemon`` in a user namespace, if this process is root's.
+    """Become the user ``daemon`` in a user namespace, if this process runs as root.
 
-    HTCondor refuses jobs from root. In the namespace we still read root's files,
-    which may include the Python that is running. Call this before any thread starts.
+    HTCondor refuses jobs from root. In the namespace we can still read root's files,
+    which may include the running Python. Call this before any thread starts.
     """
     if os.geteuid() != 0:
         return
     group = os.getegid()
     if ctypes.CDLL(None, use_errno=True).unshare(_CLONE_NEWUSER):
         raise NoHTCondor(
-            "HTCondor refuses jobs from root, and no user namespace is to be had"
+            "HTCondor refuses jobs from root, and a user namespace cannot be created"
             f" ({os.strerror(ctypes.get_errno())}). Run this as an ordinary user."
         )
     Path("/proc/self/setgroups").write_text("deny")
@@ -38,7 +39,11 @@ def leave_root() -> None:
 
 
 def wait_until(condition: Callable[[], T | None], what: str, limit: float = 90) -> T:
-    """The first true value of ``condition``, within ``limit`` seconds"""
+    """Call ``condition`` until it returns a true value, and return that value.
+
+    :param what: what we wait for, for the error message
+    :raises TimeoutError: after ``limit`` seconds
+    """
     deadline = time.monotonic() + limit
     while not (value := condition()):
         if time.monotonic() > deadline:
@@ -47,53 +52,59 @@ def wait_until(condition: Callable[[], T | None], what: str, limit: float = 90) 
     return value
 
 
-_claimed: list[socket.socket] = []
+#: The sockets that reserve our ports. They stay open until this process ends.
+_reservations: list[socket.socket] = []
 
 
 def free_port() -> int:
-    """A loopback port that stays ours while its server restarts.
+    """Return a free loopback port that is not taken while its server restarts.
 
-    It lies below the kernel's range for outgoing connections, and an abstract
-    socket of the same name keeps other users of this function away from it.
+    The port is below the range that the kernel uses for outgoing connections. An
+    abstract Unix socket that is named after the port reserves it, so that this function
+    does not give the same port to another process.
     """
     for port in range(20000, 32000):
-        claim = socket.socket(socket.AF_UNIX)
+        reservation = socket.socket(socket.AF_UNIX)
         try:
-            claim.bind(f"\0tardis-resilient-{port}")
+            reservation.bind(f"\0tardis-resilient-{port}")
             with socket.socket() as probe:
                 probe.bind(("127.0.0.1", port))
         except OSError:
-            claim.close()
+            reservation.close()
         else:
-            _claimed.append(claim)
+            _reservations.append(reservation)
             return port
     raise OSError("no free loopback port")
 
 
 def _stat(pid: int) -> list[str]:
-    """The fields of ``/proc/PID/stat`` from the state on; none if it has ended"""
-    with suppress(OSError):
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return []
+    """Return the fields of ``/proc/PID/stat`` that follow the program's name.
+
+    The first is the state, and the second is the parent. The list is empty if the
+    process is gone.
+    """
+    return _proc_file(pid, "stat").rpartition(b")")[2].decode().split()
 
 
 def alive(pid: int) -> bool:
+    """Return whether the process exists and is not a zombie."""
     return _stat(pid)[:1] not in ([], ["Z"])
 
 
 def cpu_seconds(pid: int) -> float:
-    """CPU time of a process and of the children that it has waited for"""
+    """Return the CPU time of a process and of the children that it has waited for."""
     own = int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
     return own + sum(map(int, _stat(pid)[13:15])) / os.sysconf("SC_CLK_TCK")
 
 
 def _parents() -> dict[int, int]:
+    """Return the parent of every living process, by process id."""
     stats = {int(n): _stat(int(n)) for n in os.listdir("/proc") if n.isdigit()}
     return {pid: int(s[1]) for pid, s in stats.items() if s and s[0] != "Z"}
 
 
 def children(parent: int, program: str = "") -> list[int]:
-    """The children of ``parent`` that have ``program`` in their command line"""
+    """Return the children of ``parent`` that have ``program`` in their command line."""
     return [
         pid
         for pid, its_parent in _parents().items()
@@ -102,13 +113,18 @@ def children(parent: int, program: str = "") -> list[int]:
 
 
 def _proc_file(pid: int, name: str) -> bytes:
+    """Return the content of ``/proc/PID/NAME``, or nothing if it cannot be read."""
     with suppress(OSError):
         return Path(f"/proc/{pid}/{name}").read_bytes()
     return b""
 
 
 def family(root: int) -> set[int]:
-    """``root`` and its descendants, and the orphans that HTCondor marked as such"""
+    """Return the process ``root`` and all its descendants.
+
+    This includes descendants whose parent has died. We recognise them by a variable
+    that HTCondor puts into the environment of every process that it starts.
+    """
     parents = _parents()
     mark = f"_CONDOR_ANCESTOR_{root}=".encode()
     found = {p for p in parents if p == root or mark in _proc_file(p, "environ")}
@@ -118,13 +134,17 @@ def family(root: int) -> set[int]:
 
 
 def send(pids: set[int], number: signal.Signals) -> None:
+    """Send a signal to each of the processes that still exists."""
     for pid in pids:
         with suppress(ProcessLookupError):
             os.kill(pid, number)
 
 
 def kill_family(root: int) -> None:
-    """End ``root`` and all it started; stop them first, so that none slips away"""
+    """Kill ``root`` and all its descendants, and wait until they are gone.
+
+    They are stopped first, so that none can start a new process meanwhile.
+    """
     stopped: set[int] = set()
     while more := family(root) - stopped:
         send(more, signal.SIGSTOP)
@@ -135,7 +155,7 @@ def kill_family(root: int) -> None:
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """Put off Ctrl-C, so that a second one cannot break a clean-up"""
+    """Delay SIGINT and SIGTERM, so that a second Ctrl-C cannot break off a clean-up."""
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
     try:
         yield
