@@ -31,22 +31,23 @@ groups:
         for: 90m
         labels: {severity: warning}
         annotations:
-          summary: No collector is trusted, so drones with a dead startd are not released
+          summary: No collector is trusted, so drones with a dead startd are not given up
 
-      # A drone that ends counts until we know that: scale this to your turnover.
+      # A drone that ends normally counts as missing until we learn of its end.
+      # Scale the threshold to how many of your drones end at a time.
       - alert: TardisDronesInGrace
         expr: tardis_resilient_drones_in_grace > 10
         for: 2h
         labels: {severity: warning}
         annotations:
-          summary: "Drones keep missing on the {{ $labels.side }} side"
+          summary: "Drones keep going missing on the {{ $labels.side }} side"
 
       # Scale this to your users' longest jobs.
       - alert: TardisDroneKeptForLong
         expr: tardis_resilient_longest_kept_seconds > 6 * 3600
         labels: {severity: warning}
         annotations:
-          summary: "For 6h, only its payload has kept a drone of {{ $labels.site }} from its end"
+          summary: "A drone of {{ $labels.site }} should have ended 6h ago, but still has a payload"
 
       - alert: TardisRemovalRefused
         expr: increase(tardis_resilient_removals_refused_total[15m]) > 0

@@ -10,7 +10,8 @@ pipeline:
     minimum: 8
   - __type__: tardis_resilient.create_composite_pool
 
-# Our lines from INFO on. At INFO, TARDIS would log each drone at each heartbeat.
+# Log tardis-resilient from INFO on, and the rest from WARNING on. At INFO, TARDIS
+# itself would log each drone at each heartbeat.
 logging:
   version: 1
   incremental: true

@@ -16,23 +16,31 @@ import shlex
 import sys
 
 ALLOWED = {
-    # For a site
-    *("condor_q", "condor_history", "condor_submit", "condor_suspend", "condor_rm"),
-    # For the batch system, with condor_q
-    *("condor_status", "condor_drain", "condor_config_val"),
-    # To test the link
+    # For a site.
+    "condor_q",
+    "condor_history",
+    "condor_submit",
+    "condor_suspend",
+    "condor_rm",
+    # For the batch system, which also needs condor_q.
+    "condor_status",
+    "condor_drain",
+    "condor_config_val",
+    # To test the connection.
     "condor_version",
     # To show the output of failed drones. They can read any file of this user.
-    *("stat", "od"),
+    "stat",
+    "od",
 }
 
 
 def command():
+    """Return the command that TARDIS asks for, split into words."""
     words = shlex.split(os.environ.get("SSH_ORIGINAL_COMMAND", ""))
     if words and words[0] in ALLOWED:
         return words
-    # The duping executor sends it as the first line of the input. Without a buffer,
-    # the lines after it are left for condor_submit.
+    # The duping executor sends the command as the first line of the input. Read it
+    # without a buffer, so that the lines after it are left for condor_submit.
     with open(0, "rb", buffering=0, closefd=False) as stdin:
         return shlex.split(os.fsdecode(stdin.readline())) or words
 
