@@ -1,6 +1,12 @@
-"""The command ``tardis-resilient``: see what the adapters see"""
+"""The command ``tardis-resilient``, which shows an operator what the adapters see.
+
+``main`` has the arguments, and ``commands`` has the work and the output of each
+command. ``config`` reads the daemon's configuration, and ``view`` queries the registry
+and the pools. ``runner`` has what all commands do before and after their work.
+"""
 
 import warnings
 
-# The asyncssh that TARDIS brings can warn at import, which is no news for an operator.
+# The asyncssh that TARDIS installs can warn when it is imported. An operator can do
+# nothing about that warning.
 warnings.filterwarnings("ignore", module="asyncssh")

@@ -1,4 +1,4 @@
-"""What is wrong, and what to do about it"""
+"""The errors and warnings of a command, each with its remedy."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,13 +9,18 @@ from ..settings import SettingsError
 
 @dataclass(frozen=True)
 class Finding:
-    #: ``error`` or ``warning``
+    """One thing that is wrong."""
+
+    #: Either ``error`` or ``warning``.
     level: str
     message: str
+    #: What the operator can do about it. Empty if we have no advice.
     remedy: str
 
 
 class Findings(list[Finding]):
+    """Findings in the order in which they were noted. A repeated one is left out."""
+
     def __init__(self) -> None:
         self._noted: set[Finding] = set()
 
@@ -36,7 +41,7 @@ class Findings(list[Finding]):
 
     @contextmanager
     def collecting(self, remedy: str) -> Iterator[None]:
-        """Note the problems of a ``SettingsError``, and go on after the block"""
+        """Catch a ``SettingsError``, and note each of its problems as an error."""
         try:
             yield
         except SettingsError as error:

@@ -1,26 +1,20 @@
-"""The command line"""
+"""The commands of ``tardis-resilient``, with their arguments and help texts.
 
-import asyncio
+Each command imports its code when it runs. TARDIS and the transports take about a
+second to load, and neither ``--help`` nor the commands that read only the journal need
+them. ``tests/quick/test_start.py`` checks what is loaded.
+"""
+
 import io
-import json
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
 from enum import Enum
 from pathlib import Path
-from typing import Annotated, Any, NoReturn, TypeVar
+from typing import Annotated
 
 import typer
 
 from .. import __version__
-from ..core.orders import OrderKind
-from ..failures import Failure
-from . import progress
-from .commands import check, drain, logs, pause, report, status, why
-from .config import setup
-from .findings import Finding
-from .screen import Screen
 
 app = typer.Typer(
     help="See what the ResilientHTCondor adapters see, and why they did what they did."
@@ -41,8 +35,10 @@ def _print_version(asked: bool) -> None:
 
 
 class What(str, Enum):
-    SUBMITS = OrderKind.SUBMITS.value
-    SHUTDOWNS = OrderKind.SHUTDOWNS.value
+    """What an operator can pause. Each value is also a value of ``OrderKind``."""
+
+    SUBMITS = "submits"
+    SHUTDOWNS = "shutdowns"
 
 
 Config = Annotated[Path, typer.Argument(help="The daemon's YAML file.", readable=False)]
@@ -55,51 +51,10 @@ Version = Annotated[
         "--version", callback=_print_version, is_eager=True, help="Print the version."
     ),
 ]
-Report = TypeVar("Report")
-
-
-@dataclass
-class _Refusal:
-    """In place of any report"""
-
-    ok: bool
-    findings: list[Finding]
-
-
-def _finish(
-    result: Report, as_json: bool, show: Callable[[Screen, Report], None]
-) -> NoReturn:
-    """:param result: a dataclass with the field ``ok``"""
-    fields: Any = result
-    if as_json:
-        print(json.dumps(asdict(fields), indent=2))
-    else:
-        show(Screen(), result)
-    raise typer.Exit(0 if fields.ok else 1)
-
-
-def _fail(errors: list[Finding], as_json: bool) -> NoReturn:
-    _finish(
-        _Refusal(False, errors),
-        as_json,
-        lambda _, refusal: Screen(errors=True).findings(refusal.findings),
-    )
-
-
-@contextmanager
-def _working_on(config: Path, as_json: bool) -> Iterator[setup.Setup]:
-    """Shows progress and failures. A broken JDL is no reason not to look at drones."""
-    loaded = setup.load(config, with_jdls=False)
-    if loaded.findings.errors:
-        _fail(loaded.findings.errors, as_json)
-    try:
-        with progress.shown(for_a_program=as_json):
-            yield loaded
-    except Failure as failure:
-        _fail([Finding("error", str(failure), failure.remedy)], as_json)
 
 
 def _command(name: str, example: str) -> Callable[[Callable[..., None]], object]:
+    """Return a decorator that adds a command, with an example below its help."""
     # A line with only a backspace keeps the next paragraph from being wrapped.
     epilog = f"\b\nExample:\n  tardis-resilient {name} cobald.yaml {example}"
     return app.command(name, epilog=epilog)
@@ -107,7 +62,7 @@ def _command(name: str, example: str) -> Callable[[Callable[..., None]], object]
 
 @app.callback()
 def _main(version: Version = False) -> None:
-    pass
+    """Accept ``--version`` without a command."""
 
 
 @_command("check", "")
@@ -119,13 +74,15 @@ def _check(
     as_json: Json = False,
     version: Version = False,
 ) -> None:
-    """Prove that drones can be submitted, seen and removed.
+    """Check that drones can be submitted, seen and removed.
 
-    It changes nothing. Exits with 1 for errors, and with 0 for warnings.
+    It changes nothing. It exits with 1 for errors, and with 0 for warnings.
     """
-    with progress.shown(for_a_program=as_json):
-        result = asyncio.run(check.check(setup.load(config), offline=offline))
-    _finish(result, as_json, check.show)
+    from . import runner
+    from .commands import check
+
+    result = check.check(config, offline=offline, as_json=as_json)
+    runner.finish(result, as_json, check.show)
 
 
 @_command("status", "--all")
@@ -139,11 +96,15 @@ def _status(
 ) -> None:
     """Show the drones in registry, queue and overlay.
 
-    Mismatches come first. Exits with 1 if one of the three gave no answer.
+    Drones with a problem come first. It exits with 1 if the registry, a schedd or a
+    collector gave no answer.
     """
-    with _working_on(config, as_json) as loaded:
-        result = asyncio.run(status.status(loaded, everything=everything))
-    _finish(result, as_json, status.show)
+    from . import runner
+    from .commands import status
+
+    with runner.using_pools(config, as_json) as setup:
+        result = status.status(setup, everything=everything)
+    runner.finish(result, as_json, status.show)
 
 
 @_command("why", "topas-1a2b3c4d5e")
@@ -154,9 +115,12 @@ def _why(
 
     It reads the journal, so the daemon and the pools can be down.
     """
-    with _working_on(config, as_json) as loaded, progress.waiting_for("the journal"):
-        result = why.why(loaded, drone)
-    _finish(result, as_json, why.show)
+    from . import runner
+    from .commands import why
+
+    with runner.using_journal(config, as_json) as setup:
+        result = why.why(setup, drone)
+    runner.finish(result, as_json, why.show)
 
 
 @_command("logs", "4711.0 --lines 50")
@@ -173,9 +137,12 @@ def _logs(
     version: Version = False,
 ) -> None:
     """Show how a drone's job ended, and the end of its output."""
-    with _working_on(config, as_json) as loaded:
-        result = asyncio.run(logs.logs(loaded, drone, lines=lines, scan=scan))
-    _finish(result, as_json, logs.show)
+    from . import runner
+    from .commands import logs
+
+    with runner.using_pools(config, as_json) as setup:
+        result = logs.logs(setup, drone, lines=lines, scan=scan)
+    runner.finish(result, as_json, logs.show)
 
 
 @_command("report", "--since 24h --site Topas")
@@ -190,9 +157,12 @@ def _report(
 
     It counts only what the journal shows.
     """
-    with _working_on(config, as_json) as loaded, progress.waiting_for("the journal"):
-        result = report.report(loaded, since, site)
-    _finish(result, as_json, report.show)
+    from . import runner
+    from .commands import report
+
+    with runner.using_journal(config, as_json) as setup:
+        result = report.report(setup, since, site)
+    runner.finish(result, as_json, report.show)
 
 
 @_command("pause", "shutdowns --for 4h --from 06:00 --note upgrade")
@@ -204,7 +174,7 @@ def _pause(
         str, typer.Option("--from", help="A local time: 06:00, '2027-01-05 06:00'.")
     ] = "now",
     site: Site = None,
-    note: Annotated[str, typer.Option(help="Why, for those who see the pause.")] = "",
+    note: Annotated[str, typer.Option(help="The reason for the pause.")] = "",
     as_json: Json = False,
     version: Version = False,
 ) -> None:
@@ -212,9 +182,13 @@ def _pause(
 
     A pause outlasts restarts of the daemon, and ends by itself.
     """
-    with _working_on(config, as_json) as loaded, progress.waiting_for("the journal"):
-        result = pause.pause(loaded, OrderKind(what.value), length, start, site, note)
-    _finish(result, as_json, pause.show)
+    from ..core.orders import OrderKind
+    from . import runner
+    from .commands import pause
+
+    with runner.using_journal(config, as_json) as setup:
+        result = pause.pause(setup, OrderKind(what.value), length, start, site, note)
+    runner.finish(result, as_json, pause.show)
 
 
 @_command("resume", "submits --site Topas")
@@ -225,10 +199,14 @@ def _resume(
     as_json: Json = False,
     version: Version = False,
 ) -> None:
-    """Lift pauses, also those that have not begun."""
-    with _working_on(config, as_json) as loaded, progress.waiting_for("the journal"):
-        result = pause.resume(loaded, OrderKind(what.value) if what else None, site)
-    _finish(result, as_json, pause.show)
+    """Lift pauses, including planned ones."""
+    from ..core.orders import OrderKind
+    from . import runner
+    from .commands import pause
+
+    with runner.using_journal(config, as_json) as setup:
+        result = pause.resume(setup, OrderKind(what.value) if what else None, site)
+    runner.finish(result, as_json, pause.show)
 
 
 @_command("drain", "--site Topas")
@@ -244,28 +222,19 @@ def _drain(
 ) -> None:
     """End drones once their payloads have finished.
 
-    It says what it will do, and asks. It does not wait for the drones to end.
+    It shows its plan, and asks before it acts. It does not wait for the drones to end.
     """
-    with _working_on(config, as_json) as loaded:
-        work = drain.Drain(loaded, drones or (), site)
-        asyncio.run(work.plan())
-        result = work.report
-        if not (as_json and yes):
-            drain.show_plan(Screen(errors=as_json), result)
-        if not as_json:
-            result.findings.clear()  # the plan has shown them
-        if yes or _confirmed():
-            asyncio.run(work.carry_out())
-    _finish(result, as_json, drain.show)
+    from . import runner
+    from .commands import drain
 
-
-def _confirmed() -> bool:
-    with suppress(typer.Abort):
-        return typer.confirm("Go ahead?", err=True)
-    raise Failure("Got no answer, so nothing was drained", "--yes does not ask.")
+    with runner.using_pools(config, as_json) as setup:
+        result = drain.drain(setup, drones or (), site, yes=yes, as_json=as_json)
+    runner.finish(result, as_json, drain.show)
 
 
 def main() -> None:
+    """Run the command line. This is the entry point of the installed program."""
+    # Names and job output can have characters that the terminal's encoding lacks.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

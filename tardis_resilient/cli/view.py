@@ -1,82 +1,79 @@
-"""One look at registry, queues and collectors, through a core of our own.
+"""One look at the registry, the queues and the collectors.
 
-Its instructions are not followed, so nothing is changed.
+The answers go to a private instance of the daemon's core. So jobs and slots are matched
+to drones by the same rules as in the daemon. The core's instructions are ignored, so a
+look changes nothing.
 """
 
 import asyncio
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
 
 from ..condor.interface import Collectors, Schedd
 from ..control.site.routes import Routes
 from ..core.fleet import Fleet
 from ..core.job.identity import QueueAnswer, job_to_keep
+from ..core.job.status import slot_verdict
 from ..core.model import events
-from ..core.model.ads import Job, Slot
+from ..core.model.ads import Job, JobStatus, Slot
 from ..core.startd.collector_age import UNBROKEN_RUN
 from ..failures import Failure
 from ..host import registry
 from ..pacing import now
-from ..wording import escape_control, format_duration
 from .config.setup import Setup
-from .mismatches import Mismatch, mismatch_of
+from .daemons import CollectorReport, ScheddReport
 from .progress import waiting_for
-from .screen import Screen
 
-#: the first query finds tagged jobs, and the second those of the stock adapter
+#: The first query of a schedd finds the jobs with our tag. If a drone has no such job,
+#: a second query looks for jobs that TARDIS's own adapter has submitted.
 _MOST_QUERIES = 2
 
 
 @dataclass
-class CollectorReport:
-    address: str
-    error: str | None = None
-    #: a lower bound; none if the collector gives no signal
-    age_seconds: int | None = None
-    signal: str | None = None
-    trusted: bool = False
-    trusted_in_seconds: int | None = None
-    slots: int = 0
-
-
-@dataclass
-class ScheddReport:
-    name: str
-    sites: list[str]
-    error: str | None = None
-    jobs: int = 0
-
-
-@dataclass
 class DroneView:
+    """What the registry and the queue say about one drone."""
+
     uuid: str
     site: str
+    #: None if the registry lacks the drone, or could not be read.
     entry: registry.Entry | None = None
-    #: first the one that the daemon keeps
+    #: The drone's jobs in the queue. The job that the daemon would keep comes first.
     jobs: list[Job] = field(default_factory=list)
-    #: whether its schedd has answered
+    #: Whether the drone's schedd has answered.
     queue_known: bool = False
 
     @property
     def job_ids(self) -> list[str]:
-        """By the registry, if the queue is not known"""
+        """The ids in the queue, or the id in the registry if the queue is unknown."""
         if self.queue_known or not (self.entry and self.entry.drone.job_id):
             return [job.id for job in self.jobs]
         return [self.entry.drone.job_id]
 
+    @property
+    def status(self) -> JobStatus | None:
+        """The status of the job that the daemon would keep. None if we saw no job."""
+        return self.jobs[0].status if self.jobs else None
+
 
 class View:
+    """The drones of one configuration. Call ``read_registry``, then ``ask_pools``.
+
+    Neither method raises if a source fails. The error is kept in the view instead.
+    """
+
     def __init__(self, setup: Setup):
         self._setup = setup
         self.fleet = Fleet(set(setup.machine_types))
-        #: by label
+        #: The schedds of the sites, by label.
         self.schedds: dict[str, Schedd] = {}
+        #: The drones of the registry, and those that only a tagged job names, by uuid.
         self.drones: dict[str, DroneView] = {}
         self.collector_reports: list[CollectorReport] = []
         self.schedd_reports: list[ScheddReport] = []
+        #: Whether the registry exists and has been read.
         self.registry_read = False
+        #: Why the registry could not be read. None if reading it has not failed.
         self.registry_error: str | None = None
-        #: by the error of a collector or schedd, if its cause is known
+        #: The remedy for each error of a collector or schedd. Empty if none is known.
         self.remedies: dict[str, str] = {}
         routes = Routes()
         for site in setup.sites:
@@ -90,6 +87,7 @@ class View:
             self.fleet.add_overlay(setup.overlay)
 
     async def read_registry(self) -> None:
+        """Add the drones of TARDIS's registry, if the configuration has a registry."""
         if (path := self._setup.registry) is None:
             return
         try:
@@ -104,32 +102,37 @@ class View:
         self.fleet.handle(events.RegistryRead([e.drone for e in entries]), now())
 
     async def ask_pools(self) -> None:
-        looks = [self._ask_schedd(schedd) for schedd in self.schedds.values()]
+        """Query all schedds and all collectors at the same time."""
+        queries = [self._ask_schedd(schedd) for schedd in self.schedds.values()]
         if self.fleet.has_overlay and self._setup.collectors:
-            looks.append(self._ask_collectors(self._setup.collectors))
-        await asyncio.gather(*looks)
+            queries.append(self._ask_collectors(self._setup.collectors))
+        await asyncio.gather(*queries)
 
     @property
     def overlay_known(self) -> bool:
+        """Whether at least one collector has answered."""
         return self.fleet.has_overlay and bool(self.fleet.overlay.sources)
 
     @property
     def errors(self) -> dict[str, str]:
-        """Of the collectors and schedds that gave no answer"""
+        """The error of each collector and schedd that gave no answer, by its name."""
         errors = {f"the collector {c.address}": c.error for c in self.collector_reports}
         errors |= {f"the schedd {s.name}": s.error for s in self.schedd_reports}
         return {name: error for name, error in errors.items() if error}
 
     def slot_of(self, uuid: str) -> Slot | None:
+        """Return the drone's slot, or None if no collector has listed one."""
         return self.fleet.overlay.slots.get(uuid) if self.overlay_known else None
 
-    def mismatch(self, drone: DroneView) -> Mismatch | None:
-        known = drone.entry.drone if drone.entry else None
-        return mismatch_of(
-            self.fleet, drone.uuid, known, drone.jobs, registry_read=self.registry_read
-        )
+    def lacks_slot(self, uuid: str) -> bool:
+        """Return whether the daemon would count the drone as missing from the overlay.
 
-    def _error(self, failure: Failure) -> str:
+        That is so if a collector has answered, and the drone has no usable slot.
+        """
+        return self.overlay_known and slot_verdict(self.slot_of(uuid)) is None
+
+    def _note_failure(self, failure: Failure) -> str:
+        """Keep the failure's remedy, and return its message."""
         self.remedies[str(failure)] = failure.remedy
         return str(failure)
 
@@ -138,7 +141,7 @@ class View:
             with waiting_for("COLLECTOR_HOST"):
                 addresses = await source.addresses()
         except Failure as failure:
-            report = CollectorReport("COLLECTOR_HOST", self._error(failure))
+            report = CollectorReport("COLLECTOR_HOST", self._note_failure(failure))
             self.collector_reports = [report]
             return
         self.collector_reports = await asyncio.gather(
@@ -151,8 +154,9 @@ class View:
             with waiting_for(f"the collector {address}"):
                 answer = await source.query(address)
         except Failure as failure:
-            return CollectorReport(address, self._error(failure))
-        self.fleet.handle(events.CollectorAnswered(address, answer), at := now())
+            return CollectorReport(address, self._note_failure(failure))
+        at = now()
+        self.fleet.handle(events.CollectorAnswered(address, answer), at)
         report = CollectorReport(address, slots=len(answer.slots))
         trust = self.fleet.overlay.collectors[address].trust
         if trust.signal != UNBROKEN_RUN:
@@ -162,8 +166,10 @@ class View:
         return report
 
     async def _ask_schedd(self, schedd: Schedd) -> None:
+        """Query one schedd, and add its jobs to their drones."""
         trackers = self.fleet.schedds[schedd.label]
-        self.schedd_reports.append(report := ScheddReport(schedd.label, list(trackers)))
+        report = ScheddReport(schedd.label, sites=list(trackers))
+        self.schedd_reports.append(report)
         tracked = [(t, job) for t in trackers.values() for job in t.jobs.values()]
         for _ in range(_MOST_QUERIES):
             scope, began = self.fleet.next_scope(schedd.label), now()
@@ -171,7 +177,7 @@ class View:
                 with waiting_for(f"the schedd {schedd.label}"):
                     answer = QueueAnswer(await schedd.queue(scope), scope, began, now())
             except Failure as failure:
-                report.error = self._error(failure)
+                report.error = self._note_failure(failure)
                 return
             self.fleet.handle(events.QueueAnswered(schedd.label, answer), now())
             if all(job.observed for _, job in tracked):
@@ -186,35 +192,9 @@ class View:
             report.jobs += len(ads)
 
     def _add_jobs(self, drone: DroneView, ads: list[Job]) -> None:
+        """Add the jobs from one schedd. A drone can have jobs at several schedds."""
         drone.queue_known = True
         if by_id := {ad.id: ad for ad in (*ads, *drone.jobs)}:
             current = drone.entry.drone.job_id if drone.entry else None
             kept = job_to_keep(by_id.values(), current)
             drone.jobs = sorted(by_id.values(), key=lambda ad: ad is not kept)
-
-
-def show_daemons(
-    screen: Screen, collectors: list[CollectorReport], schedds: list[ScheddReport]
-) -> None:
-    for collector in collectors:
-        if collector.error:
-            told = f"no answer: {collector.error}"
-        elif collector.age_seconds is None:
-            told = "age unknown; trusted after a warm-up of unbroken answers"
-        else:
-            left = collector.trusted_in_seconds or 0
-            until = f"{datetime.now() + timedelta(seconds=left):%H:%M:%S}"
-            told = (
-                f"at least {format_duration(collector.age_seconds)} old,"
-                f" by {collector.signal}; "
-                + ("trusted" if collector.trusted else f"not trusted until {until}")
-                + f"; slots: {collector.slots}"
-            )
-        screen.line(
-            told, "bold", lead=f"Collector {escape_control(collector.address)}: "
-        )
-    for schedd in schedds:
-        told = f"jobs of {', '.join(schedd.sites)}: {schedd.jobs}"
-        if schedd.error:
-            told = f"no answer: {schedd.error}"
-        screen.line(told, "bold", lead=f"Schedd {escape_control(schedd.name)}: ")

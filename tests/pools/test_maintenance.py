@@ -108,7 +108,7 @@ def test_retiring_a_site(pool, new_pool, tmp_path, monkeypatch, factory):
         until(cobald, lambda: cobald.states()[busy] == "AvailableState", "the drone")
         until(cobald, lambda: overlay.slots()[0]["NumDynamicSlots"], "its ad")
         plan = cli.run("drain", file, "--site", SITE, typed="n\n", code=1)
-        assert "Drones: 2. Payloads: 1." in plan and "will order new drones" in plan
+        assert "Drones: 2. Payloads: 1." in plan and "will request new drones" in plan
         assert overlay.slots()[0]["State"] != "Drained"
 
         cli.run("pause", file, "submits", "--site", SITE, "--for", "7d")

@@ -89,7 +89,7 @@ def test_other_spellings_give_the_same(old, new):
     ("old", "new", "level", "message"),
     [
         ("held: 5m", "held: 1:30", "warning", "YAML reads 1:30 as the number 90"),
-        ("held: 5m", "held: 1\n      held: 2", "warning", "'held' stands twice"),
+        ("held: 5m", "held: 1\n      held: 2", "warning", "'held' appears twice"),
         ("absence: 15m", "absence: 9m", "warning", "shorter than two of HTCondor's"),
         ("      keepalive_interval: 30\n", "", "warning", "SSH without keepalive"),
         ("quota: 2000", "quota: 4", "warning", "a drone of octo has 8"),

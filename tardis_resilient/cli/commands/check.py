@@ -1,59 +1,76 @@
-"""``check``: would the daemon start, and can it reach what it needs?"""
+"""The command ``check``: would the daemon start, and can it reach what it needs?
+
+This module judges the configuration and the answers of the daemons. The trial commands
+are in ``readiness``.
+"""
 
 import asyncio
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from pathlib import Path
 
-from ...condor.interface import Collectors
 from ...core.model.ads import JobStatus
-from ...core.payload.running_jobs import names_drone
-from ...core.payload.schedds import OverlaySchedd
-from ...failures import Denied, Failure
+from ...failures import Failure
 from ...host.executors import ssh_parameters
 from ...plugin import OUR_FACTORY, OURS, STOCK
 from ...settings import Access, OverlaySettings
-from ...wording import abbreviate, escape_control, excerpt, format_duration
-from ..config.setup import Setup
+from ...wording import abbreviate, format_duration
+from .. import daemons, progress
+from ..config.setup import Purpose, Setup, load
+from ..daemons import CollectorReport, ScheddReport
 from ..findings import Finding
-from ..mismatches import lacks_slot
-from ..progress import waiting_for
 from ..screen import Screen
-from ..view import CollectorReport, ScheddReport, View, show_daemons
+from ..view import View
 from . import pause, readiness
 
-#: seconds between a startd's updates, unless a pool sets another
+#: HTCondor's default for ``UPDATE_INTERVAL``, the seconds between two ads of a startd.
 _DEFAULT_UPDATE_INTERVAL = 300
 
 
 @dataclass
 class CheckReport:
+    """The result of ``check``."""
+
+    #: Whether no finding is an error.
     ok: bool
-    #: in seconds, by section and key
+    #: The durations in effect, in seconds, by section and key. None stands for off.
     windows: dict[str, dict[str, float | None]]
     collectors: list[CollectorReport]
     schedds: list[ScheddReport]
     pauses: list[pause.Pause]
+    #: The errors first, and then the warnings.
     findings: list[Finding]
 
 
-async def check(setup: Setup, *, offline: bool) -> CheckReport:
+def check(config: Path, *, offline: bool, as_json: bool) -> CheckReport:
+    """Find everything that is wrong with a configuration. No error stops the search.
+
+    :param offline: query no schedd and no collector, and try no command
+    """
+    with progress.shown(as_json=as_json):
+        return asyncio.run(_check(load(config, Purpose.CHECK), offline=offline))
+
+
+async def _check(setup: Setup, *, offline: bool) -> CheckReport:
     _check_adapters(setup)
     _check_sites(setup)
     view = View(setup)
     await view.read_registry()
     if offline:
-        view.registry_error = None  # it may be checked where the daemon does not run
+        # This may be another machine or user, with no access to the registry.
+        view.registry_error = None
     else:
         await view.ask_pools()
-    if not setup.findings.errors:  # or they may be why a machine type is lacking
+    # After an error, a machine type may seem to be missing only because of that error.
+    if not setup.findings.errors:
         _check_unmanaged(setup, view)
-    _check_view(setup, view)
+    _check_answers(setup, view)
     if setup.overlay is not None:
         _check_keepalive("BatchSystem", setup.overlay.access, setup)
-        with waiting_for("the overlay's startds and schedds"):
-            await _check_windows(setup, setup.overlay, view)
-            await _check_drain(setup, view)
-            await _check_witnesses(setup, view)
+        with progress.waiting_for("the overlay's startds and schedds"):
+            await _check_window_lengths(setup, setup.overlay, view)
+            await readiness.check_drain(setup, view)
+            await readiness.check_overlay_schedds(setup, view)
     await asyncio.gather(
         readiness.check_sites(setup, view), readiness.check_overlay(setup, view)
     )
@@ -69,6 +86,7 @@ async def check(setup: Setup, *, offline: bool) -> CheckReport:
 
 
 def _windows(setup: Setup) -> dict[str, dict[str, float | None]]:
+    """Return the durations in effect, by section and key."""
     windows = {}
     if (overlay := setup.overlay) is not None:
         windows["BatchSystem"] = {
@@ -93,6 +111,7 @@ def _windows(setup: Setup) -> dict[str, dict[str, float | None]]:
 
 
 def _overlay_windows(overlay: OverlaySettings) -> dict[str, float | None]:
+    """Return the windows in which the daemon waits for a startd's ad, by key."""
     return {
         "grace.absence": overlay.absence,
         "grace.collector_warmup": overlay.collector_warmup,
@@ -102,8 +121,10 @@ def _overlay_windows(overlay: OverlaySettings) -> dict[str, float | None]:
 
 
 def _check_adapters(setup: Setup) -> None:
+    """Warn of TARDIS's own adapters and pool factory, and of a missing registry."""
     findings = setup.findings
     mixed = OURS in setup.adapters.values()
+    prefix = "Only one of the two adapters is switched: " if mixed else ""
     for key in (key for key, adapter in setup.adapters.items() if adapter == STOCK):
         risk = (
             "a collector restart can kill its drones"
@@ -111,8 +132,7 @@ def _check_adapters(setup: Setup) -> None:
             else "a schedd outage can end the daemon"
         )
         findings.warning(
-            f"{'Only one of the two adapters is switched: ' if mixed else ''}"
-            f"{key} is still {STOCK}, so {risk}",
+            f"{prefix}{key} is still {STOCK}, so {risk}",
             f"Change it to 'adapter: {OURS}'. Drones can keep running.",
         )
     if not setup.adapters and not findings.errors:
@@ -136,7 +156,10 @@ def _check_adapters(setup: Setup) -> None:
 
 
 def _check_journal(setup: Setup) -> list[pause.Pause]:
-    """Only warnings: nothing about the journal may keep a daemon from starting"""
+    """Return the pauses that are in force or planned, and warn of each.
+
+    A journal that cannot be read is only a warning, because the daemon runs without it.
+    """
     try:
         pauses = pause.current(setup)
     except Failure as failure:
@@ -150,6 +173,7 @@ def _check_journal(setup: Setup) -> list[pause.Pause]:
 
 
 def _check_unmanaged(setup: Setup, view: View) -> None:
+    """Warn of drones in the registry whose machine type the configuration lacks."""
     unmanaged = defaultdict(list)
     for uuid in sorted(view.fleet.unmanaged):
         if entry := view.drones[uuid].entry:
@@ -157,18 +181,19 @@ def _check_unmanaged(setup: Setup, view: View) -> None:
     for (site, machine_type), drones in unmanaged.items():
         named = abbreviate(drones, len(drones))
         setup.findings.warning(
-            "Nothing manages these drones of the registry, as the configuration has no"
-            f" machine type {machine_type} at {site}: {named}",
+            "Nothing manages these drones of the registry, because the configuration"
+            f" has no machine type {machine_type} at {site}: {named}",
             "Their jobs are left alone. Put the machine type back until they end.",
         )
 
 
 def _check_sites(setup: Setup) -> None:
+    """Warn of repeated machine types, of SSH without keepalive, and of odd JDLs."""
     for (name, machine_type), times in Counter(setup.machine_types).items():
         if times > 1:
             setup.findings.warning(
                 f"{name}.MachineTypes: {machine_type} is listed {times} times, so"
-                " TARDIS restores each of its drones as often",
+                f" TARDIS restores each of its drones {times} times",
                 "List each site, and each of its machine types, once.",
             )
     for site in setup.sites:
@@ -193,11 +218,14 @@ def _check_keepalive(section: str, access: Access, setup: Setup) -> None:
         )
 
 
-async def _check_windows(setup: Setup, overlay: OverlaySettings, view: View) -> None:
+async def _check_window_lengths(
+    setup: Setup, overlay: OverlaySettings, view: View
+) -> None:
+    """Warn of each window that is shorter than two update intervals of a startd."""
     interval, whose = float(_DEFAULT_UPDATE_INTERVAL), "HTCondor's default"
     if view.overlay_known and setup.collectors is not None:
-        if told := await setup.collectors.interval("UPDATE_INTERVAL"):
-            interval, whose = told, "the pool's"
+        if configured := await setup.collectors.interval("UPDATE_INTERVAL"):
+            interval, whose = configured, "the pool's"
     for key, window in _overlay_windows(overlay).items():
         if window is not None and window < 2 * interval:
             given, one, two = map(format_duration, (window, interval, 2 * interval))
@@ -209,62 +237,8 @@ async def _check_windows(setup: Setup, overlay: OverlaySettings, view: View) -> 
             )
 
 
-async def _check_drain(setup: Setup, view: View) -> None:
-    """Ask one drone's startd whether it would let us drain it"""
-    if not view.overlay_known or setup.collectors is None:
-        return
-    overlay = view.fleet.overlay
-    slots = overlay.slots
-    drones = [u for u in slots if u in view.drones] or [
-        uuid for uuid, slot in slots.items() if not slot.by_host
-    ]
-    if not drones:
-        return
-    collector, slot = overlay.collector_of(drones[0]), slots[drones[0]].name
-    try:
-        await setup.collectors.check_drain(collector, slot)
-    except Denied as denial:
-        setup.findings.warning(f"A drain of {slot} would fail: {denial}", denial.remedy)
-    except Failure:
-        pass  # that one startd has just gone is no fault of the configuration
-
-
-async def _check_witnesses(setup: Setup, view: View) -> None:
-    """Could we tell whether a drone without an ad has a payload?"""
-    if not view.overlay_known or setup.collectors is None:
-        return
-    overlay = view.fleet.overlay
-    await asyncio.gather(
-        *(_check_witness(w, setup.collectors, setup) for w in overlay.witnesses.all())
-    )
-    if nameless := [
-        slot.name
-        for uuid, slot in overlay.slots.items()
-        if uuid in view.drones and not names_drone(slot.name, uuid)
-    ]:
-        setup.findings.warning(
-            f"Slots whose name lacks their drone's uuid: {abbreviate(nameless)}. If"
-            " TARDIS restarts while they have no ad, it cannot find their payloads",
-            "Put the uuid into the drones' STARTD_NAME, as examples/drone.conf does.",
-        )
-
-
-async def _check_witness(
-    witness: OverlaySchedd, source: Collectors, setup: Setup
-) -> None:
-    try:
-        await source.payloads(witness.name, witness.address)
-    except Failure as failure:
-        setup.findings.warning(
-            f"Cannot query the overlay's schedd {excerpt(witness.name)}, so its jobs"
-            f" protect no drone: {failure}",
-            failure.remedy
-            or "Check that it runs, that it grants TARDIS READ, and that the batch"
-            " system's executor can run condor_q and reach it.",
-        )
-
-
-def _check_view(setup: Setup, view: View) -> None:
+def _check_answers(setup: Setup, view: View) -> None:
+    """Report each source that gave no answer, and running drones without a slot."""
     findings = setup.findings
     if view.registry_error:
         findings.error(
@@ -290,9 +264,7 @@ def _check_view(setup: Setup, view: View) -> None:
     if unmatched := [
         drone.uuid
         for drone in view.drones.values()
-        if drone.jobs
-        and drone.jobs[0].status is JobStatus.RUNNING
-        and lacks_slot(view.fleet, drone.uuid)
+        if drone.status is JobStatus.RUNNING and view.lacks_slot(drone.uuid)
     ]:
         findings.warning(
             f"Running drones have no matching slot ad: {abbreviate(unmatched)}",
@@ -303,13 +275,14 @@ def _check_view(setup: Setup, view: View) -> None:
 
 
 def show(screen: Screen, report: CheckReport) -> None:
+    """Print the windows, the daemons, the findings, and how many findings there are."""
     for section, windows in report.windows.items():
-        told = (
-            f"{k} {'off' if v is None else format_duration(v)}"
-            for k, v in windows.items()
+        text = ", ".join(
+            f"{key} {'off' if seconds is None else format_duration(seconds)}"
+            for key, seconds in windows.items()
         )
-        screen.line(", ".join(told), "bold", lead=f"{escape_control(section)}: ")
-    show_daemons(screen, report.collectors, report.schedds)
+        screen.line(text, "bold", lead=f"{section}: ")
+    daemons.show(screen, report.collectors, report.schedds)
     screen.findings(report.findings)
     levels = [finding.level for finding in report.findings]
     screen.line(

@@ -1,14 +1,19 @@
-"""``drain``: end drones gracefully, whichever pool factory the daemon has.
+"""The command ``drain``: end drones once their payloads have finished.
 
-We drain each startd that has an ad, which needs no daemon. The journal gets an order
-too, by which the daemon ends the drones that have not started, and drains late ones.
+The command itself drains each startd that has an ad, so that part needs no daemon. It
+also writes an order to the journal. By that order, the daemon removes the drones that
+have not started, and drains the drones whose ad appears later. All of this works with
+either pool factory.
 """
 
 import asyncio
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
+
+import typer
 
 from ...core.job.status import slot_verdict
 from ...core.model.ads import FINISHED, JobStatus, parse_job_id
@@ -27,55 +32,95 @@ from ..findings import Finding, Findings
 from ..screen import Screen
 from ..view import DroneView, View
 from . import pause, readiness
-from .status import ROWS
 
-#: seconds for which the daemon looks out for the drones of an order
-_IN_FORCE_FOR = 7 * 86400
+#: The plan lists no more drones than this.
+_MOST_ROWS = 30
+#: The seconds for which the daemon follows the order, if it is down or a drone is late.
+_ORDER_LIFETIME = 7 * 86400
 #: startds that are asked side by side
 _AT_ONCE = 8
 
 
 class Step(str, Enum):
+    """What will be done to one drone."""
+
+    #: This command drains the startd.
     DRAIN = "drain"
     DRAINING = "already draining"
-    #: by the daemon
+    #: The job is not running, so the daemon removes it.
     REMOVE = "remove"
+    #: The drone has no ad. The daemon drains it when an ad appears.
     LATER = "drain later"
-    #: it has to be done by hand
+    #: The drone has no ad, and the daemon would not follow the order for it.
     NOTHING = "nothing"
 
 
 @dataclass
 class DroneToDrain:
+    """One line of the plan."""
+
     uuid: str
     site: str
+    #: The host and the payloads come from the slot ad, and are None without one.
     host: str | None
     payloads: int | None
     action: Step
+    #: Why the startd could not be drained. None unless we tried and failed.
     error: str | None = None
 
 
 @dataclass
 class DrainReport:
+    """The plan, and after it is carried out, the result of ``drain``."""
+
+    #: Whether the plan was carried out without an error.
     ok: bool
-    #: false while it is only a plan
+    #: Whether the plan was carried out. False if the operator declined.
     done: bool
     drones: list[DroneToDrain]
     findings: list[Finding]
 
 
-class Drain:
-    """Either of ``drones``, which are uuids or job ids, or of a whole ``site``"""
+def drain(
+    setup: Setup, drones: Sequence[str], site: str | None, *, yes: bool, as_json: bool
+) -> DrainReport:
+    """Make a plan, show it, and carry it out if the operator agrees.
+
+    :param drones: drone uuids or job ids. Empty if a whole ``site`` is to be drained.
+    :param yes: do not ask the operator
+    """
+    work = _Drain(setup, drones, site)
+    asyncio.run(work.plan())
+    if not (as_json and yes):
+        # With --json, standard output is kept for the final report.
+        _show_plan(Screen(stderr=as_json), work.report)
+    if not as_json:
+        work.report.findings.clear()  # They have just been shown with the plan.
+    if yes or _confirmed():
+        asyncio.run(work.carry_out())
+    return work.report
+
+
+def _confirmed() -> bool:
+    with suppress(typer.Abort):
+        return typer.confirm("Go ahead?", err=True)
+    raise Failure("Got no answer, so nothing was drained", "--yes does not ask.")
+
+
+class _Drain:
+    """One run of the command. ``plan`` and then ``carry_out`` fill in ``report``."""
 
     def __init__(self, setup: Setup, drones: Sequence[str], site: str | None):
         if bool(drones) == (site is not None):
             raise Failure("Name either drones, or a site with --site")
         self._setup, self._named, self._view = setup, drones, View(setup)
+        #: Empty if single drones are named.
         self._site = "" if site is None else setup.site_named(site)
-        self.report = DrainReport(False, False, [], [])
+        self.report = DrainReport(ok=False, done=False, drones=[], findings=[])
         self._findings = Findings()
 
     async def plan(self) -> None:
+        """Choose the drones and the step for each, and warn of what may go wrong."""
         view, findings = self._view, self._findings
         await view.read_registry()
         if view.registry_error:
@@ -91,16 +136,16 @@ class Drain:
         self.report.drones = rows = list(map(self._row, chosen))
         to_drain = {row.uuid for row in rows if row.action is Step.DRAIN}
         await readiness.check_retirement(self._setup, view, to_drain, findings)
-        if left := [
-            d.uuid for d in chosen if view.registry_read and not self._is_managed(d)
-        ]:
+        unmanaged = [drone.uuid for drone in chosen if not self._is_managed(drone)]
+        if unmanaged and view.registry_read:
             findings.warning(
-                f"TARDIS does not manage {abbreviate(left)}, so their jobs will stay",
+                f"TARDIS does not manage {abbreviate(unmanaged)}, so their jobs will"
+                " stay",
                 "Use condor_rm after the drain. 'orphans: remove' does so for orphans.",
             )
         if self._site and not self._submits_are_paused():
             findings.warning(
-                f"COBalD will order new drones for {self._site}",
+                f"COBalD will request new drones for {self._site}",
                 "To keep it empty, first run 'tardis-resilient pause CONFIG submits"
                 " --site SITE --for DURATION'.",
             )
@@ -119,6 +164,7 @@ class Drain:
         )
 
     def _find(self, name: str) -> DroneView:
+        """Return the one drone with this uuid or job id, or raise ``Failure``."""
         drones, job_id = self._view.drones, parse_job_id(name)
         if name.strip() in drones:
             return drones[name.strip()]
@@ -135,13 +181,14 @@ class Drain:
         return found[0]
 
     def _is_managed(self, drone: DroneView) -> bool:
+        """Return whether TARDIS has the drone, and also its machine type."""
         return drone.entry is not None and drone.uuid not in self._view.fleet.unmanaged
 
     def _row(self, drone: DroneView) -> DroneToDrain:
-        slot, setup = self._view.slot_of(drone.uuid), self._setup
-        status = drone.jobs[0].status if drone.jobs else None
+        """Decide what will be done to one drone."""
+        slot, setup, status = self._view.slot_of(drone.uuid), self._setup, drone.status
         waits = drone.queue_known and status in (None, JobStatus.IDLE, JobStatus.HELD)
-        # The daemon follows an order only for its own drones, and in our adapters.
+        # The daemon follows an order only for its own drones, and only in our adapters.
         managed = self._is_managed(drone)
         site_follows = setup.adapters.get(f"Sites[{drone.site}].adapter") == OURS
         overlay_follows = setup.adapters.get("BatchSystem.adapter") == OURS
@@ -157,15 +204,19 @@ class Drain:
         return DroneToDrain(drone.uuid, drone.site, host, payloads, step)
 
     async def carry_out(self) -> None:
-        """The order comes first, so that the journal tells who has drained them"""
+        """Write the order to the journal, and drain the startds.
+
+        The order comes first. Then the daemon knows who asked for the drain when it
+        sees a draining startd, and records that in the journal.
+        """
         report, findings = self.report, self._findings
-        planned = len(findings)
+        findings_of_plan = len(findings)
         if self._setup.registry is not None:
             self._give_order()
         due = [row for row in report.drones if row.action is Step.DRAIN]
         left, limiter = {row.uuid for row in due}, Limiter(_AT_ONCE)
 
-        async def drain(row: DroneToDrain) -> None:
+        async def drain_one(row: DroneToDrain) -> None:
             overlay, source = self._view.fleet.overlay, self._setup.collectors
             assert source is not None
             try:
@@ -178,36 +229,41 @@ class Drain:
             left.remove(row.uuid)
 
         with progress.waiting_for(lambda: f"{len(left)} of {len(due)} startds"):
-            await asyncio.gather(*map(drain, due))
+            await asyncio.gather(*map(drain_one, due))
         if skipped := [r.uuid for r in report.drones if r.action is Step.NOTHING]:
             findings.error(
                 f"No collector has an ad of {abbreviate(skipped)}, and no adapter of"
                 " ours looks after them",
                 "Run this again once they have an ad, or remove their jobs.",
             )
-        report.findings += findings[planned:]
+        report.findings += findings[findings_of_plan:]
         report.ok, report.done = not findings.errors, True
 
     def _give_order(self) -> None:
+        """Write the order. A failure is an error only if a step needs the daemon."""
         now, rows = wall_time(), self.report.drones
         order = Order(
-            OrderKind.DRAIN, self._site, now, now + _IN_FORCE_FOR, pause.operator()
+            kind=OrderKind.DRAIN,
+            site=self._site,
+            starts=now,
+            ends=now + _ORDER_LIFETIME,
+            by=pause.operator(),
+            drones=tuple(row.uuid for row in rows),
         )
         try:
             with self._setup.journal().writing() as journal:
-                uuids = tuple(row.uuid for row in rows)
-                orders.give(journal, [order._replace(drones=uuids)])
+                orders.give(journal, [order])
         except Failure as failure:
             needed = any(row.action in (Step.REMOVE, Step.LATER) for row in rows)
-            findings = self._findings
-            (findings.error if needed else findings.warning)(
+            note = self._findings.error if needed else self._findings.warning
+            note(
                 f"The daemon gets no order, so only drones with an ad end: {failure}",
                 failure.remedy,
             )
 
 
-_STEPS = {
-    Step.DRAIN: "drain now; each ends when its payloads have",
+_STEP_TEXTS = {
+    Step.DRAIN: "drain now; each ends when its payloads have finished",
     Step.DRAINING: "draining already",
     Step.REMOVE: "not running; the daemon removes their jobs",
     Step.LATER: "no ad; the daemon drains each when its ad shows",
@@ -215,8 +271,8 @@ _STEPS = {
 }
 
 
-def show_plan(screen: Screen, report: DrainReport) -> None:
-    if rows := report.drones[:ROWS]:
+def _show_plan(screen: Screen, report: DrainReport) -> None:
+    if rows := report.drones[:_MOST_ROWS]:
         screen.table(
             ("Drone", "Site", "Host", "Payloads", "Action"),
             ((r.uuid, r.site, r.host, r.payloads, r.action.value) for r in rows),
@@ -227,11 +283,12 @@ def show_plan(screen: Screen, report: DrainReport) -> None:
     payloads = sum(row.payloads or 0 for row in report.drones)
     screen.line(f"Drones: {len(report.drones)}. Payloads: {payloads}.", "bold")
     for step, count in Counter(row.action for row in report.drones).items():
-        screen.line(f"  {count} {_STEPS[step]}")
+        screen.line(f"  {count} {_STEP_TEXTS[step]}")
     screen.findings(report.findings)
 
 
 def show(screen: Screen, report: DrainReport) -> None:
+    """Print the result. The plan has been printed before."""
     screen.findings(report.findings)
     if not report.done:
         screen.line("Nothing was drained.")

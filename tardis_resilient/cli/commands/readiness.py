@@ -1,44 +1,54 @@
-"""For ``check``: could drones be submitted, removed and drained? Nothing is changed."""
+"""Trials that show whether drones could be submitted, removed and drained.
+
+No trial makes or changes a job or a startd. ``check`` runs them all, and ``drain`` runs
+``check_retirement``. Each trial adds what it finds to the findings.
+"""
 
 import asyncio
 from collections.abc import Collection
 from contextlib import suppress
 
 from ...condor import probes
-from ...condor.interface import Schedd
+from ...condor.interface import Collectors, Schedd
 from ...condor.jdl import Jdl
+from ...core.payload.running_jobs import names_drone
+from ...core.payload.schedds import OverlaySchedd
 from ...failures import Denied, Failure
 from ...settings import Access, SiteSettings
-from ...wording import abbreviate
+from ...wording import abbreviate, excerpt
 from .. import progress
 from ..config.setup import Setup
 from ..findings import Findings
 from ..view import View
 
-#: those of an HTCondor overlay. Others change only the numbers in a dry run.
+#: The factors for the resources of a drone in an HTCondor overlay. Another batch system
+#: has other factors, but they would change only the numbers in a dry run.
 _UNITS = {"Cores": 1, "Memory": 1024, "Disk": 1024 * 1024}
-_OF_A_SITE = ("condor_suspend", "condor_history", "condor_version", "stat", "od")
-_OF_THE_OVERLAY = ("condor_drain", "condor_q", "condor_config_val")
-_FOR_OUTPUT = "post-mortems and 'logs' show no output"
-#: what follows if a tool cannot be run
-_WITHOUT = {
+_SITE_TOOLS = ("condor_suspend", "condor_history", "condor_version", "stat", "od")
+_OVERLAY_TOOLS = ("condor_drain", "condor_q", "condor_config_val")
+_NO_OUTPUT = "post-mortems and 'logs' show no output"
+#: What happens if a tool cannot be run.
+_EFFECT_IF_MISSING = {
     "condor_suspend": "jobs are removed without being suspended first",
     "condor_history": "jobs that have ended wait out grace.absence",
     "condor_version": "a dead SSH link may be noticed late",
-    "stat": _FOR_OUTPUT,
-    "od": _FOR_OUTPUT,
+    "stat": _NO_OUTPUT,
+    "od": _NO_OUTPUT,
     "condor_drain": "no drone can be drained",
-    "condor_q": "a drone without an ad is released in spite of its payloads",
+    "condor_q": "a drone without an ad is given up in spite of its payloads",
     "condor_config_val": "'options.pool' has to name the collectors",
 }
-_ALLOW_IT = (
+_TOOL_REMEDY = (
     "Install it there, or allow it in the restricted shell or login wrapper, as"
     " examples/ssh_wrapper.py does."
 )
 
 
 async def check_sites(setup: Setup, view: View) -> None:
-    """Only at the schedds that have answered: the others have their error already"""
+    """Run the trials at each site's schedd.
+
+    A schedd that gave no answer is left out, because it has an error already.
+    """
     checks = []
     for report in (report for report in view.schedd_reports if report.error is None):
         schedd = view.schedds[report.name]
@@ -59,15 +69,17 @@ async def _check_schedd(
     jdls: list[tuple[str, Jdl]],
     findings: Findings,
 ) -> None:
+    """Run the trials at one schedd. The tools are tried for its first site only."""
     with progress.waiting_for(f"the trial commands at the schedd {schedd.label}"):
         await asyncio.gather(
             _check_permission(schedd, findings),
-            _check_tools(sites[0].name, sites[0].access, _OF_A_SITE, findings),
+            _check_tools(sites[0].name, sites[0].access, _SITE_TOOLS, findings),
             *(_dry_run(schedd, site, jdl, findings) for site, jdl in jdls),
         )
 
 
 async def _check_permission(schedd: Schedd, findings: Findings) -> None:
+    """Report an error if we may not submit and remove jobs at the schedd."""
     try:
         await schedd.check_permission()
     except Denied as denial:
@@ -83,6 +95,7 @@ async def _check_permission(schedd: Schedd, findings: Findings) -> None:
 
 
 async def _dry_run(schedd: Schedd, site: str, jdl: Jdl, findings: Findings) -> None:
+    """Report an error if ``condor_submit -dry-run`` rejects the JDL."""
     machine_type = jdl.machine_type
     try:
         await schedd.dry_run(jdl.render(_UNITS), machine_type.submit_options)
@@ -97,41 +110,107 @@ async def _dry_run(schedd: Schedd, site: str, jdl: Jdl, findings: Findings) -> N
 
 
 async def check_overlay(setup: Setup, view: View) -> None:
+    """Try the tools of the batch system, and check the drones' retirement time."""
     if setup.overlay is not None and view.overlay_known:
         access, findings = setup.overlay.access, setup.findings
-        # Before the first start, there are only the drones of other TARDIS daemons.
-        slots = view.fleet.overlay.slots
-        drones = view.drones.keys() & slots or [
-            u for u in slots if not slots[u].by_host
-        ]
         with progress.waiting_for("the trial commands of the batch system"):
-            await _check_tools("BatchSystem", access, _OF_THE_OVERLAY, findings)
-        await check_retirement(setup, view, drones, findings)
+            await _check_tools("BatchSystem", access, _OVERLAY_TOOLS, findings)
+        await check_retirement(setup, view, _drones_to_try(view), findings)
+
+
+def _drones_to_try(view: View) -> list[str]:
+    """Return the uuids of our drones that have a slot.
+
+    If there are none, as before the daemon's first start, return the drones of other
+    TARDIS daemons in the same overlay.
+    """
+    slots = view.fleet.overlay.slots
+    ours = [uuid for uuid in slots if uuid in view.drones]
+    return ours or [uuid for uuid, slot in slots.items() if not slot.by_host]
 
 
 async def _check_tools(
     section: str, access: Access, tools: Collection[str], findings: Findings
 ) -> None:
+    """Report each tool that cannot be run. Only ``condor_drain`` is an error."""
     for tool, failure in (await probes.refused(access, tools)).items():
-        (findings.error if tool == "condor_drain" else findings.warning)(
-            f"{section}: cannot run {tool}, so {_WITHOUT[tool]}: {failure}", _ALLOW_IT
-        )
+        note = findings.error if tool == "condor_drain" else findings.warning
+        effect = _EFFECT_IF_MISSING[tool]
+        note(f"{section}: cannot run {tool}, so {effect}: {failure}", _TOOL_REMEDY)
 
 
 async def check_retirement(
     setup: Setup, view: View, drones: Collection[str], findings: Findings
 ) -> None:
-    """Warn of those ``drones`` whose drain is not graceful"""
+    """Warn of those ``drones`` whose startd would kill its payloads in a drain."""
     if not (drones and view.overlay_known and setup.collectors):
         return
     found: set[str] = set()
     for address in view.fleet.overlay.sources:
         with suppress(Failure), progress.waiting_for(f"the collector {address}"):
             found.update(await setup.collectors.without_retirement(address))
-    if hasty := sorted(found.intersection(drones)):
+    if affected := sorted(found.intersection(drones)):
         findings.warning(
             "These drones advertise a MaxJobRetirementTime of 0, so each drain kills"
-            f" their payloads: {abbreviate(hasty)}",
+            f" their payloads: {abbreviate(affected)}",
             "Set MAXJOBRETIREMENTTIME in the drones' configuration to your longest"
             " payload, as examples/drone.conf does.",
+        )
+
+
+async def check_drain(setup: Setup, view: View) -> None:
+    """Ask the startd of one drone whether it would let us drain it."""
+    if not (view.overlay_known and setup.collectors):
+        return
+    if not (drones := _drones_to_try(view)):
+        return
+    overlay = view.fleet.overlay
+    collector, slot = overlay.collector_of(drones[0]), overlay.slots[drones[0]].name
+    try:
+        await setup.collectors.check_drain(collector, slot)
+    except Denied as denial:
+        setup.findings.warning(f"A drain of {slot} would fail: {denial}", denial.remedy)
+    except Failure:
+        pass  # This startd may just have exited, which says nothing about the others.
+
+
+async def check_overlay_schedds(setup: Setup, view: View) -> None:
+    """Warn if the daemon could not tell whether a drone without an ad has a payload.
+
+    For that, the daemon looks for the drone's slot among the running jobs of each
+    overlay schedd. So each schedd has to answer, and slot names have to name the drone.
+    """
+    if not view.overlay_known or setup.collectors is None:
+        return
+    overlay = view.fleet.overlay
+    await asyncio.gather(
+        *(
+            _query_payloads(schedd, setup.collectors, setup)
+            for schedd in overlay.witnesses.all()
+        )
+    )
+    if nameless := [
+        slot.name
+        for uuid, slot in overlay.slots.items()
+        if uuid in view.drones and not names_drone(slot.name, uuid)
+    ]:
+        setup.findings.warning(
+            f"Slots whose name lacks their drone's uuid: {abbreviate(nameless)}. If"
+            " TARDIS restarts while they have no ad, it cannot find their payloads",
+            "Put the uuid into the drones' STARTD_NAME, as examples/drone.conf does.",
+        )
+
+
+async def _query_payloads(
+    schedd: OverlaySchedd, source: Collectors, setup: Setup
+) -> None:
+    try:
+        await source.payloads(schedd.name, schedd.address)
+    except Failure as failure:
+        setup.findings.warning(
+            f"Cannot query the overlay's schedd {excerpt(schedd.name)}, so its jobs"
+            f" protect no drone: {failure}",
+            failure.remedy
+            or "Check that it runs, that it grants TARDIS READ, and that the batch"
+            " system's executor can run condor_q and reach it.",
         )

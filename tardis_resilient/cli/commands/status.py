@@ -1,46 +1,78 @@
-"""``status``: each drone in registry, queue and overlay, side by side"""
+"""The command ``status``: each drone in registry, queue and overlay, side by side."""
 
+import asyncio
 from collections import Counter
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from enum import Enum
 
+from ...core.model.ads import FINISHED, JobStatus
 from ...failures import Failure
 from ...host.states import short_name
 from ...journal import decisions
 from ...journal.file import NoJournal
 from ...pacing import wall_time
-from .. import times
+from .. import daemons, times
 from ..config.setup import Setup
+from ..daemons import CollectorReport, ScheddReport
 from ..screen import Screen
-from ..view import CollectorReport, DroneView, ScheddReport, View, show_daemons
+from ..view import DroneView, View
 from ..waits import Circumstances, Wait, waits_of
 from . import pause
 
-#: rows shown unless all are asked for
-ROWS = 30
+#: Without ``--all``, no more drones than this are listed.
+_MOST_ROWS = 30
+
+
+class Problem(str, Enum):
+    """A way in which registry, queue and overlay disagree about a drone."""
+
+    #: The configuration lacks the drone's site or machine type.
+    UNMANAGED = "unmanaged"
+    #: The drone has a job, but is not in the registry.
+    ORPHAN = "orphan"
+    #: The drone has several jobs that have not finished.
+    DUPLICATE = "duplicate"
+    #: The drone should have a job, but the queue has none.
+    NO_JOB = "no job"
+    HELD = "held"
+    #: The drone should be in the overlay, but has no usable slot there.
+    NO_SLOT = "no slot"
+    #: TARDIS has the drone as part of the overlay, but its job is not running.
+    NOT_RUNNING = "not running"
 
 
 @dataclass
 class DroneRow:
-    """A column is none where its source is not there, or did not answer"""
+    """One line of the table.
+
+    ``registry``, ``queue`` and ``overlay`` are None if that source is not configured or
+    gave no answer. They are ``missing`` if the source has answered without the drone.
+    """
 
     uuid: str
     site: str
+    #: None if the drone is not in the registry.
     machine_type: str | None
+    #: TARDIS's state of the drone.
     registry: str | None
     job_ids: list[str]
+    #: The status of the drone's job.
     queue: str | None
+    #: The state and the activity of the drone's slot.
     overlay: str | None
+    #: The value of a ``Problem``. None if the sources agree.
     problem: str | None
+    #: The host and the payloads come from the slot ad, and are None without one.
     host: str | None = None
     payloads: int | None = None
-    #: by the journal
+    #: What the drone waits for. None if the journal shows nothing.
     waits_for: Wait | None = None
 
 
 @dataclass
 class Summary:
-    """How many drones there are, and how many have each value of a column"""
+    """How many drones there are, and how many have each value of a column."""
 
     drones: int
     problem: dict[str, int]
@@ -51,44 +83,51 @@ class Summary:
 
 @dataclass
 class StatusReport:
+    """The result of ``status``."""
+
+    #: Whether the registry and all schedds and collectors have answered.
     ok: bool
     collectors: list[CollectorReport]
     schedds: list[ScheddReport]
     registry_error: str | None
     summary: Summary
     drones: list[DroneRow]
+    #: The number of drones that are counted in ``summary``, but left out of ``drones``.
     omitted: int
     pauses: list[pause.Pause]
     journal_error: str | None
 
 
-async def status(setup: Setup, *, everything: bool) -> StatusReport:
-    view = View(setup)
-    await view.read_registry()
-    await view.ask_pools()
+def status(setup: Setup, *, everything: bool) -> StatusReport:
+    """Look at all drones, and list those with a problem first.
+
+    :param everything: list every drone. Otherwise a pool of more than ``_MOST_ROWS``
+        drones is listed only with its first problems.
+    """
+    view = asyncio.run(_look(setup))
     rows = sorted(
         (_row(drone, view) for drone in view.drones.values()),
         key=lambda row: (row.problem is None, row.problem or "", row.uuid),
     )
     shown = rows
-    if not everything and len(rows) > ROWS:
-        shown = [row for row in rows[:ROWS] if row.problem]
+    if not everything and len(rows) > _MOST_ROWS:
+        shown = [row for row in rows[:_MOST_ROWS] if row.problem]
     pauses, journal_error = [], None
     try:
         pauses = pause.current(setup)
         _add_waits(shown, setup)
     except Failure as failure:
         journal_error = str(failure)
-    counts = (
-        dict(Counter(filter(None, (getattr(row, column) for row in rows))))
+    counts = {
+        column: dict(Counter(filter(None, (getattr(row, column) for row in rows))))
         for column in ("problem", "registry", "queue", "overlay")
-    )
+    }
     return StatusReport(
         ok=not (view.registry_error or view.errors),
         collectors=view.collector_reports,
         schedds=view.schedd_reports,
         registry_error=view.registry_error,
-        summary=Summary(len(rows), *counts),
+        summary=Summary(drones=len(rows), **counts),
         drones=shown,
         omitted=len(rows) - len(shown),
         pauses=pauses,
@@ -96,10 +135,18 @@ async def status(setup: Setup, *, everything: bool) -> StatusReport:
     )
 
 
+async def _look(setup: Setup) -> View:
+    view = View(setup)
+    await view.read_registry()
+    await view.ask_pools()
+    return view
+
+
 def _add_waits(rows: list[DroneRow], setup: Setup) -> None:
+    """Fill in what each drone waits for, if there is a journal."""
     if setup.registry is None:
         return
-    # No transaction spans the drones, so the daemon can write in between.
+    # Each drone is read on its own, so that we never keep the daemon from writing.
     with suppress(NoJournal), setup.journal().reading() as journal:
         now = Circumstances(journal, wall_time())
         for row in rows:
@@ -108,7 +155,7 @@ def _add_waits(rows: list[DroneRow], setup: Setup) -> None:
 
 
 def _row(drone: DroneView, view: View) -> DroneRow:
-    mismatch = view.mismatch(drone)
+    problem = _problem(drone, view)
     row = DroneRow(
         uuid=drone.uuid,
         site=drone.site,
@@ -116,24 +163,50 @@ def _row(drone: DroneView, view: View) -> DroneRow:
         registry="missing" if view.registry_read else None,
         job_ids=[job.id for job in drone.jobs],
         queue="missing" if drone.queue_known else None,
-        overlay=None,
-        problem=mismatch.value if mismatch else None,
+        overlay="missing" if view.overlay_known else None,
+        problem=problem.value if problem else None,
     )
     if drone.entry:
         row.machine_type = drone.entry.drone.machine_type
         row.registry = short_name(drone.entry.state)
-    if drone.jobs:
-        row.queue = drone.jobs[0].status.name.lower()
-    if view.overlay_known:
-        row.overlay = "missing"
+    if drone.status is not None:
+        row.queue = drone.status.name.lower()
     if (slot := view.slot_of(drone.uuid)) is not None:
         row.overlay = f"{slot.state}/{slot.activity}"
         row.host, row.payloads = slot.host, slot.payloads
     return row
 
 
+def _problem(drone: DroneView, view: View) -> Problem | None:
+    """Return the first problem that the drone has, or None.
+
+    A source that gave no answer disagrees with no other source.
+    """
+    known = drone.entry.drone if drone.entry else None
+    tracked = view.fleet.drones.get(drone.uuid)
+    job_is_absent = tracked and tracked.job and tracked.job.absence.count
+    in_overlay = known is not None and known.overlay is not None
+    status = drone.status
+    if drone.uuid in view.fleet.unmanaged:
+        return Problem.UNMANAGED
+    if known is None and view.registry_read:
+        return Problem.ORPHAN
+    if sum(job.status not in FINISHED for job in drone.jobs) > 1:
+        return Problem.DUPLICATE
+    if job_is_absent and not drone.jobs and known and known.needs_job:
+        return Problem.NO_JOB
+    if drone.jobs and drone.jobs[0].held_for_cause:
+        return Problem.HELD
+    if (in_overlay or status is JobStatus.RUNNING) and view.lacks_slot(drone.uuid):
+        return Problem.NO_SLOT
+    if in_overlay and status not in (None, JobStatus.RUNNING, JobStatus.TRANSFERRING):
+        return Problem.NOT_RUNNING
+    return None
+
+
 def show(screen: Screen, report: StatusReport) -> None:
-    show_daemons(screen, report.collectors, report.schedds)
+    """Print the daemons, the pauses, the table of drones, and the summary."""
+    daemons.show(screen, report.collectors, report.schedds)
     if report.registry_error:
         screen.line(report.registry_error, "red", lead="Registry: ")
     if report.journal_error:
@@ -142,25 +215,8 @@ def show(screen: Screen, report: StatusReport) -> None:
         screen.line(str(each), "yellow", lead="Pause: ")
     if report.drones:
         screen.line()
-        screen.table(
-            (
-                "Drone",
-                "Registry",
-                "Job",
-                "Queue",
-                "Overlay",
-                "Host",
-                "Payloads",
-                "Problem",
-            ),
-            (
-                (
-                    *(row.uuid, row.registry, " ".join(row.job_ids)),
-                    *(row.queue, row.overlay, row.host, row.payloads, row.problem),
-                )
-                for row in report.drones
-            ),
-        )
+        rows = [_cells(row) for row in report.drones]
+        screen.table(list(rows[0]), (row.values() for row in rows))
     if waiting := [(row.uuid, row.waits_for) for row in report.drones if row.waits_for]:
         screen.line()
         for uuid, wait in waiting:
@@ -168,11 +224,23 @@ def show(screen: Screen, report: StatusReport) -> None:
             screen.line(f"{uuid} waits for {wait.what}{until}.")
     screen.line()
     summary = asdict(report.summary)
-    more = f" ({report.omitted} not shown; --all lists them)"
-    screen.line(
-        f"Drones: {summary.pop('drones')}{more if report.omitted else ''}", "bold"
-    )
+    more = f" ({report.omitted} not shown; --all lists them)" if report.omitted else ""
+    screen.line(f"Drones: {summary.pop('drones')}{more}", "bold")
     for column, counts in summary.items():
         if counts:
-            told = ", ".join(f"{n} {value}" for value, n in sorted(counts.items()))
-            screen.line(f"  {column}: {told}")
+            text = ", ".join(f"{n} {value}" for value, n in sorted(counts.items()))
+            screen.line(f"  {column}: {text}")
+
+
+def _cells(row: DroneRow) -> dict[str, object]:
+    """Return a drone's line of the table, by the heading of each column."""
+    return {
+        "Drone": row.uuid,
+        "Registry": row.registry,
+        "Job": " ".join(row.job_ids),
+        "Queue": row.queue,
+        "Overlay": row.overlay,
+        "Host": row.host,
+        "Payloads": row.payloads,
+        "Problem": row.problem,
+    }

@@ -1,58 +1,117 @@
-"""Construct the executors of a configuration, and nothing else that it names"""
+"""Make the executors that a configuration names.
+
+A tag or a ``__type__`` can name any Python callable. Only executor classes are called
+here, so that looking at a configuration never creates a file or starts a service.
+"""
 
 import inspect
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from importlib.metadata import EntryPoint
-from typing import Any
+from typing import Any, NoReturn
 
-from cobald.daemon.config.mapping import Translator
 from tardis.interfaces.executor import Executor
-from tardis.utilities.executors.shellexecutor import ShellExecutor
-from tardis.utilities.executors.sshexecutor import DupingSSHExecutor, SSHExecutor
 
 from .yaml_file import Tagged
 
-#: the tags that TARDIS itself gives to PyYAML, for its separate file
-_TARDIS_TAGS = {
-    f"!{cls.__name__}": cls for cls in (ShellExecutor, SSHExecutor, DupingSSHExecutor)
+#: TARDIS's own executor classes, by the tag that TARDIS adds to PyYAML for each.
+TARDIS_EXECUTORS = {
+    "!ShellExecutor": "tardis.utilities.executors.shellexecutor.ShellExecutor",
+    "!SSHExecutor": "tardis.utilities.executors.sshexecutor.SSHExecutor",
+    "!DupingSSHExecutor": "tardis.utilities.executors.sshexecutor.DupingSSHExecutor",
 }
 
 
-def construct(given: object, plugins: Mapping[str, EntryPoint]) -> Any:
-    """``given``, with an executor for each tag and each ``__type__`` in it.
+class _Placeholder(Executor):
+    """Takes the place of an executor in a command that never uses it."""
 
-    :param plugins: COBalD's YAML constructors, by tag
+    async def run_command(
+        self, command: str, stdin_input: str | None = None
+    ) -> NoReturn:
+        raise NotImplementedError("this configuration was read only for its journal")
+
+
+@dataclass
+class ExecutorBuilder:
+    """Turns the YAML under an ``executor:`` key into an executor."""
+
+    #: COBalD's YAML plugins, by tag.
+    plugins: Mapping[str, EntryPoint]
+    #: Whether the command runs nothing through an executor. Importing TARDIS's
+    #: executors loads asyncssh and trio, so a placeholder is then used where possible.
+    unused: bool
+
+    def build(self, value: object) -> Any:
+        """Return the value, with an executor for each tag and ``__type__`` in it.
+
+        Raise ``ValueError`` if one of them names anything but an executor class. An
+        import or a constructor can raise any other exception.
+        """
+        if isinstance(value, Tagged):
+            arguments = self.build(value.value)
+            if isinstance(arguments, Mapping):
+                return self._construct(value, (), arguments)
+            return self._construct(value, arguments or (), {})
+        if isinstance(value, list):
+            return [self.build(item) for item in value]
+        if not isinstance(value, Mapping):
+            return value
+        keywords = {key: self.build(item) for key, item in value.items()}
+        if "__type__" not in keywords:
+            return keywords
+        path, positional = str(keywords.pop("__type__")), keywords.pop("__args__", ())
+        return self._construct(path, [*positional], keywords)
+
+    def _construct(
+        self,
+        kind: Tagged | str,
+        positional: Sequence[object],
+        keywords: Mapping[Any, object],
+    ) -> object:
+        """Call the executor class that a tag or a dotted name stands for."""
+        if isinstance(kind, str):
+            name, plugin, path = kind, None, kind
+        elif plugin := self.plugins.get(kind.tag):
+            name, path = kind.tag, f"{plugin.module}.{plugin.attr}"
+        else:
+            name, path = kind.tag, TARDIS_EXECUTORS.get(kind.tag, "")
+        if self.unused and not positional and _surely_accepts(path, keywords):
+            return _Placeholder()
+        found = plugin.load() if plugin else _import(path)
+        if isinstance(found, type) and (
+            issubclass(found, Executor)
+            or inspect.iscoroutinefunction(getattr(found, "run_command", None))
+        ):
+            return found(*positional, **keywords)
+        raise ValueError(
+            f"{name} is no executor class, and this command makes no other"
+        )
+
+
+def _surely_accepts(path: str, keywords: Mapping[Any, object]) -> bool:
+    """Return whether this is one of TARDIS's executors, and it takes these keywords.
+
+    TARDIS's executors convert ``on_disconnect_retry`` to a number, and only store all
+    other keywords. In any other case the real class has to judge, so that all commands
+    report the same errors.
     """
-    if isinstance(given, Tagged):
-        name, arguments = given.tag, construct(given.value, plugins)
-        found = plugins[name].load() if name in plugins else _TARDIS_TAGS.get(name)
-        if isinstance(arguments, Mapping):
-            return _executor_class(name, found)(**arguments)
-        return _executor_class(name, found)(*(arguments or ()))
-    if isinstance(given, list):
-        return [construct(item, plugins) for item in given]
-    if not isinstance(given, Mapping):
-        return given
-    keywords = {key: construct(value, plugins) for key, value in given.items()}
-    if "__type__" not in keywords:
-        return keywords
-    name = str(keywords.pop("__type__"))
-    return _executor_class(name, _load(name))(*keywords.pop("__args__", ()), **keywords)
+    return (
+        path in TARDIS_EXECUTORS.values()
+        and all(isinstance(key, str) for key in keywords)
+        and isinstance(keywords.get("on_disconnect_retry", 0), int)
+    )
 
 
-def _load(name: str) -> object:
-    """Some modules act as they are imported, and none of those holds an executor"""
-    parts = name.split(".")
-    if parts[0] in sys.stdlib_module_names or "__main__" in parts:
+def _import(path: str) -> object:
+    """Return the object with this dotted name, or None if it cannot be an executor.
+
+    A ``__main__`` module, and some modules of the standard library, do something when
+    they are imported. They hold no executor, so they are not imported.
+    """
+    from cobald.daemon.config.mapping import Translator
+
+    parts = path.split(".")
+    if not path or parts[0] in sys.stdlib_module_names or "__main__" in parts:
         return None
-    return Translator.load_name(name)
-
-
-def _executor_class(name: str, found: object) -> Any:
-    if isinstance(found, type) and (
-        issubclass(found, Executor)
-        or inspect.iscoroutinefunction(getattr(found, "run_command", None))
-    ):
-        return found
-    raise ValueError(f"{name} is no executor class, and this command makes no other")
+    return Translator.load_name(path)

@@ -1,17 +1,12 @@
-"""The settings that the daemon would have, and all that is wrong with them"""
+"""The settings that the daemon would have, and everything that is wrong with them."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from pydantic import ValidationError
-from tardis.interfaces.siteadapter import SiteConfigurationModel
-
-from ... import condor
-from ...condor import jdl
-from ...condor.interface import Collectors
 from ...failures import Failure
 from ...journal.file import JournalFile
 from ...plugin import OURS, STOCK
@@ -24,39 +19,68 @@ from ...settings import (
     registry_path,
     site_settings,
 )
+from ...settings.expressions import check_expressions
 from ...settings.values import Section, nearest, text
 from ...wording import excerpt
 from ..findings import Findings
 from . import document
 
-_ANY_SIZE = {"Cores": 1, "Memory": 1, "Disk": 1}
+if TYPE_CHECKING:
+    from ...condor.interface import Collectors
+    from ...condor.jdl import Jdl
+
+_PLACEHOLDER_META_DATA = {"Cores": 1, "Memory": 1, "Disk": 1}
+_NUMBERS_OF_A_SITE = ("quota", "drone_minimum_lifetime", "drone_heartbeat_interval")
+
+
+class Purpose(Enum):
+    """What a command needs the configuration for.
+
+    The errors are the same for each purpose, except those in a JDL.
+    """
+
+    #: Find the journal. No JDL is read, and no transport is loaded.
+    JOURNAL = auto()
+    #: Query the pools. A broken JDL is no error, because the drones can still be seen.
+    POOLS = auto()
+    #: Find everything that is wrong.
+    CHECK = auto()
 
 
 @dataclass
 class Setup:
-    """Only the parts that use HTCondor, by our adapters or by the stock ones"""
+    """The parts of a configuration that use HTCondor, with our adapters or TARDIS's."""
 
+    purpose: Purpose
     findings: Findings = field(default_factory=Findings)
+    #: None if the batch system does not use HTCondor, or if a key of it is wrong.
     overlay: OverlaySettings | None = None
-    collectors: Collectors | None = None
+    #: None if the batch system does not use HTCondor, if an expression of it is wrong,
+    #: or if the purpose is the journal.
+    collectors: "Collectors | None" = None
+    #: The sites that use HTCondor and whose own section has no errors.
     sites: list[SiteSettings] = field(default_factory=list)
-    #: by site and machine type
-    jdls: dict[tuple[str, str], jdl.Jdl] = field(default_factory=dict)
-    #: the adapter of each part, by the key that names it
+    #: The JDLs that could be read, by site and machine type.
+    jdls: "dict[tuple[str, str], Jdl]" = field(default_factory=dict)
+    #: The name of each HTCondor adapter, by a key such as ``BatchSystem.adapter``.
     adapters: dict[str, str] = field(default_factory=dict)
-    #: site and machine type of each adapter that TARDIS makes, also of other kinds
+    #: Each pair of site and machine type, also of sites that do not use HTCondor.
     machine_types: list[tuple[str, str]] = field(default_factory=list)
+    #: The file of TARDIS's ``SqliteRegistry``. None if that plugin is not configured.
     registry: Path | None = None
-    #: whether the pipeline has TARDIS's own pool factory
+    #: Whether the pipeline has TARDIS's own pool factory.
     stock_factory: bool = False
 
     @property
     def site_names(self) -> list[str]:
-        """Of all sites, with any adapter"""
+        """The names of all sites, also of those that do not use HTCondor."""
         return list(dict.fromkeys(site for site, _ in self.machine_types))
 
     def site_named(self, typed: str, more: Iterable[str] = ()) -> str:
-        """The value of ``--site``, as the configuration or ``more`` spells it"""
+        """Return the site that ``--site`` names in any case, or raise ``Failure``.
+
+        :param more: sites to accept besides those of the configuration
+        """
         names = [*self.site_names, *more]
         fitting = [name for name in names if name.lower() == typed.strip().lower()]
         if not fitting:
@@ -68,27 +92,42 @@ class Setup:
         return typed if typed in fitting else fitting[0]
 
     def journal(self) -> JournalFile:
+        """Return the journal beside the registry. Raise ``Failure`` without one."""
         if self.registry is None:
             raise Failure(
-                "There is no journal, as the configuration has no registry",
+                "There is no journal, because the configuration has no registry",
                 "Add 'Plugins: {SqliteRegistry: {db_file: drones.db}}', and restart the"
                 " daemon.",
             )
         return JournalFile(self.registry)
 
 
-def load(path: Path, *, with_jdls: bool = True) -> Setup:
-    setup = Setup()
+def load(path: Path, purpose: Purpose) -> Setup:
+    """Read a configuration. Its problems are not raised, but kept in ``findings``."""
+    setup = Setup(purpose)
     with setup.findings.collecting("Correct this file, or name the daemon's own."):
-        config, setup.stock_factory = document.load(path, setup.findings)
+        config, setup.stock_factory = document.load(
+            path, setup.findings, executors_unused=purpose is Purpose.JOURNAL
+        )
         setup.registry = registry_path(config)
         setup.machine_types = listed_machine_types(config)
         _load_overlay(config, setup)
-        _load_sites(config, setup, with_jdls)
+        _load_sites(config, setup)
     return setup
 
 
+def _note_errors(problems: list[str], setup: Setup) -> None:
+    for problem in problems:
+        setup.findings.error(problem, "Correct this key; the daemon would not run.")
+
+
 def _uses_htcondor(section: Section, package: str, setup: Setup) -> bool:
+    """Check and record a section's adapter, and return whether it is for HTCondor.
+
+    A misspelt HTCondor adapter counts too, so that the other keys are still checked.
+
+    :param package: where TARDIS looks for this kind of adapter
+    """
     adapter = section.get("adapter", text, "", required=True)
     if adapter in (OURS, STOCK):
         setup.adapters[section.where("adapter")] = adapter
@@ -107,50 +146,54 @@ def _load_overlay(config: Mapping[str, Any], setup: Setup) -> None:
     if _uses_htcondor(section, "tardis.adapters.batchsystems", setup):
         settings = overlay_settings(config, problems)
         with setup.findings.collecting("Correct the expression."):
-            setup.collectors = condor.connect_collectors(settings)
+            check_expressions(settings)
+            if setup.purpose is not Purpose.JOURNAL:
+                from ... import condor
+
+                setup.collectors = condor.connect_collectors(settings)
         setup.overlay = None if problems else settings
-    _note(problems, setup)
+    _note_errors(problems, setup)
 
 
-def _load_sites(config: Mapping[str, Any], setup: Setup, with_jdls: bool) -> None:
+def _load_sites(config: Mapping[str, Any], setup: Setup) -> None:
     problems: list[str] = []
-    for index, entry in enumerate(
-        Section("", config, problems).get("Sites", _entries, list[Any](), required=True)
-    ):
+    top = Section("", config, problems)
+    entries = top.get("Sites", _site_entries, list[Any](), required=True)
+    for index, entry in enumerate(entries):
         section = Section(f"Sites[{entry.get('name', index)}]", entry, problems)
         name = section.get("name", text, "", required=True)
-        _check_entry(section)
+        if setup.purpose is not Purpose.JOURNAL or not _is_surely_valid(entry):
+            _check_entry(section)
         if _uses_htcondor(section, "tardis.adapters.sites", setup) and name:
-            own: list[str] = []
-            settings = site_settings(config, name, own)
-            problems += own
-            if not own:
-                setup.sites.append(settings)
-                _check_quota(entry.get("quota"), settings, setup)
-            for machine_type in settings.machine_types.values():
-                if any(p.startswith(f"{name}.MachineMetaData") for p in own):
-                    # Or the JDL's placeholders would seem to be at fault too.
-                    machine_type = replace(machine_type, meta_data=_ANY_SIZE)
-                if machine_type.jdl != Path():
-                    quiet = setup.findings if with_jdls else Findings()
-                    if template := _load_jdl(machine_type, quiet):
-                        setup.jdls[name, machine_type.name] = template
-    _note(problems, setup)
+            problems += _load_site(config, name, entry.get("quota"), setup)
+    _note_errors(problems, setup)
 
 
-def _check_quota(quota: object, site: SiteSettings, setup: Setup) -> None:
-    for name, machine_type in site.machine_types.items():
-        cores = machine_type.meta_data["Cores"]
-        if isinstance(quota, int | float) and 0 <= quota < cores:
-            setup.findings.warning(
-                f"Sites[{site.name}].quota is {quota:g} cores, and a drone of {name}"
-                f" has {cores:g}, so our pool factory orders none",
-                "Raise the quota. It counts cores, not drones.",
-            )
+def _site_entries(value: object) -> list[Any]:
+    if isinstance(value, list) and all(isinstance(item, Mapping) for item in value):
+        return value
+    raise ValueError("a list of sites, each with name, adapter and quota")
+
+
+def _is_surely_valid(entry: Mapping[Any, object]) -> bool:
+    """Return whether an entry of ``Sites`` is so ordinary that TARDIS accepts it.
+
+    This saves the import of TARDIS's own check, which loads asyncssh and trio.
+    """
+    return "quota" in entry and all(
+        key in _NUMBERS_OF_A_SITE
+        and isinstance(value, int)
+        and (value > 0 or (key == "quota" and value < 0))
+        for key, value in entry.items()
+        if key not in ("name", "adapter")
+    )
 
 
 def _check_entry(section: Section) -> None:
-    """What TARDIS itself asks of an entry of ``Sites``"""
+    """Check an entry of ``Sites`` as TARDIS does, except for its name and adapter."""
+    from pydantic import ValidationError
+    from tardis.interfaces.siteadapter import SiteConfigurationModel
+
     complaints = {}
     try:
         SiteConfigurationModel(**{str(key): v for key, v in section.content.items()})
@@ -163,25 +206,46 @@ def _check_entry(section: Section) -> None:
             section.complain(key, complaint)
 
 
-def _entries(value: object) -> list[Any]:
-    if isinstance(value, list) and all(isinstance(item, Mapping) for item in value):
-        return value
-    raise ValueError("a list of sites, each with name, adapter and quota")
+def _load_site(
+    config: Mapping[str, Any], name: str, quota: object, setup: Setup
+) -> list[str]:
+    """Add one site and its JDLs to the setup. Return the problems of its section."""
+    problems: list[str] = []
+    site = site_settings(config, name, problems)
+    if not problems:
+        setup.sites.append(site)
+        _check_quota(quota, site, setup.findings)
+    for machine_type in site.machine_types.values():
+        if any(problem.startswith(f"{name}.MachineMetaData") for problem in problems):
+            # Otherwise a placeholder such as ${Memory} would be a second error.
+            machine_type = replace(machine_type, meta_data=_PLACEHOLDER_META_DATA)
+        if machine_type.jdl != Path() and setup.purpose is not Purpose.JOURNAL:
+            _load_jdl(name, machine_type, setup)
+    return problems
 
 
-def _note(problems: list[str], setup: Setup) -> None:
-    for problem in problems:
-        setup.findings.error(problem, "Correct this key; the daemon would not run.")
+def _check_quota(quota: object, site: SiteSettings, findings: Findings) -> None:
+    """Warn of each machine type whose drones are larger than the site's quota."""
+    for name, machine_type in site.machine_types.items():
+        cores = machine_type.meta_data["Cores"]
+        if isinstance(quota, int | float) and 0 <= quota < cores:
+            findings.warning(
+                f"Sites[{site.name}].quota is {quota:g} cores, and a drone of {name}"
+                f" has {cores:g}, so our pool factory requests none",
+                "Raise the quota. It counts cores, not drones.",
+            )
 
 
-def _load_jdl(machine_type: MachineType, findings: Findings) -> jdl.Jdl | None:
+def _load_jdl(site: str, machine_type: MachineType, setup: Setup) -> None:
+    from ...condor import jdl
+
+    findings = setup.findings if setup.purpose is Purpose.CHECK else Findings()
     with findings.collecting("Correct the JDL; the daemon would not start."):
         try:
-            return jdl.read(machine_type)
+            setup.jdls[site, machine_type.name] = jdl.read(machine_type)
         except OSError as error:
             findings.error(
                 str(jdl.unreadable(machine_type, error)),
                 "Correct 'jdl'. A relative path starts at the daemon's working"
                 " directory, so run this command there.",
             )
-    return None

@@ -1,4 +1,9 @@
-"""Read a YAML file as data, within limits. Unlike COBalD's loader, it makes nothing."""
+"""Read a YAML file as plain data.
+
+COBalD's loader turns each ``!Tag`` into an object, which can start a service. This
+loader only records the tag. It also warns of common mistakes, and it refuses a file
+that would take too much time or memory to read.
+"""
 
 import re
 from collections.abc import Mapping
@@ -14,17 +19,20 @@ from ...settings.values import nearest
 from ...wording import excerpt
 from ..findings import Findings
 
-_DEEPEST, _MOST_VALUES = 50, 100_000
-#: characters; YAML takes quadratic time for a number of the form 1:2:3
+_MOST_LEVELS = 50
+_MOST_VALUES = 100_000
+#: In characters. PyYAML takes quadratic time to read a number of the form 1:2:3.
 _LONGEST_NUMBER = 100
 
 
 @dataclass
 class Tagged:
-    """A value with a ``!Tag``, which COBalD would turn into an object"""
+    """A value with a ``!Tag``, which COBalD would turn into an object."""
 
     tag: str
+    #: The mapping or the list after the tag. None if a scalar or nothing follows.
     value: Any
+    #: The file and the line, for messages.
     where: str
 
     def __repr__(self) -> str:
@@ -32,23 +40,32 @@ class Tagged:
 
 
 class _Loader(yaml.SafeLoader):
+    """PyYAML's safe loader, with our limits and warnings."""
+
     def __init__(self, text: str, path: Path, findings: Findings, tags: set[str]):
         super().__init__(text)
         self._path, self._findings, self._tags = path, findings, tags
         self._depth = 0
+        #: One message for each use of a tag that the daemon would not know.
         self.unknown_tags: list[str] = []
-        #: of each complete node, with its aliases written out: characters and levels
+        #: The characters and levels of each finished node, with aliases written out.
         self._extent: dict[yaml.Node, tuple[int, int]] = {}
 
     def _where(self, place: Any) -> str:
         return f"{self._path}:{place.start_mark.line + 1}"
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        """Aliases let a few lines stand for a document without bounds"""
+        """Read one node, and raise ``SettingsError`` if it exceeds a limit.
+
+        With aliases, a few lines can stand for a huge or endless document. So the
+        limits apply to the document with all its aliases written out.
+        """
         event = self.peek_event()  # type: ignore[no-untyped-call]
         where = self._where(event)
-        too_deep = SettingsError(f"{where}: is nested more than {_DEEPEST} levels deep")
-        if self._depth >= _DEEPEST:
+        too_deep = SettingsError(
+            f"{where}: is nested more than {_MOST_LEVELS} levels deep"
+        )
+        if self._depth >= _MOST_LEVELS:
             raise too_deep
         if len(self._extent) > _MOST_VALUES:
             raise SettingsError(f"{where}: has more than {_MOST_VALUES:,} values")
@@ -60,13 +77,14 @@ class _Loader(yaml.SafeLoader):
         elif node not in self._extent:
             raise SettingsError(f"{where}: the alias *{event.anchor} contains itself")
         size, levels = self._extent[node]
-        if self._depth + levels > _DEEPEST:
+        if self._depth + levels > _MOST_LEVELS:
             raise too_deep
         if size > LARGEST_FILE:
             raise SettingsError(f"{where}: with its aliases, is larger than 1 MiB")
         return node
 
     def _measure(self, node: yaml.Node) -> tuple[int, int]:
+        """Return the characters and levels of a node whose children are measured."""
         if isinstance(node, yaml.ScalarNode):
             return len(node.value) + 1, 1
         parts = node.value
@@ -76,11 +94,13 @@ class _Loader(yaml.SafeLoader):
         return sum(sizes), max(levels) + 1
 
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        """Build a value, and name its line if that fails."""
         try:
             return super().construct_object(node, deep)
         except (SettingsError, yaml.YAMLError):
             raise
-        except Exception:  # PyYAML trusts a tag such as !!bool to fit its value
+        except Exception:
+            # PyYAML does not check that a value fits a tag such as !!bool.
             value = excerpt(node.value, 40) if isinstance(node.value, str) else "..."
             raise SettingsError(
                 f"{self._where(node)}: not valid YAML: {value!r} is no"
@@ -88,15 +108,12 @@ class _Loader(yaml.SafeLoader):
             ) from None
 
     def tagged(self, _: str, node: yaml.Node) -> Tagged:
+        """Record a ``!Tag`` and its value, without making the object."""
         if node.tag not in self._tags:
             near = nearest(node.tag, self._tags, 0.6)
+            hint = f"did you mean {near}?" if near else "install the plugin that has it"
             self.unknown_tags.append(
-                f"{self._where(node)}: unknown tag {node.tag}; "
-                + (
-                    f"did you mean {near}?"
-                    if near
-                    else "install the plugin that has it"
-                )
+                f"{self._where(node)}: unknown tag {node.tag}; {hint}"
             )
         value: Any = None
         if isinstance(node, yaml.MappingNode):
@@ -106,12 +123,12 @@ class _Loader(yaml.SafeLoader):
         return Tagged(node.tag, value, self._where(node))
 
     def number(self, node: yaml.ScalarNode) -> float:
+        """Read a number. Warn if YAML reads it as octal (010) or base 60 (1:30)."""
         if len(node.value) > _LONGEST_NUMBER:
             raise SettingsError(f"{self._where(node)}: the number is too long")
         value: float = yaml.SafeLoader.yaml_constructors[node.tag](self, node)
-        if re.match(r"[-+]?(0\d|.*:)", node.value) and node.value.lstrip("0") != str(
-            value
-        ):
+        other_base = re.match(r"[-+]?(0\d|.*:)", node.value)
+        if other_base and node.value.lstrip("0") != str(value):
             self._findings.warning(
                 f"{self._where(node)}: YAML reads {node.value} as the number {value}",
                 "Write a duration with units, such as 1h30m or 1m30s, and a number"
@@ -120,20 +137,22 @@ class _Loader(yaml.SafeLoader):
         return value
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        """Build a mapping, and warn of each key that it has twice."""
         seen = set()
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode) and key.value != "<<":
                 if key.value in seen:
                     self._findings.warning(
-                        f"{self._where(key)}: the key {key.value!r} stands twice",
-                        "YAML drops the first without a word: merge the two.",
+                        f"{self._where(key)}: the key {key.value!r} appears twice",
+                        "YAML silently drops the first value. Merge the two.",
                     )
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
 
 
 _Loader.add_multi_constructor("!", _Loader.tagged)
-# Drop what TARDIS has taught PyYAML, which would make objects of some tags at once.
+# When TARDIS is imported, it adds constructors to ``SafeLoader`` that turn its tags
+# into objects. This loader must not inherit them.
 _Loader.yaml_constructors = {
     tag: make for tag, make in _Loader.yaml_constructors.items() if str(tag)[0] != "!"
 }
@@ -142,7 +161,11 @@ for _tag in ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float"):
 
 
 def read(path: Path, findings: Findings, tags: set[str]) -> Mapping[Any, Any]:
-    """:param tags: those that the daemon's loader for this file knows"""
+    """Return the mapping that a YAML file holds, or raise ``SettingsError``.
+
+    :param findings: gets the warnings
+    :param tags: the tags that the daemon would accept in this file
+    """
     try:
         text = read_text(path)
     except OSError as error:
@@ -152,22 +175,25 @@ def read(path: Path, findings: Findings, tags: set[str]) -> Mapping[Any, Any]:
         content = loader.get_single_data()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
-        hint = _invisible("".join(text.split("\n")[max(line - 1, 0) : line + 1]))
+        hint = _whitespace_hint("".join(text.split("\n")[max(line - 1, 0) : line + 1]))
         raise SettingsError(
             f"{path}:{line + 1}: not valid YAML: {error.problem}{hint}"
         ) from None
     except SettingsError:
         raise
-    except Exception as error:  # PyYAML lets some of Python's own through
+    except Exception as error:
+        # For some input, PyYAML raises built-in errors in place of its own.
         raise SettingsError(f"{path}: not valid YAML: {excerpt(str(error))}") from None
-    if loader.unknown_tags:  # what else seems wrong may only follow from these
+    if loader.unknown_tags:
+        # Stop here, because any further error may only be a result of these tags.
         raise SettingsError(*loader.unknown_tags)
     if not isinstance(content, Mapping):
-        raise SettingsError(f"{path}: holds no keys and values{_invisible(text)}")
+        raise SettingsError(f"{path}: holds no keys and values{_whitespace_hint(text)}")
     return content
 
 
-def _invisible(text: str) -> str:
+def _whitespace_hint(text: str) -> str:
+    """Return a hint if the text has a tab or a no-break space, else an empty text."""
     names = {"\t": "a tab", "\xa0": "a no-break space"}
     found = [name for character, name in names.items() if character in text]
     return f" (there is {' and '.join(found)}; use plain spaces)" if found else ""
