@@ -10,7 +10,7 @@ import typer
 
 from tardis_resilient.testing import installation
 
-from . import daemons, journal, suspects, trials
+from . import daemons, journal, start, suspects, trials
 from .bench import CONTESTANTS, new_bench
 from .churn import churn
 from .meter import Cost, mean, run
@@ -156,6 +156,19 @@ def time_commands(count: int) -> None:
     )
 
 
+def time_start(runs: int) -> None:
+    progress("the start of the command")
+    seconds = start.measure(runs)
+    table(
+        "The start of the command",
+        ["Command", "CPU", "Ratio"],
+        (
+            [f"`{name}`", f"{cpu:.3f}", f"{cpu / seconds[start.FLOOR]:.2f}"]
+            for name, cpu in seconds.items()
+        ),
+    )
+
+
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     if not (rows := list(rows)):
         return
@@ -206,6 +219,7 @@ def main(
         *(3000, 10_000)
     ],
     decisions: Annotated[int, typer.Option(help="Decisions in a journal.")] = 10**6,
+    starts: Annotated[int, typer.Option(help="Runs of the command's help.")] = 21,
 ) -> None:
     """Measure on a throw-away pool. A count of 0 leaves its part out."""
     print(
@@ -263,6 +277,8 @@ def main(
     compare_journal([*filter(None, steady)])
     if decisions:
         time_commands(decisions)
+    if starts:
+        time_start(starts)
     if turnover:
         progress(f"{turnover} drones come and go")
         blocks = churn(turnover)

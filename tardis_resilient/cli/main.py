@@ -29,6 +29,7 @@ app = typer.Typer(
 
 
 def _print_version(asked: bool) -> None:
+    """Print the version and exit, if ``--version`` is given."""
     if asked:
         print(f"tardis-resilient {__version__}")
         raise typer.Exit
