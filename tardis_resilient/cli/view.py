@@ -137,6 +137,7 @@ class View:
         return str(failure)
 
     async def _ask_collectors(self, source: Collectors) -> None:
+        """Find the addresses of the collectors, and query each collector once."""
         try:
             with waiting_for("COLLECTOR_HOST"):
                 addresses = await source.addresses()
@@ -150,6 +151,7 @@ class View:
         self.fleet.handle(events.CollectorsPolled(addresses), now())
 
     async def _ask_collector(self, source: Collectors, address: str) -> CollectorReport:
+        """Query one collector, and report its age as the core sees it."""
         try:
             with waiting_for(f"the collector {address}"):
                 answer = await source.query(address)

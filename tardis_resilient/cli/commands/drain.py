@@ -35,10 +35,11 @@ from . import pause, readiness
 
 #: The plan lists no more drones than this.
 _MOST_ROWS = 30
-#: The seconds for which the daemon follows the order, if it is down or a drone is late.
+#: The seconds for which the order stays in force. The daemon may be down at first, and
+#: the ad of a drone may appear much later.
 _ORDER_LIFETIME = 7 * 86400
-#: startds that are asked side by side
-_AT_ONCE = 8
+#: The most startds that are sent a drain at the same time.
+_MOST_PARALLEL_DRAINS = 8
 
 
 class Step(str, Enum):
@@ -152,6 +153,7 @@ class _Drain:
         self.report.findings = list(findings)
 
     def _submits_are_paused(self) -> bool:
+        """Return whether the journal shows a pause of this site's submits in force."""
         try:
             pauses = pause.current(self._setup)
         except Failure:
@@ -214,7 +216,7 @@ class _Drain:
         if self._setup.registry is not None:
             self._give_order()
         due = [row for row in report.drones if row.action is Step.DRAIN]
-        left, limiter = {row.uuid for row in due}, Limiter(_AT_ONCE)
+        left, limiter = {row.uuid for row in due}, Limiter(_MOST_PARALLEL_DRAINS)
 
         async def drain_one(row: DroneToDrain) -> None:
             overlay, source = self._view.fleet.overlay, self._setup.collectors
@@ -272,6 +274,7 @@ _STEP_TEXTS = {
 
 
 def _show_plan(screen: Screen, report: DrainReport) -> None:
+    """Print the drones, how many get each step, and the warnings."""
     if rows := report.drones[:_MOST_ROWS]:
         screen.table(
             ("Drone", "Site", "Host", "Payloads", "Action"),

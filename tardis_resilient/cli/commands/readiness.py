@@ -159,7 +159,7 @@ async def check_retirement(
 
 
 async def check_drain(setup: Setup, view: View) -> None:
-    """Ask the startd of one drone whether it would let us drain it."""
+    """Warn if a drain would be denied. The startd of one drone stands for all."""
     if not (view.overlay_known and setup.collectors):
         return
     if not (drones := _drones_to_try(view)):
@@ -204,6 +204,7 @@ async def check_overlay_schedds(setup: Setup, view: View) -> None:
 async def _query_payloads(
     schedd: OverlaySchedd, source: Collectors, setup: Setup
 ) -> None:
+    """Warn if the running jobs of an overlay schedd cannot be queried."""
     try:
         await source.payloads(schedd.name, schedd.address)
     except Failure as failure:
