@@ -1,138 +1,101 @@
-"""Real collectors, in terms of ClassAd queries"""
+"""What we ask the collectors of the overlay pool, and how we read their answers.
 
-import re
-from collections.abc import Collection, Iterator, Sequence
+One query per collector and refresh fetches all that the core needs: the partitionable
+slots, the ads that tell the collector's age, and the addresses of the overlay schedds.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from sys import intern
-from typing import NamedTuple
 
 from ..core.job.status import merge_ads
-from ..core.model.ads import CollectorAnswer, Slot, Start
+from ..core.model.ads import CollectorAnswer, Slot
 from ..core.payload.running_jobs import RunningJobs
 from ..failures import Failure
 from ..settings import OverlaySettings
 from ..settings.expressions import check_expressions
 from ..telemetry import metrics
+from .collector_start import TIME_COLUMNS, DaemonAd, starts_of
 from .interface import Collectors
 from .running_jobs import running_jobs
 from .transport import Row, Transport
 
-_SLOT = ("MyType", "LastHeardFrom", "Machine", "Name", "State", "Activity")
-_DAEMON = (
-    *("MyAddress", "DaemonStartTime", "COLLECTOR_StartTime", "MyCurrentTime"),
-    *("StatsLastUpdateTime", "StatsLifetime"),
+#: Each row begins with these columns, in the order in which ``_read_slot`` reads them.
+_SLOT_COLUMNS = (
+    "MyType",
+    "LastHeardFrom",
+    "Machine",
+    "Name",
+    "State",
+    "Activity",
+    "TardisDroneUuid",
+    "MyAddress",
+    "NumDynamicSlots",
 )
-_COLUMNS = (*_SLOT, "TardisDroneUuid", *_DAEMON, "NumDynamicSlots", "ScheddName")
+#: The columns for ads of all types. The configured ratios follow them.
+_COLUMNS = (*_SLOT_COLUMNS, *TIME_COLUMNS, "ScheddName")
+#: Selects the ads that tell when a collector started and where the schedds are.
 _DAEMONS = (
     'member(MyType,{"Collector","Scheduler","Submitter"})=?=true'
     '||COLLECTOR_StartTime=!=undefined&&MyType=="DaemonMaster"'
 )
-#: seconds between a master's note of starting a collector and the collector's own
-_START_LAG = 3
 
 
-class DaemonAd(NamedTuple):
-    """The ad of a collector or of its master; 0 stands for an unknown time"""
-
-    kind: str
-    machine: str
-    address: str
-    heard: int = 0
-    daemon_start: int = 0
-    collector_start: int = 0
-    current_time: int = 0
-    stats_update: int = 0
-    stats_lifetime: int = 0
-
-    @classmethod
-    def of(cls, row: Row) -> "DaemonAd":
-        texts = [value if type(value) is str else "" for value in row[:8]]
-        times = [value if type(value) is int else 0 for value in (row[1], *row[8:13])]
-        return cls(texts[0], texts[2].lower(), texts[7].lower(), *times)
-
-    def stamps(self) -> Iterator[tuple[str, int]]:
-        if self.kind == "Collector":
-            yield "collector's DaemonStartTime", self.daemon_start
-            yield "collector's StatsLifetime", self.stats_update - self.stats_lifetime
-        else:
-            yield "master's COLLECTOR_StartTime", self.collector_start
-            yield "master's DaemonStartTime", self.daemon_start
-
-    def starts(self, clock: int) -> Iterator[Start]:
-        """Ages as two spans: in the sender's clock until it sent the ad, and in the
-        collector's from the arrival until ``clock``"""
-        sent = self.stats_update or self.current_time
-        since = max(clock - self.heard, 0) if self.heard else 0
-        for signal, stamp in self.stamps():
-            if stamp > 0:
-                # A second comes off for the rounding of whole-second stamps.
-                yield Start(signal, stamp, max(max(sent - stamp, 0) + since - 1, 0))
-
-    def listens_at(self, address: str) -> bool:
-        asked = re.match(r"<?(\[.*?\]|[^:?>]*)(?::(\d+))?", address.lower())
-        own = re.match(r"<(\[.*?\]|[^:]*):(\d+)", self.address)
-        if not asked or not own or own[2] != (asked[2] or "9618"):
-            return False
-        names = [self.machine, *re.findall(r"alias=([^&>]*)", self.address)]
-        return asked[1] in {own[1], *names, *(name.split(".")[0] for name in names)}
-
-
-def starts_of(address: str, ads: Sequence[DaemonAd], clock: int) -> list[Start]:
-    """The signals of the collector at ``address``; where in doubt, of any other too.
-
-    :param clock: a lower bound on the collector's time, or 0
-    """
-    collectors = [ad for ad in ads if ad.kind == "Collector"]
-    masters = [ad for ad in ads if ad.kind != "Collector"]
-    if own := [ad for ad in collectors if ad.listens_at(address)]:
-        collectors = own
-        masters = [ad for ad in masters if ad.machine in {c.machine for c in own}]
-        stamps = [stamp for ad in own for _, stamp in ad.stamps() if stamp > 0]
-        masters = [
-            ad
-            for ad in masters
-            if any(abs(ad.collector_start - stamp) <= _START_LAG for stamp in stamps)
-        ] or masters
-    return [start for ad in collectors + masters for start in ad.starts(clock)]
+def _by_name(row: Row) -> dict[str, object]:
+    return dict(zip(_COLUMNS, row, strict=False))
 
 
 def _read_slot(row: Row) -> tuple[str, Slot]:
-    """With its drone's uuid. This runs for every slot."""
-    _, heard, machine, name, state, activity, uuid, address = row[:8]
-    if by_host := not uuid or type(uuid) is not str:
+    """Return the uuid of a slot's drone, and the slot.
+
+    This runs for every slot at every refresh. Texts that many slots share are
+    interned, to save memory.
+    """
+    _, heard, machine, name, state, activity, uuid, address, dynamic_slots, *_ = row
+    by_host = not uuid or type(uuid) is not str
+    if by_host:
+        # Like TARDIS's own adapter, take the short host name for the uuid.
         uuid = str(machine).split(".")[0]
-    fields = (
-        str(name),
-        intern(str(state)),
-        intern(str(activity)),
-        tuple(row[15:]),
-        by_host,
-        max(row[13], 0) if type(row[13]) is int else 0,
-        heard if type(heard) is int else 0,
-        address if type(address) is str else "",
-        intern(machine) if type(machine) is str else "",
+    return uuid, Slot(
+        name=str(name),
+        state=intern(str(state)),
+        activity=intern(str(activity)),
+        ratios=tuple(row[len(_COLUMNS) :]),
+        by_host=by_host,
+        payloads=max(dynamic_slots, 0) if type(dynamic_slots) is int else 0,
+        stamp=heard if type(heard) is int else 0,
+        address=address if type(address) is str else "",
+        host=intern(machine) if type(machine) is str else "",
     )
-    return uuid, tuple.__new__(Slot, fields)
 
 
 def _read_schedds(rows: Sequence[Row]) -> dict[str, str]:
-    """A Submitter ad can be left from before its schedd moved: the newest counts"""
+    """Return the address of each schedd by name, from Scheduler and Submitter ads.
 
-    def rank(row: Row) -> tuple[bool, int]:
-        return row[0] == "Scheduler", row[1] if type(row[1]) is int else 0
+    A schedd that flocks to the pool has only Submitter ads there. Such an ad can be
+    left over from before its schedd moved. So a Scheduler ad counts first, and then
+    the newest Submitter ad.
+    """
 
-    return {
-        str(row[3] if row[0] == "Scheduler" else row[14]): str(row[7])
-        for row in sorted(rows, key=rank)
-    }
+    def rank(ad: Mapping[str, object]) -> tuple[bool, int]:
+        heard = ad["LastHeardFrom"]
+        return ad["MyType"] == "Scheduler", heard if type(heard) is int else 0
+
+    addresses = {}
+    for ad in sorted(map(_by_name, rows), key=rank):
+        name = ad["Name"] if ad["MyType"] == "Scheduler" else ad["ScheddName"]
+        addresses[str(name)] = str(ad["MyAddress"])
+    return addresses
 
 
 class RealCollectors(Collectors):
+    """Implements ``Collectors`` with ClassAd queries, which a transport carries."""
+
     def __init__(self, transport: Transport, settings: OverlaySettings):
         check_expressions(settings)
-        self._slots = "PartitionableSlot=?=true"
+        self._slot_constraint = "PartitionableSlot=?=true"
         if settings.constraint:
-            self._slots += f"&&({settings.constraint})"
+            self._slot_constraint += f"&&({settings.constraint})"
         self._transport, self._settings = transport, settings
         self._columns = (*_COLUMNS, *(f"({r})" for r in settings.ratios.values()))
         #: the collectors whose last answer was good
@@ -158,26 +121,31 @@ class RealCollectors(Collectors):
         return CollectorAnswer(slots, starts_of(address, daemons, clock), schedds)
 
     async def _clock(self, address: str) -> int:
-        """The collector's time, on its own word. An ad that is sent to it can bring
-        any ``LastHeardFrom`` along, and the stored copy of its own is up to 15m old."""
+        """Return a lower bound on the collector's current time, or 0 without its ad.
+
+        This needs a query of its own, for which the collector refreshes its ad. In the
+        main query, that ad is up to 15 minutes old. ``LastHeardFrom`` is no help,
+        because the collector keeps the value that an ad arrives with.
+        """
         chunks = self._transport.collector_ads(address, _COLUMNS)
-        ads = [DaemonAd.of(row) async for rows in chunks for row in rows]
+        ads = [DaemonAd.of(_by_name(row)) async for rows in chunks for row in rows]
         own = [ad for ad in ads if ad.listens_at(address)]
         return min((ad.stats_update for ad in own or ads), default=0)
 
     async def _ads(
         self, address: str
     ) -> tuple[dict[str, Slot], list[DaemonAd], dict[str, str]]:
-        """The slots by drone, the collector's own ads, and the schedds' addresses"""
+        """Return the slots by drone, the ``DaemonAd``s and the schedds' addresses."""
         slots: dict[str, Slot] = {}
         daemons: list[DaemonAd] = []
         schedd_ads: list[Row] = []
+        constraint = f"{self._slot_constraint}||{_DAEMONS}"
         async for rows in self._transport.status(
-            address, f"{self._slots}||{_DAEMONS}", self._columns, self._settings.options
+            address, constraint, self._columns, self._settings.options
         ):
             for row in rows:
                 if row[0] in ("Collector", "DaemonMaster"):
-                    daemons.append(DaemonAd.of(row))
+                    daemons.append(DaemonAd.of(_by_name(row)))
                 elif row[0] in ("Scheduler", "Submitter"):
                     schedd_ads.append(row)
                 else:
@@ -198,9 +166,9 @@ class RealCollectors(Collectors):
         await self._transport.check_drain(address, slot)
 
     async def without_retirement(self, address: str) -> Collection[str]:
-        constraint = f"{self._slots}&&MaxJobRetirementTime<=0"
-        request = (address, constraint, _COLUMNS, self._settings.options)
-        chunks = self._transport.status(*request)
+        constraint = f"{self._slot_constraint}&&MaxJobRetirementTime<=0"
+        options = self._settings.options
+        chunks = self._transport.status(address, constraint, _COLUMNS, options)
         return [_read_slot(row)[0] async for rows in chunks for row in rows]
 
     async def interval(self, name: str) -> float | None:

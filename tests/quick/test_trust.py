@@ -1,4 +1,4 @@
-from tardis_resilient.condor.collectors import DaemonAd, starts_of
+from tardis_resilient.condor.collector_start import DaemonAd, starts_of
 from tardis_resilient.core.model.ads import Start
 from tardis_resilient.core.startd.collector_age import UNBROKEN_RUN, CollectorAge
 
