@@ -1,63 +1,56 @@
-"""The counter that each decision raises"""
+"""Counts the core's decisions, with the counter and the labels of the catalogue."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 from ..core.model.decision import Decision
-from ..core.model.drone import StartdPhase
-from ..core.model.reasons import Reason
 from . import metrics
+from .catalogue import OVERLAY, ROWS, SITE, Row
 
-#: with its labels beside ``site``
-_SITE_COUNTERS = {
-    Reason.ADOPTED: (metrics.adoptions, {}),
-    Reason.BACK_IN_QUEUE: (metrics.returned, {"side": "site"}),
-    Reason.REMOVAL_REFUSED: (metrics.refusals, {}),
-    Reason.DUPLICATE: (metrics.strays_removed, {"kind": "duplicate"}),
-    Reason.LATE: (metrics.strays_removed, {"kind": "late"}),
-    Reason.ORPHAN: (metrics.strays_removed, {"kind": "orphan"}),
-}
-#: the label ``reason`` of a release, unless it is one of the two below
-_RELEASES = {
-    Reason.RELEASED: "absence",
-    Reason.RELEASED_UNJOINED: "join",
-    Reason.RELEASED_AT_LIMIT: "limit",
-}
-_IN_OWNER, _SILENT = "owner", "silent_schedd"
+#: The counter of the drones that we give up.
+_GIVEN_UP = "releases_total"
+#: Values of that counter's label ``reason`` that replace the value in the catalogue.
+_SILENT_SCHEDD = "silent_schedd"
+_IN_OWNER = "owner"
 
 
 def count(decisions: Sequence[Decision]) -> None:
-    for (reason, site), amount in Counter(
-        (d.reason, d.site) for d in decisions
-    ).items():
-        if reason in _SITE_COUNTERS:
-            counter, labels = _SITE_COUNTERS[reason]
-            counter.add(amount, site=site, **labels)
-        elif reason is Reason.BACK_IN_OVERLAY:
-            count_overlay_returns(amount)
-    for (label, site), amount in Counter(
-        (_kind_of_release(d), d.site)
-        for d in decisions
-        if d.after is StartdPhase.RELEASED
-    ).items():
-        metrics.releases.add(amount, site=site, reason=label)
+    """Count the decisions that followed from one event."""
+    amounts = Counter(
+        (decision.reason, decision.site, _special_reason(decision))
+        for decision in decisions
+        if ROWS[decision.reason].counter and not decision.changes_status_or_intent
+    )
+    for (reason, site, special_reason), amount in amounts.items():
+        _add(ROWS[reason], amount, site, special_reason)
 
 
-def _kind_of_release(decision: Decision) -> str:
-    if decision.evidence["silent"]:
-        return _SILENT
-    return _IN_OWNER if decision.evidence["in_owner"] else _RELEASES[decision.reason]
+def start_site_series(site: str) -> None:
+    """Create the site adapter's series at 0, so that their first step shows."""
+    for row in ROWS.values():
+        if row.adapter == SITE:
+            _add(row, 0, site)
 
 
-def start_release_series(site: str) -> None:
-    for label in (*_RELEASES.values(), _IN_OWNER, _SILENT):
-        metrics.releases.add(0, site=site, reason=label)
+def start_overlay_series(site: str) -> None:
+    """Create the batch-system adapter's series for the drones of one site, at 0."""
+    for row in ROWS.values():
+        if row.adapter == OVERLAY:
+            for special_reason in (None, _SILENT_SCHEDD, _IN_OWNER):
+                _add(row, 0, site, special_reason)
 
 
-def count_overlay_returns(amount: int) -> None:
-    metrics.returned.add(amount, side="overlay", site="")
+def _special_reason(decision: Decision) -> str | None:
+    """Return the label for a drone that was given up in an unusual way, else None."""
+    if decision.evidence.get("silent"):
+        return _SILENT_SCHEDD
+    return _IN_OWNER if decision.evidence.get("in_owner") else None
 
 
-def start_series(site: str) -> None:
-    for counter, labels in _SITE_COUNTERS.values():
-        counter.add(0, site=site, **labels)
+def _add(row: Row, amount: int, site: str, special_reason: str | None = None) -> None:
+    if row.counter is None:
+        return
+    labels = {"site": site, **row.labels}
+    if row.counter == _GIVEN_UP and special_reason is not None:
+        labels["reason"] = special_reason
+    metrics.decision_counters[row.counter].add(amount, **labels)

@@ -15,7 +15,7 @@ from . import counters, metrics
 def watch_site(
     site: Site, trackers: Sequence[JobTracker], hidden_jobs: Callable[[], int]
 ) -> None:
-    counters.start_series(site.name)
+    counters.start_site_series(site.name)
     metrics.in_grace.watch(
         lambda: sum(t.in_grace for t in trackers), side="site", site=site.name
     )
@@ -43,7 +43,6 @@ def watch_schedd(label: str, refresher: Refresher) -> None:
 
 
 def watch_overlay(tracker: StartdTracker, sites: Iterable[str]) -> None:
-    counters.count_overlay_returns(0)
     metrics.in_grace.watch(lambda: tracker.in_grace(now()), side="overlay", site="")
     for site in sites:
         _watch_releases(tracker, site)
@@ -53,7 +52,7 @@ def _watch_releases(tracker: StartdTracker, site: str) -> None:
     def kept_for() -> list[float]:
         return list(tracker.inquiries.kept(site, now()))
 
-    counters.start_release_series(site)
+    counters.start_overlay_series(site)
     metrics.kept.watch(lambda: len(kept_for()), site=site)
     metrics.longest_kept.watch(lambda: max(kept_for(), default=0), site=site)
 

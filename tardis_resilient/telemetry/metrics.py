@@ -1,4 +1,8 @@
-"""Metrics in aioprometheus's default registry, which TARDIS's plugin serves"""
+"""Declares all our metrics. ``docs/runbook.md`` explains their labels.
+
+They are in aioprometheus's default registry, which TARDIS's plugin
+``PrometheusMonitoring`` serves. Users rely on their names and labels.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -14,33 +18,38 @@ _PREFIX = "tardis_resilient_"
 
 
 def _safe(labels: dict[str, str]) -> dict[str, str]:
-    """aioprometheus writes label values as they are, with no escaping"""
+    """Replace the characters that break a scrape, since aioprometheus escapes none."""
     return {key: re.sub(r'["\\\n]', "_", value) for key, value in labels.items()}
 
 
 class Count:
+    """A counter that takes any text as the value of a label."""
+
     def __init__(self, name: str, doc: str):
         self._counter = Counter(_PREFIX + name, doc)
 
     def add(self, amount: int, **labels: str) -> None:
-        """Count; adding 0 makes the series exist, so that its first step shows"""
+        """Add to a series. Adding 0 creates it, so that its first step shows."""
         self._counter.add(_safe(labels), amount)
 
 
 class Reading(Gauge):
-    """A gauge that is read at the moment of the scrape"""
+    """A gauge whose values come from functions that are called at each scrape."""
 
     def __init__(self, name: str, doc: str):
         super().__init__(_PREFIX + name, doc)
         self._sources: dict[tuple[tuple[str, str], ...], Callable[[], float]] = {}
 
     def watch(self, source: Callable[[], float], **labels: str) -> None:
+        """Let ``source`` give the value of the series with these labels."""
         self._sources[tuple(_safe(labels).items())] = source
 
     def forget(self, **labels: str) -> None:
+        """Remove the series with these labels, if it exists."""
         self._sources.pop(tuple(_safe(labels).items()), None)
 
     def get_all(self) -> list[Any]:
+        """Return the labels and the value of each series. aioprometheus calls this."""
         return [(dict(key), source()) for key, source in self._sources.items()]
 
 
@@ -56,16 +65,22 @@ longest_kept = Reading(
 )
 orphans = Reading("orphans", "Jobs with the site's tag whose drone is unknown")
 hidden_jobs = Reading("hidden_jobs", "Jobs that we submitted, and our queries lack")
-backoff = Reading("backoff_seconds", "Pause between submits for broken drones, or 0")
+backoff = Reading("backoff_seconds", "Delay between submits after broken drones, or 0")
 paused = Reading("paused", "1 while an operator has paused this at the site")
 journal_failing = Reading("journal_failing", "1 while the journal cannot be used")
-returned = Count("drones_returned_total", "Missing drones that came back in time")
-releases = Count("releases_total", "Drones given up as missing from the overlay")
-adoptions = Count("adoptions_total", "Jobs that were found instead of submitted")
-strays_removed = Count(
-    "strays_removed_total", "Duplicate, late and orphan jobs removed"
-)
-refusals = Count("removals_refused_total", "Jobs that the schedd would not remove")
+
+#: The counters that the rows of the catalogue name.
+decision_counters = {
+    name: Count(name, doc)
+    for name, doc in (
+        ("drones_returned_total", "Missing drones that came back in time"),
+        ("releases_total", "Drones given up as missing from the overlay"),
+        ("adoptions_total", "Jobs that were found instead of submitted"),
+        ("strays_removed_total", "Duplicate, late and orphan jobs removed"),
+        ("removals_refused_total", "Jobs that the schedd would not remove"),
+    )
+}
+
 plugin_failures = Count("plugin_failures_total", "Calls to a plugin that failed")
 plugin_drops = Count("plugin_notices_dropped_total", "Notices that a plugin never got")
 _plugin_backlog = Reading("plugin_backlog", "Notices that wait for a plugin")
@@ -78,6 +93,7 @@ _durations = Histogram(
 
 
 def watch_plugin(plugin: str, backlog: Callable[[], int]) -> None:
+    """Create the series of one plugin. ``backlog`` counts its waiting notices."""
     plugin_failures.add(0, plugin=plugin)
     plugin_drops.add(0, plugin=plugin)
     _plugin_backlog.watch(backlog, plugin=plugin)
@@ -85,7 +101,7 @@ def watch_plugin(plugin: str, backlog: Callable[[], int]) -> None:
 
 @contextmanager
 def command(name: str, target: str) -> Iterator[None]:
-    """Time a call to HTCondor, and count its failure"""
+    """Time a call to HTCondor, and count it if it raises a ``Failure``."""
     began, failed = now(), 0
     try:
         yield

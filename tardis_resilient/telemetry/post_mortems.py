@@ -1,4 +1,4 @@
-"""The log lines about drones that were held, or ended badly"""
+"""The log lines about drones whose job was held or ended badly."""
 
 from collections.abc import Sequence
 
@@ -11,16 +11,20 @@ _LINES_OF_STDERR = 10
 
 
 def log(decision: Decision, stderr: bytes) -> None:
+    """Log what happened to one drone's job, with the last lines of its stderr."""
     lines = stderr.decode(errors="replace").splitlines()[-_LINES_OF_STDERR:]
     tail = "".join(f"\n    | {escape_control(line)}" for line in lines)
     site_logger.warning(
         "Post-mortem: drone %s, job %s, %s. %s",
-        *(decision.drone, decision.evidence["job"], _what_happened(decision)),
+        decision.drone,
+        decision.evidence["job"],
+        _what_happened(decision),
         f"Its stderr ends with:{tail}" if lines else "There is no stderr to show.",
     )
 
 
 def log_summary(decisions: Sequence[Decision]) -> None:
+    """Log one line for drones that are too many to get a post-mortem each."""
     site_logger.warning(
         "More drones were held or failed: %s. The first %s. For the others, run"
         " 'tardis-resilient logs'.",
@@ -30,6 +34,7 @@ def log_summary(decisions: Sequence[Decision]) -> None:
 
 
 def _what_happened(decision: Decision) -> str:
+    """Return the rest of the sentence "The job ..."."""
     facts = decision.evidence
     if "status" not in facts:
         return "left the queue without having joined the overlay; no history says how"

@@ -69,7 +69,7 @@ def test_frozen_schedd_is_waited_for_once(overlay, watch, caplog):
         overlay.withdraw(dead)
         tardis.stay("Available", dead, drone, steps=7)
         tardis.reach("Down", dead)
-    assert "@localhost gave no word" in tardis.logged(caplog, "now NotAvailable")
+    assert "@localhost gave no answer" in tardis.logged(caplog, "now NotAvailable")
     assert metric("releases_total", reason="silent_schedd") == before + 1
 
 

@@ -282,8 +282,8 @@ async def test_every_decision_can_be_read_at_debug(site, caplog):
     (drone,) = await site.deploy("d")
     site.move(drone, HELD)
     assert await site.status(drone, after=400) == "Error"
-    assert "from SUBMITTING to QUEUED: the schedd took the job" in caplog.text
-    assert "to ERROR: the job has been held for grace.held" in caplog.text
+    assert "from SUBMITTING to QUEUED: The schedd took the job 1.0" in caplog.text
+    assert "to ERROR: The job has been held for grace.held" in caplog.text
 
 
 async def test_post_mortems_are_bounded(site, schedd, caplog):

@@ -80,8 +80,8 @@ async def test_silent_schedd_is_worth_one_more_grace(
     agent = await start(config, collector, DRONE)
     collector.ads.clear()
     assert 30 < await minutes_as("Available", agent, DRONE) <= 34
-    assert caplog.text.count("No word from the overlay's schedd mute on") == 1
-    assert "The schedd mute gave no word" in caplog.text
+    assert caplog.text.count("No answer from the overlay's schedd mute on") == 1
+    assert "The schedd mute gave no answer" in caplog.text
 
 
 async def test_slow_schedd_is_heard_out(config, collector, schedd):

@@ -132,7 +132,7 @@ async def silence_at_the_gate_is_logged_once(history, schedd):
     await history.until(lambda: history.world.startds)
     history.world.kill(*history.world.startds.values())
     await history.until(lambda: not schedd.jobs, limit=30 * MINUTE)
-    assert len(logged(history, "No word from")) == 1
+    assert len(logged(history, "No answer from the overlay's")) == 1
 
 
 @scenario(witnesses=0)

@@ -11,11 +11,11 @@ from ...journal import decisions, orders
 from ...journal.decisions import Entry, Run
 from ...journal.writer import ALIVE_EVERY
 from ...pacing import wall_time
+from ...telemetry.phrases import cause_in_words, count_of
 from ...wording import excerpt, format_duration
 from .. import times
 from ..config.setup import Setup
 from ..screen import Screen
-from ..sentences import cause_in_words, count_of
 from ..times import epoch, local
 from .pause import Pause
 from .why import cause_of

@@ -8,15 +8,17 @@ from sqlite3 import Connection
 from typing import Literal
 
 from ...core.model.ads import parse_job_id
-from ...core.model.reasons import Cause, Reason
+from ...core.model.reasons import Cause, Reason, removal_text
 from ...failures import Failure
 from ...host import registry
 from ...journal import decisions
 from ...journal.decisions import Entry
 from ...journal.writer import ALIVE_EVERY
 from ...pacing import wall_time
+from ...telemetry import phrases
+from ...telemetry.catalogue import ROWS
 from ...wording import excerpt, format_time
-from .. import sentences, times
+from .. import times
 from ..config.setup import Setup
 from ..screen import Screen
 from ..times import epoch, local
@@ -174,10 +176,21 @@ def _around(journal: Connection, entries: Sequence[Entry], until: float) -> list
 def _timeline(entries: Sequence[Entry], around: Sequence[Entry]) -> list[Line]:
     lines: list[Line] = []
     for entry in sorted([*around, *entries], key=lambda entry: entry.id):
-        text = sentences.sentence(entry)
+        text = _sentence(entry)
         if text is not None and not (lines and lines[-1].text == text):
             lines.append(Line(times.iso(entry.at), entry.reason.name.lower(), text))
     return lines
+
+
+def _sentence(entry: Entry) -> str | None:
+    """Return the entry's text, or None if it would tell the reader nothing new."""
+    row = ROWS[entry.reason]
+    is_status = entry.subject in (decisions.JOB_VERDICT, decisions.STARTD_VERDICT)
+    if not row.in_why or (is_status and not row.status_in_why):
+        return None
+    if entry.subject == decisions.INTENT and entry.reason is Reason.DRAIN_ORDERED:
+        return None  # The order has an entry of its own, which names the operator.
+    return phrases.fill(row.text, entry._asdict() | dict(entry.evidence))
 
 
 def cause_of(entries: Sequence[Entry]) -> Cause | None:
@@ -198,7 +211,7 @@ def _end(entries: Sequence[Entry], gone_at: float | None) -> End | None:
     if (cause := cause_of(entries)) is not None:
         name, text, by = cause.name, cause.value, _ENDED_BY.get(cause, _US)
     elif _last(entries, Reason.ORPHAN):
-        name, text, by = Reason.ORPHAN.name, Reason.ORPHAN.value, _US
+        name, text, by = Reason.ORPHAN.name, removal_text(Reason.ORPHAN), _US
     else:
         return None
     if cause is Cause.DRAIN_COMMAND:
@@ -208,7 +221,7 @@ def _end(entries: Sequence[Entry], gone_at: float | None) -> End | None:
         by = next(filter(None, orders), by)
     elif cause in (Cause.REMOVED, Cause.EXITED):
         if details := _last(entries, Reason.JOB_END):
-            text = f"its job {sentences.job_end(details.evidence)}"
+            text = f"its job {phrases.job_end(details.evidence)}"
     elif cause is Cause.NOT_SUBMITTED and (
         failed := _last(entries, Reason.NOT_SUBMITTED)
     ):

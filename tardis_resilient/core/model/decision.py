@@ -7,6 +7,7 @@ wants done is in ``instructions``.
 from enum import Enum
 from typing import NamedTuple, TypedDict
 
+from .drone import Intent, OverlayStatus, SiteStatus
 from .reasons import Reason
 
 
@@ -144,3 +145,12 @@ class Decision(NamedTuple):
     evidence: Evidence
     #: The number of payloads in the drone's last slot ad. None if there is no such ad.
     payloads: int | None = None
+
+    @property
+    def changes_status_or_intent(self) -> bool:
+        """Whether a status for TARDIS, or the intent to end the drone, has changed.
+
+        Such a decision has no evidence of its own, and often repeats the reason of the
+        decision before it. It must not be logged or counted as a second occurrence.
+        """
+        return isinstance(self.after, SiteStatus | OverlayStatus | Intent)

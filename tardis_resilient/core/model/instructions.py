@@ -6,7 +6,7 @@ from typing import NamedTuple
 from .ads import Action, Job, JobDetails, Slot
 from .decision import Decision
 from .drone import DroneJob
-from .reasons import Reason
+from .reasons import Reason, removal_text
 
 
 class Submit(NamedTuple):
@@ -38,7 +38,7 @@ class JobAction(NamedTuple):
     def explanation(self) -> str:
         """For ``RemoveReason``. It is the same for all jobs that share a cause."""
         cause = self.job.drone.end_cause if self.job else None
-        return f"tardis-resilient: {(cause or self.reason).value}"
+        return f"tardis-resilient: {removal_text(self.reason, cause)}"
 
 
 class RemoveUnwantedJobs(NamedTuple):

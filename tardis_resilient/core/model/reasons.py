@@ -1,140 +1,232 @@
-"""Why something has changed, or has the status that it has.
+"""The reasons for which something changes, and the causes of a drone's end.
 
-The journal stores the members' names, so they are never renamed.
+The journal stores the names of the members, so never rename one. What the log, the
+counters and the command ``why`` make of each reason is in ``telemetry/catalogue.py``.
 """
 
-from enum import Enum
+from enum import Enum, auto
 
 
 class Reason(Enum):
-    """The value completes the sentence "This is so because ..." """
-
-    # Enum's own is written in Python, and a refresh can hash 100,000 reasons.
-    __hash__ = object.__hash__
+    """Why a phase or a status has changed, or what else has happened."""
 
     # The phase of a drone's job
-    ORDERED = "TARDIS wants a job for the drone"
-    RESTORED = "the drone is older than this run of TARDIS"
-    NO_JOB_TO_ADOPT = "the queue shows no earlier job of the drone"
-    SUBMIT_BEGAN = "the job is being submitted"
-    SUBMITTED = "the schedd took the job"
-    SUBMIT_REFUSED = "the schedd refused the job"
-    SUBMIT_UNANSWERED = "the submit may or may not have made a job"
-    QUEUE_UNKNOWN = "an earlier submit may have made a job, and the schedd is silent"
-    NOT_SUBMITTED = "no job could be submitted"
-    CANCELLED = "TARDIS cancelled the drone before it had a job"
-    FOUND = "the queue shows the job that TARDIS knows"
-    ADOPTED = "the queue shows another job of the drone than TARDIS knows"
-    NOT_IN_QUEUE = "the queue lacks the job"
-    AD_STILL_RENEWED = "the queue lacks the job, but the drone still renews its ad"
-    UNTAGGED_JOB_LEFT = "the queue lacks the finished job, which has no tag"
-    BACK_IN_QUEUE = "the queue shows the job again"
-    LEFT_QUEUE = "the job had finished, and has left the queue"
-    END_IN_HISTORY = "the history shows the job's end"
-    MISSING_TOO_LONG = "the queue has lacked the job for grace.absence"
-    CLEARED = "the job had completed, and we took it out of the queue"
-    FORCED_OUT = "the job was still queued grace.removal after its removal"
 
-    # What else becomes of a drone's job
-    JOB_STATUS = "the queue shows the job with another status"
-    JOB_END = "the queue or the history shows how the job has ended"
-    ACTED = "the schedd has suspended or removed the job for us"
+    #: TARDIS wants a job for a new drone.
+    ORDERED = auto()
+    #: The drone is older than this run of TARDIS.
+    RESTORED = auto()
+    #: The queue shows no earlier job of the drone, so the drone needs a submit.
+    NO_JOB_TO_ADOPT = auto()
+    #: We have begun to submit the job.
+    SUBMIT_BEGAN = auto()
+    #: The schedd took the job.
+    SUBMITTED = auto()
+    #: The schedd refused the job.
+    SUBMIT_REFUSED = auto()
+    #: The submit got no reply, so it may or may not have made a job.
+    SUBMIT_UNANSWERED = auto()
+    #: An earlier submit may have made a job, and the schedd does not answer.
+    QUEUE_UNKNOWN = auto()
+    #: No job could be submitted.
+    NOT_SUBMITTED = auto()
+    #: TARDIS cancelled the drone before it had a job.
+    CANCELLED = auto()
+    #: The queue shows the job that TARDIS has on record for a restored drone.
+    FOUND = auto()
+    #: The queue shows a job of the drone that TARDIS does not have on record.
+    ADOPTED = auto()
+    #: The queue does not show the job.
+    NOT_IN_QUEUE = auto()
+    #: The queue does not show the job, but the drone still renews its slot ad.
+    AD_STILL_RENEWED = auto()
+    #: A finished job without our tags has left the queue.
+    UNTAGGED_JOB_LEFT = auto()
+    #: The queue shows the job again.
+    BACK_IN_QUEUE = auto()
+    #: A finished job has left the queue.
+    LEFT_QUEUE = auto()
+    #: The history shows that the missing job has ended.
+    END_IN_HISTORY = auto()
+    #: The queue has not shown the job for ``grace.absence``.
+    MISSING_TOO_LONG = auto()
+    #: The job had completed, and we took it out of the queue.
+    CLEARED = auto()
+    #: We forced out a job that was still queued ``grace.removal`` after its removal.
+    FORCED_OUT = auto()
 
-    # The status of a drone's job
-    WAITS_FOR_SUBMIT = "the job is still to be submitted"
-    IDLE = "the job is idle"
-    SPOOLING = "the job's input is being spooled"
-    RUNNING = "the job is running"
-    HELD = "the job is held"
-    HELD_TOO_LONG = "the job has been held for grace.held"
-    SPOOLING_TOO_LONG = "the job waits for input that can no longer come"
-    KEEPS_FAILING = "the job has failed again and again for grace.held"
-    SUSPENDED = "the job is suspended"
-    REMOVED = "the job is removed"
-    COMPLETED = "the job has completed"
+    # News about a drone's job that changes no phase
 
-    # TARDIS's wishes
-    DRAIN_ASKED = "TARDIS drains the drone"
-    STOP_ASKED = "TARDIS stops the drone"
-    TERMINATE_ASKED = "TARDIS terminates the drone"
+    #: The job's ``JobStatus`` has changed.
+    JOB_STATUS = auto()
+    #: The queue or the history shows how the job has ended.
+    JOB_END = auto()
+    #: The schedd has suspended or removed the job for us.
+    ACTED = auto()
+
+    # The status of a drone's job, as TARDIS is told it
+
+    #: The job has not been submitted yet.
+    WAITS_FOR_SUBMIT = auto()
+    #: The job has the ``JobStatus`` of the same name.
+    IDLE = auto()
+    RUNNING = auto()
+    HELD = auto()
+    SUSPENDED = auto()
+    REMOVED = auto()
+    COMPLETED = auto()
+    #: The job is held while its input is being spooled.
+    SPOOLING = auto()
+    #: The job has been held for ``grace.held``.
+    HELD_TOO_LONG = auto()
+    #: The job waits for spooled input, but the submit that would send it has ended.
+    SPOOLING_TOO_LONG = auto()
+    #: The job has failed again and again for ``grace.held``.
+    KEEPS_FAILING = auto()
+
+    # Calls from TARDIS
+
+    #: TARDIS has called ``drain_machine``.
+    DRAIN_ASKED = auto()
+    #: TARDIS has called ``stop_resource``.
+    STOP_ASKED = auto()
+    #: TARDIS has called ``terminate_resource``.
+    TERMINATE_ASKED = auto()
 
     # An operator's orders
-    DRAIN_ORDERED = "an operator has ordered the drone's drain"
-    PAUSE_BEGAN = "an operator has ordered a pause"
-    PAUSE_ENDED = "the pause is over, or an operator has lifted it"
 
-    # The end of a drone; the evidence names a ``Cause``
-    ENDING = "the drone is to end, and TARDIS does not take that back"
-    GONE = "TARDIS will not ask about the drone's job again"
+    #: An operator has run the command ``drain`` for the drone.
+    DRAIN_ORDERED = auto()
+    #: A pause of submits or of shutdowns has come into force.
+    PAUSE_BEGAN = auto()
+    #: A pause is over, or an operator has lifted it.
+    PAUSE_ENDED = auto()
 
-    # The phase of a drone's startd, and its status
-    INTEGRATED = "the drone's job has started, and no collector has its ad yet"
-    JOINED = "a collector has the drone's ad"
-    SLOT_STATE = "the slot ad says so"
-    DRAIN_SENT = "the startd took our request to drain"
-    DRAINED_UNSEEN = "TARDIS drains a drone that may have joined unseen"
-    AD_MISSING = "no collector has the drone's ad"
-    SLOT_IN_OWNER = "the slot is in state Owner"
-    BACK_IN_OVERLAY = "a collector has the drone's ad again"
-    BACK_AFTER_RELEASE = "a collector has the ad of the released drone"
-    ABSENT_TOO_LONG = "a trusted collector has lacked the ad for grace.absence"
-    NEVER_JOINED = "a trusted collector has had no ad for grace.join"
-    LIMIT_REACHED = "the collectors that answer have lacked the ad for grace.limit"
-    COUNTDOWN = "the time at which the missing drone will be suspect has changed"
-    DOUBT_RETURNED = "a collector has restarted, many drones vanished, or a pause began"
-    NEW_RUN = "the drone's job has started again"
-    RELEASED = "the drone is missing for grace.absence, and no payload shows"
-    RELEASED_UNJOINED = "the drone has not joined in grace.join, and no payload shows"
-    RELEASED_AT_LIMIT = "the drone is missing for grace.limit, and no payload shows"
+    # The end of a drone. The evidence names a ``Cause``.
 
-    # Drones that are to be released or ended, and have to wait
-    HAS_PAYLOAD = "the drone's slot ad or a schedd of the overlay shows a payload"
-    SCHEDD_SILENT = "a schedd of the overlay does not say whether it uses the drone"
-    NO_PAYLOAD = "neither a slot ad nor a schedd of the overlay shows a payload"
+    #: The drone is going to end. TARDIS never takes that back.
+    ENDING = auto()
+    #: TARDIS will not ask about the drone's job again.
+    GONE = auto()
+
+    # The phase and the status of a drone's startd
+
+    #: The drone's job has started, and no collector has its slot ad yet.
+    INTEGRATED = auto()
+    #: A collector has the drone's slot ad for the first time.
+    JOINED = auto()
+    #: The state in the slot ad has changed.
+    SLOT_STATE = auto()
+    #: The startd took our request to drain.
+    DRAIN_SENT = auto()
+    #: TARDIS drains a drone that we have not seen. It may have joined all the same.
+    DRAINED_UNSEEN = auto()
+    #: No collector that answers has the drone's slot ad.
+    AD_MISSING = auto()
+    #: The slot is in state Owner, which counts as missing.
+    SLOT_IN_OWNER = auto()
+    #: A collector has the slot ad of a missing drone again.
+    BACK_IN_OVERLAY = auto()
+    #: A collector has the slot ad of a drone that we had given up.
+    BACK_AFTER_RELEASE = auto()
+    #: A trusted collector has lacked the slot ad for ``grace.absence``.
+    ABSENT_TOO_LONG = auto()
+    #: The drone has not joined the overlay within ``grace.join``.
+    NEVER_JOINED = auto()
+    #: Collectors that answer, trusted or not, have lacked the ad for ``grace.limit``.
+    LIMIT_REACHED = auto()
+    #: The time at which the missing drone's grace period ends has changed.
+    COUNTDOWN = auto()
+    #: A suspect gets more time, after a collector restart, a mass absence or a pause.
+    DOUBT_RETURNED = auto()
+    #: The job of a missing drone has started again.
+    NEW_RUN = auto()
+    #: We give up a drone without a payload, after ``grace.absence``.
+    RELEASED = auto()
+    #: We give up a drone without a payload, after ``grace.join``.
+    RELEASED_UNJOINED = auto()
+    #: We give up a drone without a payload, after ``grace.limit``.
+    RELEASED_AT_LIMIT = auto()
+
+    # The payload check, before a drone is given up or its job is ended
+
+    #: The drone's slot ad or an overlay schedd shows a payload.
+    HAS_PAYLOAD = auto()
+    #: An overlay schedd does not answer, so the drone may have a payload.
+    SCHEDD_SILENT = auto()
+    #: Neither the slot ad nor an overlay schedd shows a payload.
+    NO_PAYLOAD = auto()
 
     # Broken drones
-    FAILED = "the job exited with an error"
-    RESTARTED = "the job failed, and is in the queue for another try"
-    ENDED_UNJOINED = "the job ended early, and the drone never joined the overlay"
-    BACKOFF_BEGAN = "too many drones in a row were broken"
-    BACKOFF_ENDED = "a drone has lasted"
 
-    # Jobs that no drone wants
-    DUPLICATE = "the drone has a better job"
-    LATE = "TARDIS has given up the job's drone"
-    ORPHAN = "TARDIS does not know the job's drone"
-    ORPHAN_FOUND = "a job has had the site's tag and no drone for a heartbeat"
-    REMOVAL_REFUSED = "the schedd did not remove the job"
+    #: The job exited with an error.
+    FAILED = auto()
+    #: The job failed, and HTCondor has queued it for another try.
+    RESTARTED = auto()
+    #: The job ended early, and the drone never joined the overlay.
+    ENDED_UNJOINED = auto()
+    #: Too many drones of a machine type were broken in a row, so we delay submits.
+    BACKOFF_BEGAN = auto()
+    #: A drone of that machine type has worked, so we submit without delay again.
+    BACKOFF_ENDED = auto()
+
+    # Unwanted jobs
+
+    #: We remove a second job of a drone.
+    DUPLICATE = auto()
+    #: We remove a job whose drone TARDIS has already dropped.
+    LATE = auto()
+    #: We remove a job that has the site's tag, and whose drone TARDIS does not know.
+    ORPHAN = auto()
+    #: We have seen such an orphan for one heartbeat, and report it.
+    ORPHAN_FOUND = auto()
+    #: The schedd did not remove a job when we asked it to.
+    REMOVAL_REFUSED = auto()
 
     # Schedds, collectors and the configuration
-    OUTAGE_BEGAN = "a schedd or collector gives no usable answer"
-    OUTAGE_ENDED = "the schedd or collector answers again"
-    KEPT = "drones from before an outage or restart have been seen again"
-    COLLECTOR_RESTARTED = "a signal of the collector's start has changed"
-    COLLECTOR_YOUNG = "the collector is younger than grace.collector_warmup"
-    COLLECTOR_TRUSTED = "the collector is older than grace.collector_warmup"
-    MASS_ABSENCE = "many drones have vanished together"
-    MASS_ABSENCE_EXPLAINED = "the drones that vanished together had simply ended"
-    RATIO_UNUSABLE = "a ratio is not a number"
-    UNMANAGED = "the configuration lacks the drone's site or machine type"
+
+    #: A schedd or a collector gives no usable answer.
+    OUTAGE_BEGAN = auto()
+    #: That schedd or collector answers again.
+    OUTAGE_ENDED = auto()
+    #: Drones from before an outage or a restart have been seen again.
+    KEPT = auto()
+    #: A collector has restarted, and so has lost its ads.
+    COLLECTOR_RESTARTED = auto()
+    #: A collector is younger than ``grace.collector_warmup``.
+    COLLECTOR_YOUNG = auto()
+    #: A collector is older than ``grace.collector_warmup``.
+    COLLECTOR_TRUSTED = auto()
+    #: Many drones have vanished together, so a hold-off begins.
+    MASS_ABSENCE = auto()
+    #: The jobs of those drones had simply ended, so the hold-off is taken back.
+    MASS_ABSENCE_EXPLAINED = auto()
+    #: A configured ratio does not evaluate to a number.
+    RATIO_UNUSABLE = auto()
+    #: The registry has a drone whose site or machine type is not configured.
+    UNMANAGED = auto()
 
 
 class Cause(Enum):
-    """The first thing that made a drone end. It becomes the job's ``RemoveReason``."""
+    """The first thing that made a drone end.
 
-    # Our releases
+    The value goes into the job's ``RemoveReason``. Users search the history for these
+    texts, so do not change them.
+    """
+
+    # We gave the drone up, because its startd was missing.
     ABSENT = "missing from a trusted collector for grace.absence"
     ABSENT_AT_LIMIT = "missing from the collectors for grace.limit"
     NEVER_JOINED = "did not join the overlay within grace.join"
 
-    # Our verdicts on its job
+    # We told TARDIS that the drone's job is broken or gone.
     HELD = "its job was held for grace.held"
     KEPT_FAILING = "its job failed again and again"
     SPOOLING = "the input of its job never arrived"
     LEFT_QUEUE = "its job was missing from the queue for grace.absence"
     NOT_SUBMITTED = "no job could be submitted"
 
-    # Others
+    # TARDIS, an operator or the job itself ended the drone.
     DRAIN_COMMAND = "an operator ran tardis-resilient drain"
     DRAINED_BY_TARDIS = "TARDIS drained it (less demand, its lifetime, or REST)"
     CANCELLED = "TARDIS no longer wanted it"
@@ -143,3 +235,21 @@ class Cause(Enum):
     REMOVED = "its job was removed, and not by TARDIS"
     EXITED = "its job ended by itself"
     BEFORE_RESTART = "TARDIS had begun to end it before a restart"
+
+
+#: The text in ``RemoveReason`` for each reason for which we act on a job. Like the
+#: values of ``Cause``, these texts must not change.
+_ACTION_TEXTS = {
+    Reason.DUPLICATE: "the drone has a better job",
+    Reason.LATE: "TARDIS has given up the job's drone",
+    Reason.ORPHAN: "TARDIS does not know the job's drone",
+    Reason.CLEARED: "the job had completed, and we took it out of the queue",
+    Reason.FORCED_OUT: "the job was still queued grace.removal after its removal",
+    Reason.STOP_ASKED: "TARDIS stops the drone",
+    Reason.TERMINATE_ASKED: "TARDIS terminates the drone",
+}
+
+
+def removal_text(reason: Reason, cause: Cause | None = None) -> str:
+    """Return why a job is removed: the cause of its drone's end, or else the reason."""
+    return _ACTION_TEXTS[reason] if cause is None else cause.value
