@@ -52,7 +52,7 @@ def run(work: Coroutine[Any, Any, T]) -> T:
     asyncio.set_event_loop(loop)
     try:
         # Skipped time would look like a file system that hangs.
-        with patch.object(journal_keeper, "_PATIENCE", math.inf):
+        with patch.object(journal_keeper, "_HUNG_AFTER", math.inf):
             return loop.run_until_complete(work)
     finally:
         loop.run_until_complete(cancel_other_tasks())

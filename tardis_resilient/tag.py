@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from cobald.daemon.plugins import yaml_tag
-from cobald.interfaces import Partial
 
 from . import create_composite_pool
 
@@ -22,4 +21,6 @@ def pool_factory(configuration: str | Mapping[str, Any] | None = None) -> object
     """
     if configuration:
         return create_composite_pool(configuration)
-    return Partial(create_composite_pool, __leaf__=True)  # type: ignore[arg-type, type-var]
+    from .host.daemon import deferred_pool  # Daemons without our tag do not need it.
+
+    return deferred_pool(create_composite_pool)

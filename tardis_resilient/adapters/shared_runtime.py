@@ -1,48 +1,61 @@
 """The one runtime that all adapters of a daemon share.
 
-TARDIS makes each adapter with no handle to the others, so they meet here.
+TARDIS makes the batch-system adapter and each site adapter separately, and gives no
+adapter a reference to the others. So each adapter asks this module for the runtime.
 """
 
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ..host import lock
-from ..host.configuration import in_a_daemon
-from ..host.states import require_known_states
+from ..host import daemon, lock
+from ..host.probe import require_known_tardis
 from ..runtime import Runtime
 from ..settings import listed_machine_types, registry_path
 
-#: a site and a machine type; none for the batch system
+#: The site and the machine type of a site adapter. None for the batch-system adapter.
 Adapter = tuple[str, str] | None
 
 
-class _Run(NamedTuple):
-    """One start of TARDIS"""
+class _Start(NamedTuple):
+    """One start of TARDIS, in which it makes the adapters of one configuration."""
 
-    #: the very object that the configuration had as ``Sites``
+    #: The list ``Sites`` of the configuration. Each load of a configuration makes a new
+    #: list, so we compare it by identity.
     sites: object
     runtime: Runtime
-    #: how many more of each adapter this start makes
-    to_come: Counter[Adapter]
+    #: How often the configuration lists each adapter.
+    listed: Counter[Adapter]
+    #: How often TARDIS has made each adapter so far.
+    made: Counter[Adapter]
+
+    def expects(self, adapter: Adapter, config: Mapping[str, Any]) -> bool:
+        """Return whether a new adapter belongs to this start."""
+        expected = max(self.listed[adapter], 1)
+        return self.sites is config["Sites"] and self.made[adapter] < expected
 
 
-_run: _Run | None = None
+#: The latest start. None until the first adapter is made.
+_start: _Start | None = None
 
 
 def runtime_for(adapter: Adapter, config: Mapping[str, Any]) -> Runtime:
-    """Another configuration, or an adapter more often than it is listed, means that a
-    program has started TARDIS anew. That gets a new runtime."""
-    global _run
-    if _run is None or _run.sites is not config["Sites"] or _run.to_come[adapter] < 0:
-        require_known_states()
-        if (registry := registry_path(config)) is not None and in_a_daemon():
+    """Return the runtime for an adapter that TARDIS is making.
+
+    A daemon has one runtime. A program such as a test can start TARDIS again in the
+    same process. We see this when the configuration is a new one, or when an adapter is
+    made more often than the configuration lists it. A new runtime then takes over.
+    """
+    global _start
+    if _start is None or not _start.expects(adapter, config):
+        registry = registry_path(config)
+        require_known_tardis(reads_registry=registry is not None, runs_factory=False)
+        if registry is not None and daemon.is_running():
             lock.hold(registry)
-        if _run is not None:
-            _run.runtime.retire()
+        if _start is not None:
+            _start.runtime.retire()
         listed = listed_machine_types(config)
         runtime = Runtime(set(listed), registry)
-        repeats = Counter[Adapter]({kind: n - 1 for kind, n in Counter(listed).items()})
-        _run = _Run(config["Sites"], runtime, repeats)
-    _run.to_come[adapter] -= 1
-    return _run.runtime
+        _start = _Start(config["Sites"], runtime, Counter(listed), Counter())
+    _start.made[adapter] += 1
+    return _start.runtime

@@ -6,7 +6,7 @@ from tardis.exceptions.tardisexceptions import (
     TardisQuotaExceeded,
     TardisResourceStatusUpdateFailed,
 )
-from tardis.interfaces.siteadapter import ResourceStatus, SiteAdapter
+from tardis.interfaces.siteadapter import ResourceStatus
 from tardis.utilities.attributedict import AttributeDict
 
 from ..closure import Closure
@@ -15,6 +15,7 @@ from ..core.model.drone import DroneJob, KnownDrone, SiteStatus
 from ..failures import OverQuota
 from ..host import configuration
 from ..host.registry import Clocks
+from ..host.site_adapter import NamedSiteAdapter
 from ..pacing import as_failure
 from ..settings import SettingsError, site_settings
 from .shared_runtime import runtime_for
@@ -48,11 +49,11 @@ class _Survivable:
 _survivable = _Survivable()
 
 
-class ResilientHTCondorAdapter(SiteAdapter):
+class ResilientHTCondorAdapter(NamedSiteAdapter):
     """``adapter: ResilientHTCondor`` under ``Sites``"""
 
     def __init__(self, machine_type: str, site_name: str):
-        self._machine_type, self._site_name = machine_type, site_name
+        super().__init__(machine_type, site_name)
         config = configuration.sections(site_name)
         settings = site_settings(config, site_name)
         if machine_type not in settings.machine_types:
@@ -74,7 +75,7 @@ class ResilientHTCondorAdapter(SiteAdapter):
         clocks = Clocks()
         return self._site.introduce(
             KnownDrone(
-                *(uuid, self._site_name, self._machine_type),
+                *(uuid, self.site_name, self.machine_type),
                 parse_job_id(drone.get("remote_resource_uuid")),
                 clocks.convert(drone.get("created")),
                 clocks.convert(drone.get("updated")),
@@ -85,7 +86,7 @@ class ResilientHTCondorAdapter(SiteAdapter):
     def closure(self) -> Closure | None:
         """Tell our pool factory why no drone of this machine type can be submitted.
         Return None if drones can be submitted."""
-        return self._site.submitters[self._machine_type].closure()
+        return self._site.submitters[self.machine_type].closure()
 
     async def deploy_resource(
         self, resource_attributes: AttributeDict
@@ -93,7 +94,7 @@ class ResilientHTCondorAdapter(SiteAdapter):
         with _survivable:
             job = self._job(resource_attributes, deployed=False)
             assert job is not None
-            await self._site.submitters[self._machine_type].deploy(
+            await self._site.submitters[self.machine_type].deploy(
                 job, resource_attributes.obs_machine_meta_data_translation_mapping
             )
             return AttributeDict(remote_resource_uuid=self._tracker.id_for_tardis(job))

@@ -1,7 +1,11 @@
-"""Write decisions to the journal, and tell the core the orders that it holds.
+"""Write the core's decisions to the journal, and tell the core the operator's orders.
 
-Nothing waits for this but the first queries, for a few seconds. While the journal
-fails, the orders that we last read stay in force until their end.
+The commands ``pause`` and ``drain`` write their orders into the journal, so the daemon
+has to read the journal as well as write it. One background task does both.
+
+No drone waits for the journal. Only the first queries to HTCondor wait for the orders,
+and only for a few seconds. While the journal fails, decisions wait in memory, and each
+order that we last read stays in force until its end.
 """
 
 import asyncio
@@ -21,26 +25,38 @@ from ..pacing import Alarm, Background, FailureStreak, now, wall_time, within
 from ..telemetry import metrics
 from . import Tell
 
-#: the most seconds between two reads of the orders; in a steady pool, these reads are
-#: most of what the journal costs
+#: The most seconds between two reads of the orders. In a steady pool, these reads are
+#: most of what the journal costs.
 _READ_EVERY = 15
-#: the least seconds between two writes, and the most decisions in one
-_GATHER, _AT_ONCE = 1, 20_000
-#: decisions that are kept in memory while the journal fails
-_BACKLOG = 100_000
-#: seconds that the first queries wait for the orders, and until a call counts as hung
-_HEAD_START, _PATIENCE = 3, 30
+#: The seconds for which decisions are gathered, so that one write takes many of them.
+_GATHER_TIME = 1
+#: The most decisions in one write.
+_MAX_BATCH = 20_000
+#: The most decisions that wait in memory while the journal fails. We drop the oldest.
+_MAX_BACKLOG = 100_000
+#: The most seconds that the first queries to HTCondor wait for the orders.
+_FIRST_READ_TIMEOUT = 3
+#: The seconds after which a read or a write counts as hung.
+_HUNG_AFTER = 30
 
 
 class JournalKeeper:
+    """The daemon's link to the journal, which is a file beside ``registry``."""
+
     def __init__(self, registry: Path, tell: Tell):
-        self._writer, self._tell = Writer(registry, wall_time()), tell
-        self._waiting: deque[Decision] = deque()
+        self._writer = Writer(registry, wall_time())
+        self._tell = tell
+        #: The decisions that are not written yet, the oldest first.
+        self._backlog: deque[Decision] = deque()
+        #: How many decisions we have dropped from a full backlog.
         self._lost = 0
+        #: The orders that we last told the core.
         self._in_force: Sequence[Order] = []
-        self._interval: float = _READ_EVERY
-        self._first_read, self._alarm = asyncio.Event(), Alarm()
-        self._worker = Background(self._keep_up)
+        self._read_interval: float = _READ_EVERY
+        #: Set once no query has to wait for the first read of the orders.
+        self._first_read = asyncio.Event()
+        self._new_decisions = Alarm()
+        self._worker = Background(self._run)
         self._retired = False
         self._outage = FailureStreak(
             "use the journal", "Drones go on as before, and decisions wait in memory", 0
@@ -48,90 +64,111 @@ class JournalKeeper:
         metrics.journal_failing.watch(lambda: int(self._outage.failure is not None))
 
     def serve(self, refresh: float) -> None:
-        """Let an order take effect within this refresh"""
-        self._interval = min(self._interval, refresh / 2)
+        """Read the orders often enough that each order takes effect within ``refresh``
+        seconds."""
+        self._read_interval = min(self._read_interval, refresh / 2)
 
     def retire(self) -> None:
+        """Stop using the journal, because another runtime has taken over."""
         self._retired = True
 
     def add(self, decisions: Sequence[Decision]) -> None:
+        """Queue decisions for the next write."""
         if not self._retired:
-            self._waiting += decisions
-            self._alarm.ring()
+            self._backlog += decisions
+            self._new_decisions.ring()
 
     async def wait_for_orders(self) -> None:
-        """So that a pause outlasts a restart without a gap"""
-        if not self._retired:
-            self._worker.start()
-            if not self._first_read.is_set():
-                with suppress(Timeout):
-                    await within(_HEAD_START, self._first_read.wait(), "the journal")
-                self._first_read.set()
+        """Start the background task, and wait briefly for its first read of the orders.
 
-    async def _keep_up(self) -> None:
-        try:
-            while not self._retired:
-                await self._turn()
-        except asyncio.CancelledError:  # the daemon stops, so we may block it
-            if self._waiting and self._outage.failure is None:
-                with suppress(Failure):
-                    self._next_write(list(self._waiting))()
-                    self._waiting.clear()
-            raise
-
-    async def _turn(self) -> None:
-        began = now()
-        try:
-            await self._read()
-            await self._write()
-        except Exception as error:
-            self._failed(error)
-            await asyncio.sleep(self._interval)
+        Without this wait, a daemon that restarts during a pause could submit a job or
+        give up a drone before it knows of the pause.
+        """
+        if self._retired:
             return
-        self._outage.over()
-        if not self._waiting:
-            await self._alarm.wait(began + self._interval)
-        if 0 < len(self._waiting) < _AT_ONCE:
-            await asyncio.sleep(began + min(_GATHER, self._interval) - now())
-
-    async def _read(self) -> None:
-        try:
-            await self._off_the_loop(partial(self._writer.read_orders, wall_time()))
-        finally:
-            self._follow_orders()
+        self._worker.start()
+        if not self._first_read.is_set():
+            with suppress(Timeout):
+                await within(
+                    _FIRST_READ_TIMEOUT, self._first_read.wait(), "the journal"
+                )
             self._first_read.set()
 
-    async def _write(self) -> None:
-        if not (self._waiting or self._writer.is_due(wall_time())):
-            return
-        count = min(len(self._waiting), _AT_ONCE)
-        batch = [self._waiting.popleft() for _ in range(count)]
+    async def _run(self) -> None:
         try:
-            await self._off_the_loop(self._next_write(batch))
-        except Exception:
-            self._waiting.extendleft(reversed(batch))
+            while not self._retired:
+                await self._read_write_and_wait()
+        except asyncio.CancelledError:
+            # The daemon is stopping, so this last write may block the event loop.
+            if self._backlog and self._outage.failure is None:
+                with suppress(Failure):
+                    self._prepare_write(list(self._backlog))()
+                    self._backlog.clear()
             raise
 
-    def _next_write(self, batch: Sequence[Decision]) -> Callable[[], None]:
+    async def _read_write_and_wait(self) -> None:
+        began = now()
+        try:
+            await self._read_orders()
+            await self._write_decisions()
+        except Exception as error:
+            self._note_failure(error)
+            await asyncio.sleep(self._read_interval)
+            return
+        self._outage.over()
+        if not self._backlog:
+            await self._new_decisions.wait(began + self._read_interval)
+        if 0 < len(self._backlog) < _MAX_BATCH:
+            await asyncio.sleep(began + min(_GATHER_TIME, self._read_interval) - now())
+
+    async def _read_orders(self) -> None:
+        try:
+            await self._in_thread(partial(self._writer.read_orders, wall_time()))
+        finally:
+            self._tell_orders_in_force()
+            self._first_read.set()
+
+    async def _write_decisions(self) -> None:
+        """Write the oldest decisions. If the write fails, they stay in the backlog.
+
+        The writer also wants a write without decisions from time to time, which records
+        that the daemon is running.
+        """
+        if not (self._backlog or self._writer.is_due(wall_time())):
+            return
+        count = min(len(self._backlog), _MAX_BATCH)
+        batch = [self._backlog.popleft() for _ in range(count)]
+        try:
+            await self._in_thread(self._prepare_write(batch))
+        except Exception:
+            self._backlog.extendleft(reversed(batch))
+            raise
+
+    def _prepare_write(self, batch: Sequence[Decision]) -> Callable[[], None]:
+        """Return the blocking call that writes ``batch``. The clocks are read here,
+        because another thread cannot read the clock of the event loop."""
         at = wall_time()
         return partial(self._writer.write, batch, at, at - now(), self._lost)
 
-    async def _off_the_loop(self, call: Callable[[], None]) -> None:
+    async def _in_thread(self, call: Callable[[], None]) -> None:
+        """Run a call of the writer. Orders begin and end even while the call hangs."""
         await blocking.run_to_the_end(
             call,
-            hung_after=_PATIENCE,
-            on_hang=self._failed,
-            check_every=self._interval,
-            on_check=self._follow_orders,
+            hung_after=_HUNG_AFTER,
+            on_hang=self._note_failure,
+            check_every=self._read_interval,
+            on_check=self._tell_orders_in_force,
         )
 
-    def _failed(self, error: Exception) -> None:
+    def _note_failure(self, error: Exception) -> None:
+        """Log that the journal fails, and keep the backlog within its limit."""
         self._outage.failed(error)
-        while len(self._waiting) > _BACKLOG:
-            self._waiting.popleft()
+        while len(self._backlog) > _MAX_BACKLOG:
+            self._backlog.popleft()
             self._lost += 1
 
-    def _follow_orders(self) -> None:
+    def _tell_orders_in_force(self) -> None:
+        """Tell the core which orders are in force, if that has changed."""
         at = wall_time()
         in_force = [o for o in self._writer.orders if o.starts <= at < o.ends]
         if in_force != self._in_force:

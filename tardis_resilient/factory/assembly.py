@@ -1,4 +1,4 @@
-"""Build the pools of a configuration, with the drones of its registry"""
+"""Build the pools of a configuration, with the drones that its registry holds."""
 
 import logging
 import math
@@ -7,10 +7,11 @@ from typing import Any
 from tardis.configuration.configuration import Configuration
 
 from ..host import configuration, lock
+from ..host.classes import adapter_class
+from ..host.probe import require_known_tardis
 from ..settings import SettingsError, registry_path, start_window
-from .classes import adapter_class
 from .composite import Composite
-from .drone import Overlay
+from .drone import OverlayAgent
 from .plugins import Plugins
 from .pool import DronePool
 
@@ -18,12 +19,18 @@ logger = logging.getLogger("cobald.runtime.tardis.resilient")
 
 
 def create_composite_pool(given: Any) -> Composite:
+    """Build one pool for each machine type of each site, and join the pools.
+
+    :param given: TARDIS's configuration or the name of its file. None if COBalD has
+        loaded the configuration from its section ``tardis``.
+    """
+    require_known_tardis(reads_registry=False, runs_factory=True)
     config = Configuration(given)
     sections = configuration.sections()
     if (registry := registry_path(sections)) is not None:
         lock.hold(registry)
-    overlay = Overlay(adapter_class("batchsystems", config.BatchSystem.adapter)())
-    plugins = Plugins(getattr(config, "Plugins", None) or ())
+    overlay = OverlayAgent(adapter_class("batchsystems", config.BatchSystem.adapter)())
+    plugins = Plugins(sections["Plugins"] or ())
     pools, quotas = [], {}
     for site in config.Sites:
         quotas[site.name] = site.quota if site.quota >= 0 else math.inf
@@ -36,15 +43,16 @@ def create_composite_pool(given: Any) -> Composite:
         if problems:
             raise SettingsError(*problems)
         pools += [DronePool(adapter, overlay, plugins, window) for adapter in adapters]
-    for pool in (pool for pool in pools if pool.cores > quotas[pool.site_name]):
-        logger.warning(
-            "The quota of %s is %g cores, so it gets no drone of the machine type %s,"
-            " which has %g. Raise the quota.",
-            pool.site_name,
-            quotas[pool.site_name],
-            pool.site.machine_type,
-            pool.cores,
-        )
+    for pool in pools:
+        if pool.cores > quotas[pool.site_name]:
+            logger.warning(
+                "The quota of %s is %g cores, so the site gets no drone of the machine"
+                " type %s, which has %g cores. Raise the quota.",
+                pool.site_name,
+                quotas[pool.site_name],
+                pool.site.machine_type,
+                pool.cores,
+            )
     composite = Composite(pools, quotas)
     plugins.start()
     return composite

@@ -1,4 +1,4 @@
-"""COBalD's controller sees all pools together as one composite pool."""
+"""All pools together, as the one pool that COBalD's controller sees."""
 
 import asyncio
 import logging
@@ -14,31 +14,37 @@ from .pool import DronePool
 
 logger = logging.getLogger("cobald.runtime.tardis.resilient")
 
-#: the most seconds by which the controller's figures lag behind the drones
+#: The most seconds by which the figures for the controller lag behind the drones.
 _SURVEY_INTERVAL = 5
+#: The least seconds between two log lines of the same kind.
+_LOG_INTERVAL = 600
 
 
 @service(flavour=asyncio)
 class Composite(WeightedComposite):
-    """The composite splits the demand among the pools at each step, whether or not the
-    controller has moved.
+    """Splits the demand among the pools at each step, even if the demand is unchanged.
 
-    While drones are there and none has ratios, the allocation is 0, at which COBalD's
-    linear and relative controllers rest. Any other controller that reads this 0 is made
-    to rest too: it cannot lower the demand until there are ratios again.
+    While there are drones and no drone has ratios, nobody knows how well the drones are
+    used. The controller then has to *rest*, which means that it keeps its demand. So we
+    report an allocation of 0 and a utilisation of 1, at which COBalD's linear and
+    relative controllers change nothing. If another controller lowers the demand after
+    it has read this allocation, we ignore the new demand.
 
-    :param quotas: the cores of each site
+    :param quotas: the most cores that each site may have
     """
 
-    _demand: float
-
     def __init__(self, pools: Sequence[DronePool], quotas: Mapping[str, float]):
+        # As in TARDIS's factory, a COBalD ``Logger`` logs the demand of each pool.
         names = (f"{p.site_name}_{p.site.machine_type}".lower() for p in pools)
         logged = (Logger(pool, name) for pool, name in zip(pools, names, strict=True))
         super().__init__(*logged, weight="utilisation")
-        self._pools, self._quotas = pools, quotas
-        self._controller_rests = self._rest_is_logged = False
-        self._log_limit = RateLimit(600)
+        self._pools = pools
+        self._quotas = quotas
+        self._total_demand: float = sum(pool.demand for pool in pools)
+        #: Whether the controller's last allocation was the 0 that stands for no ratios.
+        self._controller_rests = False
+        self._rest_is_logged = False
+        self._log_limit = RateLimit(_LOG_INTERVAL)
         self._survey()
 
     @property
@@ -57,15 +63,17 @@ class Composite(WeightedComposite):
 
     @property
     def demand(self) -> float:
-        return self._demand
+        return self._total_demand
 
     @demand.setter
     def demand(self, value: float) -> None:
         rests = self._controller_rests and self._figures.lacks_ratios
-        if value >= (self._demand if rests else -float("inf")):
-            self._demand = value
+        # No comparison with NaN is true, so a demand of NaN is always ignored.
+        if value >= (self._total_demand if rests else -float("inf")):
+            self._total_demand = value
 
     async def run(self) -> None:
+        """Survey the pools every few seconds, and take a step once in each interval."""
         interval = min((pool.interval for pool in self._pools), default=30)
         surveys = max(round(interval / _SURVEY_INTERVAL), 1)
         while True:
@@ -74,11 +82,12 @@ class Composite(WeightedComposite):
                     await asyncio.sleep(interval / surveys)
                     self._survey()
                 self._step()
-            except Exception as error:
+            except Exception as error:  # COBalD would end the daemon.
                 if self._log_limit.allows("error", now()):
                     as_failure(error)
 
     def _survey(self) -> None:
+        """Update the figures that the controller reads."""
         room = dict(self._quotas)
         for pool in self._pools:
             pool.survey()
@@ -86,22 +95,26 @@ class Composite(WeightedComposite):
         outlines = [pool.outline() for pool in self._pools]
         self._figures = figures.of_pools(
             [pool.figures for pool in self._pools],
-            split.weights(outlines),
-            [pool.is_open and pool.cores <= room[pool.site] for pool in outlines],
-            self._demand,
+            weights=split.weights(outlines),
+            can_grow=[p.is_open and p.cores <= room[p.site] for p in outlines],
+            demand=self._total_demand,
         )
 
     def _step(self) -> None:
+        """Split the demand, and let each pool make or cancel drones for its share."""
         described = [pool.describe() for pool in self._pools]
-        shares = split.split(self._demand, described, self._quotas)
+        shares = split.split(self._total_demand, described, self._quotas)
         for pool, logged, share in zip(self._pools, self.children, shares, strict=True):
             logged.demand = share.cores
             pool.follow(share)
         self._log_rest()
 
     def _log_rest(self) -> None:
-        """Log when the controller begins and ceases to rest. This is rate-limited, as
-        ratios come and go with each timeout of a frozen schedd."""
+        """Log when the controller begins and ceases to rest.
+
+        The rate is limited, because ratios come and go with each timeout of a frozen
+        schedd.
+        """
         if self._rest_is_logged and not self._figures.lacks_ratios:
             self._rest_is_logged = False
             logger.warning("The controller no longer rests for lack of ratios.")
@@ -112,5 +125,5 @@ class Composite(WeightedComposite):
                     "None of the %d drones has usable ratios, so the controller rests"
                     " at a demand of %g. Drones that end are still replaced.",
                     self._figures.staying,
-                    self._demand,
+                    self._total_demand,
                 )

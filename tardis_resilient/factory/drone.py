@@ -1,4 +1,9 @@
-"""Our drone is TARDIS's, and also works out its ``Standing`` after each step."""
+"""The drone of our pool factory, and the two agents through which it calls adapters.
+
+The drone runs TARDIS's own states. One run of a state is a *step* of the drone, and the
+drone takes one step in each heartbeat. After each step, the drone works out its
+``Standing``, which tells the split whether the drone may be cancelled.
+"""
 
 import asyncio
 import logging
@@ -11,7 +16,6 @@ from tardis.agents.siteagent import SiteAgent
 from tardis.interfaces.batchsystemadapter import BatchSystemAdapter
 from tardis.interfaces.state import State
 from tardis.resources import dronestates
-from tardis.resources.drone import Drone
 from tardis.resources.dronestates import (
     AvailableState,
     BootingState,
@@ -24,6 +28,7 @@ from tardis.utilities.attributedict import AttributeDict
 
 from ..adapters.overlay import ResilientHTCondorAdapter
 from ..core.model.drone import Intent, Presence
+from ..host.drone import AdjustableDrone
 from ..host.states import STATES
 from ..pacing import now
 from . import split
@@ -34,20 +39,24 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("cobald.runtime.tardis.resilient")
 
+#: The state classes of a drone that TARDIS wants to keep.
 _STAYING = {
     getattr(dronestates, name, None)
     for name, meaning in STATES.items()
     if meaning.intent is Intent.KEEP
 }
+#: The state classes of a drone whose job has not started. A new drone's state is None.
 _QUEUED = {type(None), RequestState, BootingState}
-#: A ratio beyond this is a mistake, even where ratios are written in per cent.
+#: A ratio beyond this limit is a mistake, even where ratios are written in per cent.
 _LARGEST_RATIO = 100
-#: heartbeats that a new drone gets to find payloads, before it counts for the weight
+#: The heartbeats that a new drone has to find payloads, before its utilisation counts
+#: for the weight of its pool.
 _SETTLED_AFTER = 5
 
 
-class SiteOfPool(SiteAgent):
-    """TARDIS would look these up, and validate the site anew, at each drone's step"""
+class CachingSiteAgent(SiteAgent):
+    """A site agent that looks up the site's settings once. TARDIS's agent looks them
+    up, and can validate the site again, at each step of each drone."""
 
     @cached_property
     def drone_heartbeat_interval(self) -> int:
@@ -62,10 +71,14 @@ class SiteOfPool(SiteAgent):
         return super().machine_meta_data
 
 
-class Overlay(BatchSystemAgent):
+class OverlayAgent(BatchSystemAgent):
+    """A batch-system agent that knows whether its adapter is ours."""
+
     def __init__(self, adapter: BatchSystemAdapter):
         super().__init__(adapter)
+        #: Our adapter, which also tells us of payloads. None with any other adapter.
         self.ours = adapter if isinstance(adapter, ResilientHTCondorAdapter) else None
+        #: Whether the adapter is ours and has ``ratios`` in its configuration.
         self.expects_ratios = self.ours is not None and self.ours.has_ratios
 
     @cached_property
@@ -74,52 +87,63 @@ class Overlay(BatchSystemAgent):
 
 
 class _Attributes(AttributeDict):
-    """These attributes of a drone keep their text until they change.
+    """The attributes of a drone, which keep their formatted text until they change.
 
-    TARDIS formats them twice a step, even if it logs nothing. That would take a tenth
-    of the daemon's time.
+    TARDIS formats the attributes twice in each step, even if it logs nothing. That
+    would take a tenth of the daemon's time.
     """
 
     def __format__(self, _: str) -> str:
         items, text = vars(self).get("formatted", (None, ""))
         if items != self:
-            vars(self)["formatted"] = dict(self), (text := str(self))
+            text = str(self)
+            vars(self)["formatted"] = dict(self), text
         return str(text)
 
 
-class PooledDrone(Drone):
-    """:param restored: its row of the registry, if it is not new"""
+class PooledDrone(AdjustableDrone):
+    """A drone that reports to its pool, and that survives an error of any adapter.
+
+    :param restored: the drone's row of the registry; empty for a new drone
+    """
 
     def __init__(self, pool: "DronePool", **restored: Any):
         super().__init__(pool.site, pool.overlay, pool.plugins.all, **restored)
         self._pool = pool
         self.resource_attributes = _Attributes(self.resource_attributes)
         self.uuid: str = self.resource_attributes["drone_uuid"]
+        #: What the split and the controller know of this drone.
         self.known = split.Drone(settled=bool(restored))
+        #: How often TARDIS has asked for this drone's ratios.
         self._measurements = 0
         if restored:
             self.resource_attributes.resource_status = STATES[str(self.state)].status
             if type(self.state) is AvailableState:
-                self.known.standing = UNKNOWN
-                self.known.supply = self._supply = self.maximum_demand
+                # TARDIS would report no supply until the first step has ended, and a
+                # controller that follows the supply would lower the demand.
+                self.set_supply(self.maximum_demand)
+                self.known.standing, self.known.supply = UNKNOWN, self.supply
             elif type(self.state) not in _STAYING:
                 self.known.standing = LEAVING
 
     @property
     def is_queued(self) -> bool:
         """Return whether the drone's job has yet to start."""
-        return type(self._state) in _QUEUED
+        return type(self.state) in _QUEUED
 
     async def run(self) -> None:
-        """Other adapters than ours raise errors that TARDIS does not survive"""
-        # COBalD would look at it each second, to find out whether it has been started.
-        vars(self).pop("__service_unit__", None)
+        """Run TARDIS's states until the drone is Down, and log a step that fails.
+
+        Adapters other than ours can raise errors with which TARDIS would end the
+        daemon.
+        """
+        self.leave_service_list()
         while True:
             try:
-                await Drone.run(self)
+                await super().run()  # type: ignore[no-untyped-call]
                 return
             except Exception as error:
-                if self._pool.errors.allows(type(error), now()):
+                if self._pool.error_log_limit.allows(type(error), now()):
                     logger.exception(
                         "A step of drone %s failed in %s. The daemon goes on, and logs"
                         " this kind of error once an hour for each machine type.",
@@ -132,35 +156,42 @@ class PooledDrone(Drone):
 
     async def _finish_failed_step(self) -> None:
         """End a failed step in the way that TARDIS does for the errors it survives."""
-        if type(self._state) is RequestState:
+        if type(self.state) is RequestState:
             await self.set_state(DownState())
-        elif type(self._state) is AvailableState:
+        elif type(self.state) is AvailableState:
             overlay = self._pool.overlay
-            self._allocation = await overlay.get_allocation(self.uuid)
-            self._utilisation = await overlay.get_utilisation(self.uuid)
-            self._supply = self.maximum_demand
+            self.set_allocation(await overlay.get_allocation(self.uuid))
+            self.set_utilisation(await overlay.get_utilisation(self.uuid))
+            self.set_supply(self.maximum_demand)
             await self.set_state(AvailableState())
 
     async def database_state(self) -> None:
-        """TARDIS would open the registry here, to no effect: see ``set_state``"""
+        """Return None, and do not open the registry.
+
+        TARDIS calls this in each step to see whether the drone's row asks for a drain.
+        The ``Recorder`` looks that up for all drones, and ``set_state`` acts on it.
+        """
 
     async def set_state(self, state: State) -> None:
-        """Each step ends here"""
-        before, pool = type(self._state), self._pool
+        """End a step. TARDIS calls this even if the state stays the same."""
+        before, pool = type(self.state), self._pool
         if self.uuid in pool.plugins.asked_to_drain and type(state) in _STAYING:
             logger.info("Draining drone %s, as its registry row asks.", self.uuid)
             state = DrainState()
-        elif type(state) is IntegratingState and not self._demand:
-            state = DrainState()  # TARDIS would wait until it joins, if it ever does
+        elif type(state) is IntegratingState and not self.demand:
+            # The drone is cancelled. TARDIS would first wait until the drone joins the
+            # overlay, which may never happen.
+            state = DrainState()
         await super().set_state(state)
         if type(state) is not before:
             pool.note_change(self, before)
-        if type(state) is RequestState and not self._demand:
-            await self.set_state(DownState())  # it was cancelled as it awaited its row
+        if type(state) is RequestState and not self.demand:
+            # The drone was cancelled while it waited for its row in the registry.
+            await self.set_state(DownState())
         else:
-            self._classify(measured=type(state) is before is AvailableState)
+            self._update_known(measured=type(state) is before is AvailableState)
 
-    def _classify(self, *, measured: bool) -> None:
+    def _update_known(self, *, measured: bool) -> None:
         """Update what the split and the controller know of this drone.
 
         :param measured: whether TARDIS has just asked for the drone's ratios
@@ -168,27 +199,34 @@ class PooledDrone(Drone):
         known, pool = self.known, self._pool
         before = known.standing, known.supply, known.ratios, known.has_ratios
         presence = Presence.LISTED
-        if self.is_queued:  # TARDIS would keep the figures of a job's earlier run
-            self._supply, known.ratios, known.has_ratios = 0, None, False
+        if self.is_queued:
+            # If the job has gone back to idle, TARDIS keeps the figures of its last
+            # run.
+            self.set_supply(0)
+            known.ratios, known.has_ratios = None, False
         elif pool.overlay.ours is not None:
             presence = pool.overlay.ours.presence(self.uuid)
         if measured:
-            pool.last_measured, self._measurements = now(), self._measurements + 1
+            pool.last_measured = now()
+            self._measurements += 1
             if self._measurements == _SETTLED_AFTER:
                 known.settled = pool.changed = True
             known.has_ratios = presence >= Presence.LISTED and self._ratios_are_usable()
             if known.has_ratios:
-                known.ratios = max(self._utilisation, 0), max(self._allocation, 0)
+                known.ratios = max(self.utilisation, 0), max(self.allocation, 0)
         known.standing = self._standing(presence)
-        known.supply = 0 if known.standing is LOST else self._supply
+        known.supply = 0 if known.standing is LOST else self.supply
         known.replaced |= known.standing is LOST
         if before != (known.standing, known.supply, known.ratios, known.has_ratios):
             pool.changed = True
 
     def _ratios_are_usable(self) -> bool:
-        """Return whether the drone's ratios are real and within bounds. Where it has no
-        ratio, our adapter gives a utilisation above the allocation."""
-        utilisation, allocation = self._utilisation, self._allocation
+        """Return whether the drone's ratios are measured values within the limits.
+
+        For a drone without ratios, our adapter gives a utilisation of 1 and an
+        allocation of 0. A measured utilisation is never above the allocation.
+        """
+        utilisation, allocation = self.utilisation, self.allocation
         if self._pool.overlay.expects_ratios and utilisation > allocation:
             return False
         return abs(utilisation) <= _LARGEST_RATIO and abs(allocation) <= _LARGEST_RATIO
@@ -196,17 +234,19 @@ class PooledDrone(Drone):
     def _standing(self, presence: Presence) -> Standing:
         if presence is Presence.LOST:
             return LOST
-        if not self._demand:
+        if not self.demand:
             return CANCELLED
-        if type(self._state) not in _STAYING:
+        if type(self.state) not in _STAYING:
             return LEAVING
         if presence is Presence.BUSY:
             return WORKING
-        if not self._supply:  # The first ratios come a heartbeat after the join.
-            return WORKING if type(self._state) is AvailableState else WAITING
+        if not self.supply:
+            # A drone gets its supply and its first ratios one heartbeat after it joins.
+            return WORKING if type(self.state) is AvailableState else WAITING
         if presence is Presence.MISSING:
             return UNKNOWN
-        # Another adapter shows no payloads, and an ad can lack NumDynamicSlots.
+        # We also judge by the ratios, because other adapters do not tell us of payloads
+        # and a slot's ad can lack NumDynamicSlots.
         utilisation, allocation = self.known.ratios or (0, 0)
         in_use = min(utilisation, allocation) if self._pool.overlay.ours else allocation
         return WORKING if in_use else IDLE

@@ -1,7 +1,7 @@
 """Work out what COBalD's controllers read: supply, utilisation and allocation.
 
-While all drones are settled and have ratios, and every pool can grow, these are
-TARDIS's own figures.
+These are the same figures that TARDIS's factory gives, as long as all drones are
+settled and have ratios, and every pool can grow.
 """
 
 from collections.abc import Iterable, Sequence
@@ -12,27 +12,34 @@ from .split import LEAVING, Drone
 
 
 class Figures(NamedTuple):
-    """These are the figures of one pool, or of all pools together. COBalD takes a pool
-    without supply for fully used."""
+    """The figures of one pool, or of all pools together.
 
+    The defaults are those of a pool without supply, which COBalD takes for fully used.
+    """
+
+    #: The cores of the drones that have joined the overlay.
     supply: float = 0
-    #: A drone without ratios counts as fully used, so that it lowers no demand.
+    #: A drone without ratios counts as fully used, so that it cannot lower the demand.
     utilisation: float = 1
-    #: by the drones' last ratios; none if there is supply, but no drone has had any
+    #: The mean of the drones' last known allocations. None if there is supply, but no
+    #: drone has ever had ratios.
     allocation: float | None = 1
-    #: for the pool's weight: by the settled drones' last ratios, if they have had any
+    #: The mean of the settled drones' last known utilisations, which gives the pool its
+    #: weight. None if no settled drone has had ratios.
     last_utilisation: float | None = None
-    #: how many drones give supply and are not leaving, and how many of them have ratios
+    #: How many drones give supply and are not leaving.
     staying: int = 0
+    #: How many of the staying drones have ratios that are up to date.
     with_ratios: int = 0
 
     @property
     def lacks_ratios(self) -> bool:
-        """Return whether the pool has drones, and none of them has ratios."""
+        """Return whether there are staying drones, and none of them has ratios."""
         return bool(self.staying) and not self.with_ratios
 
 
 def of_drones(drones: Iterable[Drone]) -> Figures:
+    """Return the figures of one pool. Only drones that give supply count."""
     if not (supplying := [drone for drone in drones if drone.supply]):
         return Figures()
     last = [drone.ratios for drone in supplying if drone.ratios]
@@ -57,8 +64,9 @@ def of_pools(
 ) -> Figures:
     """Combine the pools' figures. Each pool counts by its weight, as in TARDIS.
 
-    A pool that cannot grow counts no more than its part of the demand. Otherwise a full
-    or a closed pool would ask for ever more drones, which would stand idle elsewhere.
+    A pool that cannot grow, because it is closed or at its quota, counts no more than
+    its part of the demand. Otherwise its busy drones would make the controller ask for
+    ever more drones, which would stand idle in other pools.
     """
     supply, total = sum(pool.supply for pool in pools), sum(weights)
     if not supply:
@@ -67,6 +75,7 @@ def of_pools(
         0 if grows else min(weight / total, pool.supply / max(demand, supply))
         for pool, weight, grows in zip(pools, weights, can_grow, strict=True)
     ]
+    # The pools that can grow share the rest of the total weight of 1.
     growing = [weight * grows for weight, grows in zip(weights, can_grow, strict=True)]
     scale = (1 - sum(limited)) / (sum(growing) or 1)
     parts = [part + w * scale for part, w in zip(limited, growing, strict=True)]
@@ -80,5 +89,6 @@ def of_pools(
 
 
 def _mean(values: Sequence[float | None], weights: Sequence[float]) -> float:
+    """Return the weighted mean of the values that are not None."""
     known = [(v, w) for v, w in zip(values, weights, strict=True) if v is not None]
     return sum(v * w for v, w in known) / (sum(w for _, w in known) or 1)

@@ -1,7 +1,9 @@
-"""The calls that wait for one plugin: made one at a time, in each drone's order"""
+"""The queue of calls to one plugin, which are tried again until the plugin takes them.
+
+A call tells the plugin of one change of a drone's state. Log lines name it a *notice*.
+"""
 
 import logging
-import math
 from collections import deque
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
@@ -14,15 +16,15 @@ from ..wording import excerpt
 
 logger = logging.getLogger("cobald.runtime.tardis.resilient")
 
-#: calls that can wait; beyond that, the oldest are dropped
+#: The most calls that can wait. Beyond this limit, the oldest calls are dropped.
 LIMIT = 100_000
-#: seconds that a call may take
-PATIENCE = 30
-#: how often a call is tried while the plugin takes others of its kind
-_MOST_STRIKES = 10
-#: seconds within which a failure counts as a refusal, and not as a server that hangs
-_PROMPT = 1
-#: the kind of a drone's last call, which has its stop time for accounting
+#: The seconds that one call may take.
+_CALL_TIMEOUT = 30
+#: A call is dropped once the plugin has rejected it this often.
+_MAX_REJECTIONS = 10
+#: A call that fails within this many seconds was refused, and its server did not hang.
+_REFUSAL_TIME = 1
+#: The kind of a drone's last call, which gives accounting the drone's stop time.
 END = "DownState"
 
 Work = Callable[[], Coroutine[Any, Any, object]]
@@ -30,35 +32,51 @@ Work = Callable[[], Coroutine[Any, Any, object]]
 
 @dataclass(slots=True, eq=False)
 class _Call:
+    """One call that the plugin has not taken yet."""
+
+    #: The name of the drone's new state, or "start" for the call that starts the
+    #: plugin.
     kind: str
     work: Work
-    failed_at: float = math.inf
+    #: When this call last failed. None if it has never failed.
+    failed_at: float | None = None
     failures: int = 0
-    strikes: int = 0
+    #: How often this call has failed although the plugin had taken another call of the
+    #: same kind since the try before. Such a failure is no outage of the plugin.
+    rejections: int = 0
+    #: The error of the last failure.
     cause: str = ""
 
 
 class Outbox:
-    """A call that fails holds up its own drone only. New calls are tried at once, and
-    those that have failed in turn, with a pause after each failure."""
+    """Makes the calls to one plugin one at a time, and in order for each drone.
+
+    A call that fails holds up only the later calls of its own drone. A new call is
+    tried at once. The calls that have failed take turns, with a delay after each
+    failure.
+    """
 
     def __init__(self, plugin: str):
         self._plugin = plugin
+        #: The waiting calls of each drone, the oldest first.
         self._calls: dict[str, list[_Call]] = {}
-        self._count = 0
-        #: the drones whose next call is new, and those whose next one has failed
+        self._call_count = 0
+        #: The drones whose first call has not had its turn yet.
         self._new: deque[str] = deque()
+        #: The drones whose first call has failed.
         self._failed: deque[str] = deque()
-        #: when it last took a call of each kind
-        self._taken: dict[str, float] = {}
-        self._alarm, self._drops = Alarm(), RateLimit(3600)
+        #: When the plugin last took a call of each kind.
+        self._taken_at: dict[str, float] = {}
+        self._alarm = Alarm()
+        self._drop_log_limit = RateLimit(3600)
         self._outage = FailureStreak(
             f"notify the plugin {plugin}", "Drones go on, and its notices wait", 4
         )
-        metrics.watch_plugin(plugin, lambda: self._count)
+        metrics.watch_plugin(plugin, lambda: self._call_count)
 
     def put(self, drone: str, kind: str, work: Work) -> None:
-        if self._count >= LIMIT and (line := self._failed or self._new):
+        """Queue a call. If the outbox is full, drop the first call that is in line."""
+        if self._call_count >= LIMIT and (line := self._failed or self._new):
             oldest, why = line[0], f"more than {LIMIT:,} are waiting"
             self._drop(oldest, self._calls[oldest][0], why)
             if oldest not in self._calls:
@@ -67,77 +85,92 @@ class Outbox:
             self._calls[drone] = []
             self._new.append(drone)
         self._calls[drone].append(_Call(kind, work))
-        self._count += 1
+        self._call_count += 1
         self._alarm.ring()
 
     async def run(self) -> None:
+        """Make the queued calls, for as long as the daemon runs."""
         while True:
             if self._failed and now() >= self._outage.retry_at:
-                await self._try_first(self._failed.popleft())
+                await self._take_turn(self._failed.popleft())
             elif self._new:
-                await self._try_first(self._new.popleft())
+                await self._take_turn(self._new.popleft())
             else:
                 await self._alarm.wait(self._outage.retry_at if self._failed else None)
 
-    async def _try_first(self, drone: str) -> None:
+    async def _take_turn(self, drone: str) -> None:
+        """Try a drone's first call. Put the drone back in line if it has calls left."""
         calls, began = self._calls[drone], now()
-        if await self._make(first := calls[0]):
+        first = calls[0]
+        if await self._try(first):
             self._remove(drone, first)
-        elif first.strikes >= _MOST_STRIKES:
-            why = f"it takes others, but not this one ({first.cause})"
+        elif first.rejections >= _MAX_REJECTIONS:
+            why = f"it takes other notices, but not this one ({first.cause})"
             self._drop(drone, first, why)
         elif len(calls) > 1 and calls[-1].kind == END and first.failures > 1:
-            # A server that hung may be back by now, and would get the end too early.
-            if now() - began < _PROMPT or first.failures % _MOST_STRIKES == 0:
-                await self._deliver_end(drone)
+            # A server that hung may be back by now, and would get the drone's end too
+            # early. So after a slow failure, we skip ahead only now and then.
+            was_refused = now() - began < _REFUSAL_TIME
+            if was_refused or first.failures % _MAX_REJECTIONS == 0:
+                await self._skip_to_end(drone)
         if drone in self._calls:
             (self._failed if calls[0] is first else self._new).append(drone)
         if not self._failed:
             self._outage.over()
 
-    async def _deliver_end(self, drone: str) -> None:
-        """Make the later calls for a drone that has ended, as its first call keeps
-        failing."""
+    async def _skip_to_end(self, drone: str) -> None:
+        """Make the later calls of a drone that has ended and whose first call fails.
+
+        For example, AUDITOR refuses the second start of a job that has run twice, but
+        still needs the drone's stop time.
+        """
         first, *later, end = calls = self._calls[drone]
         for call in (call for call in later if call.kind != first.kind):
-            if not await self._make(call):
+            if not await self._try(call):
                 break
             self._remove(drone, call)
-        if not await self._make(end):
+        if not await self._try(end):
             return
-        if await self._make(first):  # It was only an outage, so the end has to follow.
+        if await self._try(first):
+            # The plugin only had an outage. The end stays in the queue and is sent
+            # again, so that it is the last call that the plugin gets.
             self._remove(drone, first)
             return
         self._remove(drone, end)
-        why = f"it takes the drone's end, but not this earlier one ({first.cause})"
+        why = f"it takes the drone's end, but not this earlier notice ({first.cause})"
         for call in list(calls):
             self._drop(drone, call, why)
 
-    async def _make(self, call: _Call) -> bool:
+    async def _try(self, call: _Call) -> bool:
         """Make one call, and return whether the plugin took it."""
         try:
-            await within(PATIENCE, call.work(), "it")
+            await within(_CALL_TIMEOUT, call.work(), "it")
         except Exception as error:
             call.cause = str(error) if isinstance(error, Failure) else describe(error)
             metrics.plugin_failures.add(1, plugin=self._plugin)
             self._outage.failed(Failure(call.cause))
-            # A plugin may ignore other kinds, so they do not show that it works.
-            call.strikes += self._taken.get(call.kind, -math.inf) >= call.failed_at
-            call.failed_at, call.failures = now(), call.failures + 1
+            # A plugin may ignore calls of other kinds. So only a call of the same kind
+            # shows that the plugin works.
+            taken_at = self._taken_at.get(call.kind)
+            if taken_at is not None and call.failed_at is not None:
+                call.rejections += taken_at >= call.failed_at
+            call.failed_at = now()
+            call.failures += 1
             return False
-        self._taken[call.kind] = now()
+        self._taken_at[call.kind] = now()
         return True
 
     def _remove(self, drone: str, call: _Call) -> None:
-        self._count -= 1
+        self._call_count -= 1
         self._calls[drone].remove(call)
         if not self._calls[drone]:
             del self._calls[drone]
 
     def _drop(self, drone: str, call: _Call, why: str) -> None:
+        """Remove a call that the plugin will never get, and report the loss."""
         self._remove(drone, call)
         metrics.plugin_drops.add(1, plugin=self._plugin)
-        if self._drops.allows(None, now()):
+        if self._drop_log_limit.allows(None, now()):
             logger.error(
                 "The plugin %s loses a notice about drone %s: %s. For an hour, further"
                 " losses are only counted.",
@@ -148,5 +181,5 @@ class Outbox:
 
 
 def describe(error: BaseException) -> str:
-    """It can hold a server's whole answer"""
+    """Describe a plugin's error briefly. Its text can be a server's whole answer."""
     return f"{type(error).__name__}: {excerpt(str(error), 300)}"

@@ -1,4 +1,4 @@
-"""The drones of one machine type at one site"""
+"""One pool: the drones of one machine type at one site."""
 
 import math
 from functools import partial
@@ -18,52 +18,61 @@ from ..pacing import RateLimit, now
 from ..settings import SettingsError
 from . import figures, split
 from .closures import ClosureWatch
-from .drone import Overlay, PooledDrone, SiteOfPool
+from .drone import CachingSiteAgent, OverlayAgent, PooledDrone
 from .plugins import Plugins
 from .split import CANCELLED, IDLE, LEAVING, UNKNOWN, WAITING, WORKING
 
-#: seconds beyond a heartbeat without ratios, after which a pool's drones are unknown
-_LATE = 5
+#: If no drone of a pool has been asked for its ratios for one heartbeat and this many
+#: seconds, the pool's ratios are out of date.
+_HEARTBEAT_MARGIN = 5
 
 
 class DronePool(FactoryPool):
-    """The pool orders and cancels drones as ``split`` says, and has no rule of its own.
+    """Makes and cancels drones as ``split`` says, and has no rule of its own for that.
 
-    :param start_window: the site's ``grace.start``
+    :param start_window: the site's ``grace.start``; None if jobs may wait for ever
     """
 
     def __init__(
         self,
         adapter: SiteAdapter,
-        overlay: Overlay,
+        overlay: OverlayAgent,
         plugins: Plugins,
         start_window: float | None,
     ):
         super().__init__(factory=partial(PooledDrone, self))
-        self.site, self.overlay, self.plugins = SiteOfPool(adapter), overlay, plugins
+        self.site = CachingSiteAgent(adapter)
+        self.overlay = overlay
+        self.plugins = plugins
         self.site_name: str = adapter.site_name
+        #: The cores of one drone.
         self.cores: float = self.site.machine_meta_data["Cores"]
         if not self.cores > 0:
             key = f"{self.site_name}.MachineMetaData.{adapter.machine_type}.Cores"
             raise SettingsError(f"{key}: expected a number above 0, got {self.cores}")
-        self.errors = RateLimit(3600)
-        #: when a drone last got its ratios, or learnt that there are none
-        self.last_measured = -math.inf
-        #: whether a drone has changed since ``figures`` was worked out
+        self.error_log_limit = RateLimit(3600)
+        #: When TARDIS last asked for the ratios of any drone. None before the first
+        #: time, and once ``survey`` has marked the ratios as out of date.
+        self.last_measured: float | None = None
+        #: Whether a drone has changed since ``figures`` was worked out.
         self.changed = True
-        self.figures, self._jobs_wait = figures.Figures(), False
+        self.figures = figures.Figures()
+        #: Whether a drone that we want has a job that has not started yet.
+        self._jobs_wait = False
         self._watch = ClosureWatch(adapter, start_window)
+        #: The drone that shows whether this closed pool works again, or None.
         self._trial: PooledDrone | None = None
-        #: all that are not Down, the oldest first
+        #: All drones that are not Down, the oldest first.
         self.drones: dict[split.Drone, PooledDrone] = {}
         for row in plugins.add_pool(self.site, self.drones.values()):
             drone = PooledDrone(self, **row)
             self.drones[drone.known] = drone
-            plugins.restored(drone.state, drone.resource_attributes)
+            plugins.note_restored(drone.state, drone.resource_attributes)
         self.demand = self.cores * len(self.drones)
 
     async def run(self) -> None:
-        """Do nothing, as all pools take their step together in ``Composite.run``."""
+        """Do nothing, because all pools take their step together in
+        ``Composite.run``."""
 
     @property  # type: ignore[misc]
     def children(self) -> list[PooledDrone]:  # type: ignore[override]
@@ -93,13 +102,7 @@ class DronePool(FactoryPool):
 
     def survey(self) -> None:
         """Update the pool's figures, and find out whether the pool is closed."""
-        silent_for = now() - self.last_measured - self.site.drone_heartbeat_interval
-        if silent_for > _LATE:  # Under a frozen schedd or collector, the drones wait.
-            self.last_measured = math.inf
-            self.changed = True
-            for known in self.drones:
-                if known.standing in (WORKING, IDLE) and known.supply:
-                    known.standing, known.has_ratios = UNKNOWN, False
+        self._expire_ratios()
         if self.changed:
             self.figures, self.changed = figures.of_drones(self.drones), False
             self._jobs_wait = self._oldest_queued() is not None
@@ -109,7 +112,21 @@ class DronePool(FactoryPool):
             if closure.reason is Closed.START and (oldest := self._oldest_queued()):
                 self._begin_trial(oldest)
 
+    def _expire_ratios(self) -> None:
+        """Mark the working and idle drones as unknown if no drone finishes a step.
+
+        While a schedd or a collector is frozen, all drones hang in their steps and
+        cannot update their own standing.
+        """
+        limit = self.site.drone_heartbeat_interval + _HEARTBEAT_MARGIN
+        if self.last_measured is not None and now() - self.last_measured > limit:
+            self.last_measured, self.changed = None, True
+            for known in self.drones:
+                if known.standing in (WORKING, IDLE) and known.supply:
+                    known.standing, known.has_ratios = UNKNOWN, False
+
     def _oldest_queued(self) -> PooledDrone | None:
+        """Return the oldest waiting drone whose job has not started, or None."""
         waiting = (d for known, d in self.drones.items() if known.standing is WAITING)
         return next((drone for drone in waiting if drone.is_queued), None)
 
@@ -119,6 +136,7 @@ class DronePool(FactoryPool):
 
     @property
     def is_open(self) -> bool:
+        """Return whether a new drone could get a row in the registry, and a job."""
         return self._watch.closure is None and self.plugins.can_record
 
     def outline(self) -> split.Pool:
@@ -127,8 +145,11 @@ class DronePool(FactoryPool):
         return split.Pool(self.site_name, self.cores, utilisation, is_open=self.is_open)
 
     def describe(self) -> split.Pool:
-        """Describe the pool and its drones for ``split``, and end a trial that is
-        over."""
+        """Describe the pool and its drones for ``split``.
+
+        This also ends the trial if its drone has ended or has used up its time, or if
+        the pool needs no trial any more.
+        """
         closure, trial = self._watch.closure, self._trial
         trial_at = closure.trial_at if closure else math.inf
         if trial is not None:
@@ -148,14 +169,15 @@ class DronePool(FactoryPool):
         )
 
     def follow(self, share: split.Share) -> None:
-        """Cancel and order drones, so that the pool has its share"""
+        """Cancel drones and make new drones, so that the pool has its share."""
         for known in self.drones.keys() - share.keep:
             if known.standing <= LEAVING:
                 self.drones[known].demand = 0
                 known.standing, self.changed = CANCELLED, True
-        for known in share.keep if self.is_open else ():
-            known.replaced = False
-        for _ in range(share.order):
+        if self.is_open:
+            for known in share.keep:
+                known.replaced = False
+        for _ in range(share.new_drones):
             drone = PooledDrone(self)
             self.drones[drone.known], self.changed = drone, True
             if not self.is_open:

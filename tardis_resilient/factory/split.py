@@ -1,6 +1,16 @@
-"""This is the rule by which the pools share a demand; see ``docs/factory.md``.
+"""The rule by which the pools share COBalD's demand; see ``docs/factory.md``.
 
-The demand is handed out drone by drone, so each share is a whole number of drones.
+The demand, in cores, is handed out drone by drone. So each share is a whole number of
+drones. ``split`` works in this order, and always within the quota of each site:
+
+1. Each pool keeps its *floor*, which is its working and unknown drones.
+2. If no drone is known to run, each open pool gets one drone.
+3. A closed pool gets its trial drone, on top of the demand.
+4. The rest of the demand goes to the pools by their weights. A pool keeps an existing
+   drone before it gets a new drone.
+5. A closed pool keeps its waiting drones for any demand that is still left.
+
+This module has no I/O and no clock, and changes no drone.
 """
 
 import heapq
@@ -12,22 +22,27 @@ from typing import NamedTuple
 
 
 class Standing(IntEnum):
-    """Each drone is in one of these classes. A pool that has to shrink cancels the
-    drones of the later classes first."""
+    """What a drone is doing, which decides whether the drone may be cancelled.
 
-    #: It has joined or was restored, has no ad, and its window is not over.
+    A pool that has to shrink first cancels the drones that are later in this list.
+    """
+
+    #: The drone has joined or was restored, and has no ad. Its grace period is not
+    #: over.
     UNKNOWN = 0
-    #: It has a payload.
+    #: The drone has a payload.
     WORKING = 1
-    #: It has joined, and has no payload.
+    #: The drone has joined the overlay, and has no payload.
     IDLE = 2
-    #: It is ordered, and has not joined yet.
+    #: The drone has not joined the overlay yet.
     WAITING = 3
-    #: It drains or stops although we have not cancelled it, as after its lifetime.
+    #: The drone drains or stops although we have not cancelled it, for example at the
+    #: end of its lifetime.
     LEAVING = 4
-    #: We have cancelled it. It only counts against the quota.
+    #: We have cancelled the drone. It counts only against the quota.
     CANCELLED = 5
-    #: It has been missing beyond its window. It only counts against the quota.
+    #: The drone has had no ad for its whole grace period. It counts only against the
+    #: quota.
     LOST = 6
 
 
@@ -36,57 +51,68 @@ UNKNOWN, WORKING, IDLE, WAITING, LEAVING, CANCELLED, LOST = Standing
 
 @dataclass(slots=True, eq=False)
 class Drone:
-    """This is what the split and the controller know of one drone."""
+    """What the split and the controller know of one drone."""
 
     standing: Standing = WAITING
-    #: its cores once it has joined, as TARDIS counts them
+    #: The drone's cores once it has joined the overlay, and 0 before.
     supply: float = 0
-    #: its last utilisation and allocation; none before the first usable ones
+    #: The drone's last usable utilisation and allocation. None if it has had none.
     ratios: tuple[float, float] | None = None
-    #: whether ``ratios`` is still up to date
+    #: Whether ``ratios`` is up to date.
     has_ratios: bool = False
-    #: whether it has had the time to find payloads, so that it counts for the weight
+    #: Whether the drone has had time to find payloads, and counts for its pool's
+    #: weight.
     settled: bool = True
-    #: whether its work has gone to other drones, because it was lost or a trial
+    #: Whether other drones have taken this drone's part of the demand, because it was
+    #: lost or is a trial. If there are too many working drones, this one goes first.
     replaced: bool = False
 
 
 class Pool(NamedTuple):
+    """What the split knows of one machine type at one site."""
+
     site: str
-    #: of one drone
+    #: The cores of one drone.
     cores: float
-    #: the mean of its settled drones' last utilisations; none if there are none
+    #: The mean of the settled drones' last utilisations. None if there is no such
+    #: value.
     utilisation: float | None
-    #: the oldest first
+    #: All drones that are not Down. Of two equal drones, the earlier one is kept.
     drones: Sequence[Drone] = ()
-    #: whether it can get new drones
+    #: Whether the pool can get new drones.
     is_open: bool = True
-    #: whether its waiting drones are as likely to start as those of an open pool
+    #: Whether the pool's waiting drones are as likely to start as those of an open
+    #: pool.
     keeps_waiting: bool = True
-    #: the drone that is to show whether a closed pool works again
+    #: The drone that shows whether a closed pool works again. None if there is none.
     trial: Drone | None = None
-    #: whether a closed pool needs a new such drone
+    #: Whether it is time for a new trial drone.
     wants_trial: bool = False
 
 
 @dataclass(slots=True)
 class Share:
-    """A share is what one pool gets. The pool cancels the drones not in ``keep``."""
+    """What one pool gets of the demand."""
 
+    #: The drones that stay. The pool cancels its other drones.
     keep: list[Drone] = field(default_factory=list)
-    order: int = 0
-    #: the cores of these drones, and of those that still wait for room in the quota
+    #: How many drones the pool has to make.
+    new_drones: int = 0
+    #: The cores of the kept drones, the new drones, and any drones that cannot be made
+    #: until the site's quota has room.
     cores: float = 0
 
 
-#: in place of 0, so that idle pools share what no other pool can take
+#: The weight of a pool whose utilisation is 0. With a weight above 0, idle pools still
+#: share the demand that no other pool can take.
 _LEAST_WEIGHT = 1e-9
 
 
 def weights(pools: Sequence[Pool]) -> list[float]:
-    """Weigh the pools as TARDIS does: first the sites, then their machine types.
+    """Return the weight of each pool, which grows with the pool's utilisation.
 
-    A closed machine type leaves its part to the others of its site.
+    As in TARDIS, the sites are weighed first, and then the machine types of each site.
+    A closed pool leaves its part to the open pools of its site.
     """
     own = [
         1.0 if pool.utilisation is None else max(pool.utilisation, _LEAST_WEIGHT)
@@ -105,10 +131,10 @@ def weights(pools: Sequence[Pool]) -> list[float]:
 def split(
     demand: float, pools: Sequence[Pool], quotas: Mapping[str, float]
 ) -> list[Share]:
-    """Return the share of each pool. ``quotas`` has the cores of each site."""
+    """Return the share of each pool. ``quotas`` has the most cores for each site."""
     plan = _Plan(demand, pools, quotas)
     best = min(max((pool.utilisation or 0 for pool in pools), default=0), 1)
-    groups = [_sort_out(pool, best) for pool in pools]
+    groups = [_group_drones(pool, best) for pool in pools]
     plan.keep_floors([each.floor for each in groups])
     if demand > 0 and _may_be_stuck(pools, plan.shares):
         for index in sorted(range(len(pools)), key=lambda index: -pools[index].cores):
@@ -122,9 +148,12 @@ def split(
 
 
 def _may_be_stuck(pools: Sequence[Pool], floors: Sequence[Share]) -> bool:
-    """Return whether all of a small demand could go to jobs that never start, or to the
-    dead drones of an unreachable site. Each open pool then gets one drone in any
-    case."""
+    """Return whether no drone is known to run.
+
+    That is so if no drone has joined, or if the floors have only unknown drones of
+    closed pools. All of a small demand could then go to jobs that never start, or to
+    the dead drones of a site that we cannot reach.
+    """
     if not any(drone.supply for pool in pools for drone in pool.drones):
         return True
     return any(floor.keep for floor in floors) and all(
@@ -135,25 +164,33 @@ def _may_be_stuck(pools: Sequence[Pool], floors: Sequence[Share]) -> bool:
 
 
 class _Groups(NamedTuple):
-    """These lists sort one pool's drones by their claim to stay. In each list, the
-    drone that we want most is the last."""
+    """One pool's drones, grouped by the step of ``split`` in which they can be kept.
 
+    In each list, the drone that we want most is the last.
+    """
+
+    #: The drones that stay before any demand is shared by weight.
     floor: list[Drone]
-    #: those that compete with all other pools, by weight
+    #: The drones that compete with all other pools, by weight.
     others: list[Drone]
-    #: those that stay only if no open pool takes their place
+    #: The drones that stay only if no open pool takes their place.
     last_resort: list[Drone]
 
 
-def _sort_out(pool: Pool, best_utilisation: float) -> _Groups:
+def _group_drones(pool: Pool, best_utilisation: float) -> _Groups:
+    """Group the drones that the pool could keep.
+
+    A pool with less than half of ``best_utilisation`` has only one working drone in its
+    floor, so that the demand can move to pools that are better used.
+    """
     by_standing: list[list[Drone]] = [[] for _ in Standing]
     for drone in reversed(pool.drones):
         if drone is not pool.trial or drone.standing is UNKNOWN:
             by_standing[drone.standing].append(drone)
     unknown, working, idle, waiting, leaving, *_ = by_standing
     if pool.utilisation is not None and pool.utilisation < best_utilisation / 2:
-        # One working drone stays: an empty pool would get the weight 1 and be refilled.
-        working.sort(key=_worth, reverse=True)
+        # One drone stays, because an empty pool has the weight 1 and would be refilled.
+        working.sort(key=_keep_order, reverse=True)
         working, idle = working[-1:], idle + working[:-1]
     if not pool.keeps_waiting:
         return _Groups(working + unknown, idle, waiting)
@@ -161,31 +198,44 @@ def _sort_out(pool: Pool, best_utilisation: float) -> _Groups:
     return _Groups(working + unknown, leaving + waiting + idle, [])
 
 
-def _worth(drone: Drone) -> tuple[bool, float, bool]:
-    """Return a key that sorts first the drones that we want most. If the last drones
-    are of class UNKNOWN, they still stay, and no working drone is drained instead."""
+def _keep_order(drone: Drone) -> tuple[bool, float, bool]:
+    """Return a key that sorts the drones that we want most to the front.
+
+    An unknown drone that has never had ratios counts as unused. We never cancel an
+    unknown drone. If it sorts beyond the demand, no working drone is cancelled in its
+    place.
+    """
     is_unknown = drone.standing is UNKNOWN
     utilisation = drone.ratios[0] if drone.ratios else 0 if is_unknown else 1
     return drone.replaced, -utilisation, is_unknown
 
 
 class _Plan:
-    """A plan holds the shares so far, and what they leave of the demand and quotas."""
+    """The shares so far, and what the shares leave of the demand and of the quotas.
+
+    The methods name a pool by its index in ``pools``.
+    """
 
     def __init__(
         self, demand: float, pools: Sequence[Pool], quotas: Mapping[str, float]
     ):
         self.shares = [Share() for _ in pools]
-        self._demand, self._pools, self._weights = demand, pools, weights(pools)
-        self._handed_out = self._largest_drone = 0.0
-        #: by site: the quota less the shares so far
+        self._demand = demand
+        self._pools = pools
+        self._weights = weights(pools)
+        #: The cores of the demand that the shares have used up.
+        self._handed_out = 0.0
+        #: The cores of the largest drone that counts against the demand.
+        self._largest_drone = 0.0
+        #: For each site, the quota less the shares so far.
         self._unplanned = dict(quotas)
-        #: by site: the quota less all drones that exist or have been ordered
+        #: For each site, the quota less all drones that exist or will be made.
         self._room = dict(quotas)
         for pool in pools:
             self._room[pool.site] -= pool.cores * len(pool.drones)
 
     def _fits(self, index: int) -> bool:
+        """Return whether the site's quota allows one more drone in the pool's share."""
         pool = self._pools[index]
         return pool.cores <= self._unplanned[pool.site]
 
@@ -201,17 +251,23 @@ class _Plan:
             self._handed_out += drones * pool.cores
             self._largest_drone = max(self._largest_drone, pool.cores)
 
-    def _order(self, index: int) -> bool:
-        """Order a drone, unless drones on their way out still fill the quota"""
+    def _add_new_drone(self, index: int) -> bool:
+        """Add a new drone unless existing drones, such as cancelled drones, still fill
+        the site's quota. Return whether the drone was added."""
         pool = self._pools[index]
         if has_room := pool.cores <= self._room[pool.site]:
             self._room[pool.site] -= pool.cores
-            self.shares[index].order += 1
+            self.shares[index].new_drones += 1
         return has_room
 
     def keep(self, index: int, drone: Drone, *, in_any_case: bool = False) -> bool:
-        """Keep a drone if the quota and the demand allow it. The shares may pass the
-        demand by less than their largest drone."""
+        """Keep a drone if the quota and the demand allow it, and return whether we did.
+
+        An unknown drone is always kept. The shares may exceed the demand by less than
+        their largest drone.
+
+        :param in_any_case: keep the drone even if the demand is met
+        """
         rounding = max(self._largest_drone - self._pools[index].cores, 0)
         wanted = in_any_case or self._handed_out < self._demand + rounding
         if kept := (wanted and self._fits(index)) or drone.standing is UNKNOWN:
@@ -220,47 +276,52 @@ class _Plan:
         return kept
 
     def keep_floors(self, floors: Sequence[Sequence[Drone]]) -> None:
-        """Keep each pool's floor, which is its working and unknown drones. If the
-        demand or a quota is too small for them, drop the least used first."""
+        """Keep the floor of each pool. If the demand or a quota is too small for all
+        floors, leave out the least used drones."""
         needed = dict.fromkeys(self._unplanned, 0.0)
         for pool, floor in zip(self._pools, floors, strict=True):
             needed[pool.site] += pool.cores * len(floor)
         all_fit = all(needed[site] <= cores for site, cores in self._unplanned.items())
         if all_fit and sum(needed.values()) <= self._demand:
-            for index, floor in enumerate(floors):  # This spares us the sort.
+            for index, floor in enumerate(
+                floors
+            ):  # Everything fits, so we need no sort.
                 self.shares[index].keep += floor
                 self._take(index, len(floor), counts=True)
             return
         entries = [
             (d, index) for index, floor in enumerate(floors) for d in floor[::-1]
         ]
-        for drone, index in sorted(entries, key=lambda entry: _worth(entry[0])):
+        for drone, index in sorted(entries, key=lambda entry: _keep_order(entry[0])):
             self.keep(index, drone)
 
     def give(
         self, index: int, candidates: list[Drone], *, in_any_case: bool = False
     ) -> bool:
-        """Give a pool the last of its ``candidates``, or else a new drone.
+        """Give a pool the last of its ``candidates``, or else a new drone. Return
+        whether the pool's share has grown.
 
-        A new drone that has to wait for room keeps its place in the quota, and leaves
-        its part of the demand to the other pools meanwhile.
+        A new drone that has to wait for room keeps its place in the quota. Meanwhile,
+        its part of the demand goes to the other pools.
 
-        :param in_any_case: even if the demand is met
+        :param in_any_case: give a drone even if the demand is met
         """
         if candidates:
             return self.keep(index, candidates.pop(), in_any_case=in_any_case)
         wanted = in_any_case or self._handed_out < self._demand
         if given := wanted and self._pools[index].is_open and self._fits(index):
-            self._take(index, counts=self._order(index))
+            self._take(index, counts=self._add_new_drone(index))
         return given
 
     def hand_out(self, candidates: Sequence[list[Drone]]) -> None:
-        """Give each next drone to the pool with the fewest cores for its weight"""
+        """Give drone after drone to the pool that has the fewest cores for its weight,
+        until no pool can take another drone."""
         largest = max((pool.cores for pool in self._pools), default=0)
 
         def rank(index: int) -> tuple[float, float, int]:
             # We prefer existing drones, so that a small change of weights moves none.
-            # In a tie the larger drone wins, or small ones could always fill the quota.
+            # In a tie the larger drone wins. Otherwise small drones could always fill
+            # the quota.
             handicap = largest * (0.25 if candidates[index] else 0.75)
             cores = self.shares[index].cores + handicap
             return cores / self._weights[index], -self._pools[index].cores, index
@@ -272,8 +333,11 @@ class _Plan:
                 heapq.heappush(line, rank(index))
 
     def add_trials(self) -> None:
-        """Keep or order each closed pool's trial drone. A trial comes on top of the
-        demand, and only where the quota has room."""
+        """Keep or make the trial drone of each closed pool.
+
+        A trial does not count against the demand, but needs room in the quota. A pool
+        whose own drones already meet the demand gets no new trial.
+        """
         for index, pool in enumerate(self._pools):
             if not (self._demand > 0 and self._fits(index)):
                 continue
@@ -282,5 +346,5 @@ class _Plan:
                 self._take(index, counts=False)
             elif pool.trial is None and pool.wants_trial:
                 staying = sum(drone.standing < LEAVING for drone in pool.drones)
-                if self._demand > staying * pool.cores and self._order(index):
+                if self._demand > staying * pool.cores and self._add_new_drone(index):
                     self._take(index, counts=False)

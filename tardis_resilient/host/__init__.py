@@ -1,13 +1,25 @@
-"""All that knows TARDIS's insides: its calls, states, registry and executors"""
+"""Everything that we know of the insides of TARDIS and COBalD, which host our code.
+
+No module outside this folder uses a private name of either package, or knows the tables
+of TARDIS's registry. ``probe`` checks at the start that these names and tables are what
+we expect. So an upgrade that changes them stops the daemon before it touches a drone.
+
+The commands import this module, ``registry`` and ``lock``, and have to start quickly.
+So these three modules import nothing of TARDIS themselves.
+"""
 
 from ..settings import SettingsError
 
 
 class UnknownTardis(SettingsError):
-    """The installed TARDIS lacks something that we rely on. This stops the start."""
+    """The installed TARDIS or COBalD lacks something that we rely on.
+
+    This error stops the start.
+    """
 
     def __init__(self, lacking: str):
         super().__init__(
             f"this version of TARDIS has no {lacking}, which tardis-resilient relies"
-            " on: install a version of one that fits the other"
+            " on: install the versions of cobald-tardis and cobald that"
+            " tardis-resilient requires"
         )

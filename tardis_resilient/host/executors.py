@@ -1,4 +1,4 @@
-"""What TARDIS's executors do not tell through their interface"""
+"""Find out where one of TARDIS's executors runs its commands."""
 
 from collections.abc import Hashable
 from typing import Any
@@ -11,7 +11,8 @@ from . import UnknownTardis
 
 
 def ssh_parameters(executor: Executor | None) -> dict[str, Any] | None:
-    """What an SSH executor passes to asyncssh; none for any other"""
+    """Return the options that an SSH executor passes to asyncssh, or None for any other
+    executor. This is the executor's own dictionary, so a change to it takes effect."""
     if not isinstance(executor, SSHExecutor):
         return None
     if not isinstance(parameters := getattr(executor, "_parameters", None), dict):
@@ -20,10 +21,15 @@ def ssh_parameters(executor: Executor | None) -> dict[str, Any] | None:
 
 
 def place(executor: Executor | None) -> Hashable:
-    """A value that is equal for executors that run commands in the same place"""
+    """Return a value that is equal for executors that run commands in the same place.
+
+    The value is None for the daemon's own machine. An executor of a class that we do
+    not know is equal only to itself.
+    """
     if executor is None or type(executor) is ShellExecutor:
         return None
     if type(executor) is SSHExecutor:
+        # We add the option ``errors`` ourselves when we first use the executor.
         parameters = (ssh_parameters(executor) or {}).items()
         return repr(sorted(item for item in parameters if item[0] != "errors"))
     return id(executor)

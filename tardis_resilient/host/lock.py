@@ -1,4 +1,8 @@
-"""One daemon per registry. The kernel drops the lock when the daemon ends."""
+"""Keep a second daemon off a registry, because both would submit every drone's job.
+
+The first daemon locks the file ``DB_FILE.lock`` and writes into the file who it is. The
+kernel drops the lock when that daemon ends, however it ends.
+"""
 
 import fcntl
 import logging
@@ -14,12 +18,16 @@ from ..wording import excerpt
 
 logger = logging.getLogger("cobald.runtime.tardis.resilient")
 
-#: lock files that this process holds, or has failed to make
+#: The lock files that this process holds, or has failed to make.
 _held: set[Path] = set()
 
 
 def hold(registry: Path) -> None:
-    """Lock a file beside the registry for as long as this process lives"""
+    """Lock a file beside the registry for as long as this process lives.
+
+    Raise ``SettingsError`` if another process has the lock. If the file cannot be
+    locked for any other reason, log a warning and go on.
+    """
     path = Path(f"{os.path.realpath(registry)}.lock")
     if path in _held:
         return
@@ -27,13 +35,14 @@ def hold(registry: Path) -> None:
         _lock(path)
     except BlockingIOError:
         raise SettingsError(
-            f"another daemon uses the registry {registry}: {_holder(path)}. Two would"
-            " each submit all jobs: stop that one, or give this one another db_file"
+            f"another daemon uses the registry {registry}: {_holder(path)}. Both would"
+            " submit every job. Stop that daemon, or give this one another db_file"
         ) from None
     except OSError as error:
         logger.warning(
             "Cannot lock %s: %s. Nothing keeps a second daemon off this registry.",
-            *(path, error.strerror),
+            path,
+            error.strerror,
         )
     _held.add(path)
 
@@ -41,7 +50,8 @@ def hold(registry: Path) -> None:
 def _lock(path: Path) -> None:
     try:
         file = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o644)
-    except PermissionError:  # root may have left it; it can still be locked
+    except PermissionError:
+        # The file may belong to root. A file that is open for reading can be locked.
         if not path.exists():
             raise
         file = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
@@ -54,11 +64,12 @@ def _lock(path: Path) -> None:
         f"process {os.getpid()} on {socket.gethostname()}, started"
         f" {datetime.now():%Y-%m-%d %H:%M:%S} with {' '.join(sys.argv[1:])}\n"
     )
-    with suppress(OSError):  # a full disk takes only the name
+    with suppress(OSError):  # The lock holds even if the text cannot be written.
         os.ftruncate(file, 0)
         os.write(file, os.fsencode(holder))
 
 
 def _holder(path: Path) -> str:
-    told = excerpt(path.read_text(errors="replace").strip(), 500)
-    return told or f"the process that has {path} open"
+    """Describe the process that has the lock."""
+    description = excerpt(path.read_text(errors="replace").strip(), 500)
+    return description or f"the process that has {path} open"

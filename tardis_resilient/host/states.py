@@ -1,33 +1,39 @@
-"""What each of TARDIS's drone states says about a drone"""
+"""What each of TARDIS's drone states says about a drone.
 
+After a restart, the state in the registry is all that we know of a drone's progress.
+"""
+
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from tardis.interfaces.siteadapter import ResourceStatus
 from tardis.resources import dronestates
 
 from ..core.model.drone import Intent, OverlayStatus
-from . import UnknownTardis
 
 
 class Meaning(NamedTuple):
+    """What we may assume of a drone that is in one state."""
+
+    #: Whether TARDIS wants to keep, drain or stop the drone.
     intent: Intent
-    #: the status that TARDIS last acted on, if it has the drone in the overlay
+    #: The machine status that TARDIS last acted on. None if the drone has not joined
+    #: the overlay, or has left the overlay.
     overlay: OverlayStatus | None = None
-    #: whether TARDIS is past its request for a job
+    #: Whether TARDIS has already asked the site adapter for the drone's job.
     deployed: bool = True
-    #: whether the drone should have a job
+    #: Whether the drone should have a job in the queue.
     needs_job: bool = True
-    #: the status of its job that usually leads here
+    #: The status of the drone's job that usually leads to this state.
     status: ResourceStatus = ResourceStatus.Running
 
 
-_BOOTING, _STOPPED = ResourceStatus.Booting, ResourceStatus.Stopped
-
+#: By the name of TARDIS's class, from a drone's first state to its last state.
 STATES = {
     "RequestState": Meaning(
-        Intent.KEEP, deployed=False, needs_job=False, status=_BOOTING
+        Intent.KEEP, deployed=False, needs_job=False, status=ResourceStatus.Booting
     ),
-    "BootingState": Meaning(Intent.KEEP, status=_BOOTING),
+    "BootingState": Meaning(Intent.KEEP, status=ResourceStatus.Booting),
     "IntegrateState": Meaning(Intent.KEEP),
     "IntegratingState": Meaning(Intent.KEEP),
     "AvailableState": Meaning(Intent.KEEP, OverlayStatus.AVAILABLE),
@@ -36,10 +42,12 @@ STATES = {
     "DisintegrateState": Meaning(Intent.DRAIN),
     "ShutDownState": Meaning(Intent.DRAIN),
     "ShuttingDownState": Meaning(Intent.STOP),
-    "CleanupState": Meaning(Intent.DRAIN, needs_job=False, status=_STOPPED),
+    "CleanupState": Meaning(
+        Intent.DRAIN, needs_job=False, status=ResourceStatus.Stopped
+    ),
     "DownState": Meaning(Intent.DRAIN, needs_job=False, status=ResourceStatus.Deleted),
 }
-#: the state of a drone at work
+#: The state of a drone that has joined the overlay and takes payloads.
 AVAILABLE = "AvailableState"
 
 
@@ -47,6 +55,6 @@ def short_name(state: str) -> str:
     return state.removesuffix("State")
 
 
-def require_known_states() -> None:
-    if lacking := [name for name in STATES if not hasattr(dronestates, name)]:
-        raise UnknownTardis(", ".join(lacking))
+def lacking() -> Iterator[str]:
+    """Yield the states that we know and TARDIS does not have."""
+    return (name for name in STATES if not hasattr(dronestates, name))

@@ -19,13 +19,6 @@ def test_we_know_every_state():
     assert set(STATES) == set(State.get_all_states())
 
 
-def test_state_that_is_gone_stops_the_start(config, monkeypatch):
-    monkeypatch.delattr(dronestates, "DrainingState")
-    daemon.configure(config)
-    with pytest.raises(SettingsError, match="TARDIS has no DrainingState"):
-        daemon.batch_system_agent()
-
-
 def test_ssh_executor_with_other_insides_stops_the_start(config):
     config["Site"]["executor"] = executor = SSHExecutor(host="127.0.0.1")
     del executor._parameters

@@ -46,7 +46,7 @@ def pool(site, *groups, cores=1, **fields):
 def shares(demand, *pools, **quotas):
     """Return the drones that each pool keeps, and those that it orders."""
     quotas = {pool.site: math.inf for pool in pools} | quotas
-    return [(len(s.keep), s.order) for s in split(demand, pools, quotas)]
+    return [(len(s.keep), s.new_drones) for s in split(demand, pools, quotas)]
 
 
 def test_share_of_a_closed_or_full_pool_goes_to_the_others():
@@ -179,7 +179,7 @@ def test_shares_add_up_to_the_demand():
         demand, pools, quotas = drawn(seed)
         given, on_top, could_grow = 0, 0, False
         for each, share in zip(pools, split(demand, pools, quotas), strict=True):
-            count = len(share.keep) + share.order
+            count = len(share.keep) + share.new_drones
             given += count * each.cores
             unknown = sum(drone.standing is UNKNOWN for drone in each.drones)
             on_top += each.cores * (unknown + (count == 1 or each.wants_trial))
@@ -193,10 +193,10 @@ def test_no_quota_is_passed_by_new_drones_and_no_unknown_drone_goes():
         demand, pools, quotas = drawn(seed)
         cores, ordering = Counter(), set()
         for each, share in zip(pools, split(demand, pools, quotas), strict=True):
-            cores[each.site] += each.cores * (len(each.drones) + share.order)
-            ordering |= {each.site} if share.order else set()
+            cores[each.site] += each.cores * (len(each.drones) + share.new_drones)
+            ordering |= {each.site} if share.new_drones else set()
             assert {d for d in each.drones if d.standing is UNKNOWN} <= {*share.keep}
-            assert each.is_open or share.order <= each.wants_trial, seed
+            assert each.is_open or share.new_drones <= each.wants_trial, seed
         assert all(cores[site] <= quotas[site] for site in ordering), seed
 
 
@@ -208,14 +208,14 @@ def test_second_split_moves_nothing():
             for drone in each.drones:
                 if drone.standing <= LEAVING and drone not in share.keep:
                     drone.standing = CANCELLED
-            new = drones(share.order, WAITING)
+            new = drones(share.new_drones, WAITING)
             each = each._replace(drones=[*each.drones, *new], wants_trial=False)
             after.append(
                 each._replace(trial=new[0]) if new and not each.is_open else each
             )
         for each, share in zip(after, split(demand, after, quotas), strict=True):
             staying = {drone for drone in each.drones if drone.standing <= LEAVING}
-            assert ({*share.keep}, share.order) == (staying, 0), seed
+            assert ({*share.keep}, share.new_drones) == (staying, 0), seed
 
 
 RATIO = st.integers(0, 8).map(lambda eighths: eighths / 8)

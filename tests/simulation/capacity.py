@@ -78,7 +78,8 @@ class Economy(History):
         self._stack.enter_context(self.daemon.patched())
         # Both factories look for the REST service's drains, which is slow here.
         self._stack.enter_context(patch.object(Drone, "database_state", _no_state))
-        self._stack.enter_context(patch.object(recorder, "_LOOKS", (HOUR, HOUR)))
+        self._stack.enter_context(patch.object(recorder, "_MIN_POLL_INTERVAL", HOUR))
+        self._stack.enter_context(patch.object(recorder, "_MAX_POLL_INTERVAL", HOUR))
         self._down_until = 0
         await script(self)
 

@@ -150,8 +150,8 @@ def test_histories_hold_and_reach_every_fault(count, fewest_strikes):
     assert [name for name in faults if reached[name] < fewest_strikes] == []
 
 
-def no_floor(pool, _, sort_out=split._sort_out):
-    groups = sort_out(pool, 0)
+def no_floor(pool, _, group_drones=split._group_drones):
+    groups = group_drones(pool, 0)
     return groups._replace(floor=[], others=groups.others + groups.floor)
 
 
@@ -165,13 +165,15 @@ def restored_drones_wait(drone, pool, init=PooledDrone.__init__, **restored):
 
 
 def always_set(pool, value):
-    pool._demand = value
+    pool._total_demand = value
 
 
 SAFEGUARDS = {
-    "the floor": without(split, "_sort_out", no_floor, site_returns),
+    "the floor": without(split, "_group_drones", no_floor, site_returns),
     "no fall while the controller rests": without(
-        *(Composite, "demand", Composite.demand.setter(always_set)),
+        Composite,
+        "demand",
+        Composite.demand.setter(always_set),
         restart_under_quotas,
         pipeline="stepwise",
         down="collector",

@@ -238,7 +238,7 @@ async def test_journal_that_fails_is_logged_once_and_changes_no_verdict(history,
 async def test_backlog_is_bounded_and_its_loss_shows(history):
     await history.advance(MINUTE)
     with (
-        patch.object(journal_keeper, "_BACKLOG", 5),
+        patch.object(journal_keeper, "_MAX_BACKLOG", 5),
         FAULTS["not a database"](history.journal.path),
     ):
         await launch(history, 3)
@@ -249,7 +249,7 @@ async def test_backlog_is_bounded_and_its_loss_shows(history):
 @recorded()
 async def test_last_decisions_are_written_as_the_daemon_stops(history):
     await history.advance(1)
-    with patch.object(journal_keeper, "_GATHER", 30):
+    with patch.object(journal_keeper, "_GATHER_TIME", 30):
         (drone,) = history.order()
         await history.advance(2)
         assert "has nothing on" in history.tell("why", drone, code=1)
