@@ -1,7 +1,9 @@
 """The only code that talks to HTCondor.
 
-``interface`` is all that the adapters see. ``schedd`` and ``collectors`` implement
-it with ClassAd queries, which a transport carries: ``tools`` or ``bindings``.
+``interface`` declares what the rest of the plugin can ask of a schedd and of the
+collectors. ``schedd`` and ``collectors`` turn these requests into ClassAd constraints
+and read the answers. A *transport* carries the constraints to HTCondor, by running
+either the command-line tools or the Python bindings.
 """
 
 from ..settings import Access, OverlaySettings, ScheddAddress
@@ -21,9 +23,11 @@ def _transport(access: Access) -> Transport:
 
 
 def connect_schedd(access: Access, address: ScheddAddress) -> Schedd:
+    """Return the schedd at this address. Nothing is sent before the first request."""
     runner = Runner(access.executor, access.timeout)
     return RealSchedd(_transport(access), address, runner)
 
 
 def connect_collectors(settings: OverlaySettings) -> Collectors:
+    """Return the overlay's collectors. Nothing is sent before the first request."""
     return RealCollectors(_transport(settings.access), settings)

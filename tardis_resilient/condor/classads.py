@@ -1,7 +1,7 @@
 """Write ClassAd expressions.
 
-Constraints are in the old ClassAd syntax, with the tools and the bindings alike.
-There, a backslash within a string is a backslash, except before a double quote.
+We write constraints in the old ClassAd syntax, for both the tools and the bindings. In
+that syntax, a backslash in a string escapes a double quote and nothing else.
 """
 
 from collections.abc import Iterable
@@ -10,17 +10,23 @@ from ..core.model.scope import Stretch
 
 
 def quote(text: str) -> str:
-    """An expression that is this text, whatever is in it"""
-    if text.endswith("\\"):  # it would escape the closing quote
+    """Return an expression whose value is exactly this text."""
+    if text.endswith("\\"):
+        # The backslash would escape the closing quote. Add a dot, and cut it off again.
         return f"substr({quote(text + '.')},0,-1)"
     return '"' + text.replace('"', '\\"') + '"'
 
 
 def member(expression: str, texts: Iterable[str]) -> str:
-    """A flat list: from 400 ``||`` on, HTCondor 25 silently matches nothing"""
+    """Return a constraint that is true if ``expression`` is one of these texts.
+
+    A chain of ``||`` would not do. With about 400 of them, HTCondor 25.13 and later
+    match nothing, and report no error.
+    """
     return f"member({expression},{{{','.join(map(quote, texts))}}})"
 
 
 def in_stretches(covered: Iterable[Stretch]) -> str:
+    """Return a constraint for the jobs in these ranges of ``ClusterId``."""
     terms = (f"ClusterId>={first}&&ClusterId<={last}" for first, last in covered)
     return f"({'||'.join(terms)})"

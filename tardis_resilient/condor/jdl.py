@@ -1,4 +1,10 @@
-"""Turn a JDL template into the submit description of a bulk of drones"""
+"""Check a JDL template, and turn it into the submit description for many drones.
+
+A *JDL* is the submit file of a machine type, with TARDIS's placeholders such as
+``${Cores}``. We submit many drones in one cluster, with one job for each drone. So we
+take the ``queue`` statement off the template, and the transport adds its own. A
+template that would not give exactly one job per drone is refused.
+"""
 
 import re
 from collections import defaultdict
@@ -20,34 +26,40 @@ from ..wording import excerpt
 from .interface import DRONE
 from .slot_names import TAGS, point_at_slot, setting_name, used_in_matching
 
+#: The start of any ``queue`` statement.
 _QUEUE = re.compile(r"queue(?:\s|\d+\s*$|#|$)", re.IGNORECASE)
+#: A ``queue`` statement that makes exactly one job.
 _PLAIN_QUEUE = re.compile(r"queue\s*(?:0*1)?\s*(?:#.*)?", re.IGNORECASE)
-_LATE_JOBS = re.compile(
+#: With these settings, a submitted job does not show in the queue right away.
+_LATE_MATERIALIZATION = re.compile(
     r"(max_materialize|materialize_max_idle|max_idle)\s*=", re.IGNORECASE
 )
 _GRID = re.compile(
     r"^[^#\n]*\b(universe\s*=\s*grid\b|grid_?resource\s*=)",
     re.IGNORECASE | re.MULTILINE,
 )
+#: The first line of a value of several lines, ``name @=end``. The last is ``@end``.
 _BLOCK = re.compile(r"[^=\s]+\s*@=\s*(\S+)")
-_ASSIGNMENT = re.compile(r"(\s*([+\w.]+)\s*@?=)(.*)", re.DOTALL)
+_ASSIGNMENT = re.compile(r"(?P<left>\s*(?P<name>[+\w.]+)\s*@?=)(?P<value>.*)", re.S)
 
 
 class _Statement(NamedTuple):
-    #: the indices of its first line, and of the line after its last
+    """One statement of a submit file, which can take several lines."""
+
+    #: The index of its first line, and that of the line after its last line.
     first: int
     end: int
-    #: as HTCondor reads it, but without the lines of an ``@=`` block
+    #: Its continued lines joined, without the lines inside an ``@=`` block.
     text: str
 
 
 @dataclass(frozen=True)
 class Jdl:
-    """A template without its ``queue`` statement"""
+    """A checked template, without its ``queue`` statement."""
 
     text: str
     machine_type: MachineType
-    #: those of our tags that it sets itself, in vain
+    #: Our tags that the template sets too. Our values replace those of the template.
     overridden: tuple[str, ...] = ()
 
     @property
@@ -59,18 +71,20 @@ class Jdl:
 
     @property
     def names_drone(self) -> bool:
-        """Whether its jobs get their drone's uuid, in the environment or arguments"""
+        """Whether a job gets its drone's uuid in its environment or arguments."""
         return bool(re.search(r"^[^#\n]*\$\{?(Environment|Arguments)", self.text, re.M))
 
     @property
     def is_grid(self) -> bool:
-        """Whether its jobs run elsewhere, so that their status here lags"""
+        """Whether the jobs are grid jobs, whose status at our schedd lags behind."""
         appended = self.machine_type.submit_options.values()
         lines = "\n".join([self.text, *filter(None, appended)])
         return bool(_GRID.search(lines))
 
     def render(self, units: Mapping[str, float]) -> str:
-        """The description, with ``DRONE`` in place of the uuid.
+        """Return the submit description, with the macro ``DRONE`` for the uuid.
+
+        The placeholders get the same values as in TARDIS's own adapter.
 
         :param units: the batch system's factors for cores, memory and disk
         """
@@ -90,11 +104,16 @@ class Jdl:
 
 
 def read(machine_type: MachineType) -> Jdl:
-    """Raises ``OSError`` if the file cannot be read, ``SettingsError`` if it is bad"""
+    """Read and check the JDL of a machine type.
+
+    :raises OSError: if the file cannot be read
+    :raises SettingsError: if the template has mistakes
+    """
     return parse(read_text(machine_type.jdl), machine_type)
 
 
 def unreadable(machine_type: MachineType, error: OSError) -> SettingsError:
+    """Return the error to report when ``read`` has raised an ``OSError``."""
     return SettingsError(
         f"{machine_type.jdl.absolute()}: cannot read the JDL of machine type"
         f" {machine_type.name}: {error.strerror}"
@@ -102,99 +121,113 @@ def unreadable(machine_type: MachineType, error: OSError) -> SettingsError:
 
 
 def parse(text: str, machine_type: MachineType) -> Jdl:
+    """Check a template. Raise one ``SettingsError`` that lists all its mistakes."""
     lines = text.split("\n")
-    names = {*machine_type.meta_data, "Environment", "Arguments"}
-    problems = dict(_bad_placeholders(lines, names))
-    problems |= {i: "holds a NUL character" for i, t in enumerate(lines) if "\0" in t}
+    placeholders = {*machine_type.meta_data, "Environment", "Arguments"}
+    # At most one problem is reported for a line. The key is the index of the line.
+    problems = dict(_bad_lines(lines, placeholders))
     statements = list(_statements(lines))
-    end = len(lines)
+    queue_at = len(lines)
     for index, _, statement in statements:
-        if index > end:
+        if index > queue_at:
             problems[index] = "only comments can follow the queue statement"
             break
         if _QUEUE.match(statement):
-            end = index
+            queue_at = index
             if not _PLAIN_QUEUE.fullmatch(statement):
                 problems[index] = (
                     f"{excerpt(statement, 60)!r} does not make one job per drone;"
                     " write 'queue', or leave the line out"
                 )
                 break
-        elif late := _LATE_JOBS.match(statement):
+        elif late := _LATE_MATERIALIZATION.match(statement):
             problems[index] = f"{late[1]} would hide drones from the queue; remove it"
-    if not statements or statements[0].first == end:
+    if not statements or statements[0].first == queue_at:
         problems.setdefault(0, "the JDL is empty")
-    told = [f"{machine_type.jdl}:{i + 1}: {problems[i]}" for i in sorted(problems)]
-    if told := told + list(_bad_appends(machine_type)):
-        raise SettingsError(*told)
-    return _keeping_its_meaning(lines[:end], statements, machine_type)
+    messages = [f"{machine_type.jdl}:{i + 1}: {problems[i]}" for i in sorted(problems)]
+    messages += _bad_appends(machine_type)
+    if messages:
+        raise SettingsError(*messages)
+    return _prepare_for_tags(lines[:queue_at], statements, machine_type)
 
 
-def _keeping_its_meaning(
+def _prepare_for_tags(
     lines: list[str], statements: list[_Statement], machine_type: MachineType
 ) -> Jdl:
-    """Where a match reads a name of our tags, that is still the slot's attribute"""
-    assignments = [
-        (statement, setting_name(match[2]), match)
-        for statement in statements
-        if (
-            match := _ASSIGNMENT.match(
-                "\n".join(lines[statement.first : statement.end])
-            )
-        )
-    ]
+    """Return the template, changed so that our tags do not affect which slots match.
+
+    ``slot_names`` explains why. If the template sets a tag itself, then the bare name
+    has always meant the job's attribute, and we leave that name alone.
+    """
+    assignments = []
     values = defaultdict(list)
-    for _, name, match in assignments:
-        values[name].append(match[3])
+    for first, end, _ in statements:
+        if match := _ASSIGNMENT.match("\n".join(lines[first:end])):
+            assignments.append((first, end, match))
+            values[setting_name(match["name"])].append(match["value"])
     overridden = tuple(tag for tag in TAGS if setting_name(f"+{tag}") in values)
-    matching, hiding = used_in_matching(values), {*TAGS}.difference(overridden)
-    for statement, name, match in assignments:
-        if name in matching:
-            text = match[1] + point_at_slot(match[3], hiding)
-            lines[statement.first : statement.end] = text.split("\n")
+    added = set(TAGS) - set(overridden)
+    matching = used_in_matching(values)
+    for first, end, match in assignments:
+        if setting_name(match["name"]) in matching:
+            text = match["left"] + point_at_slot(match["value"], added)
+            lines[first:end] = text.split("\n")
     return Jdl("\n".join(lines), machine_type, overridden)
 
 
 def _bad_appends(machine_type: MachineType) -> Iterator[str]:
-    """The option ``append`` adds a line to the JDL"""
+    """Yield the mistakes in the submit option ``append``, which adds a line to the JDL.
+
+    ``condor_submit`` also accepts abbreviations of the option's name.
+    """
     for option, line in machine_type.submit_options.items():
-        if line and "append".startswith(option):
-            where = f"SubmitOptions.{option} of machine type {machine_type.name}"
-            if _QUEUE.match(line) or _LATE_JOBS.match(line):
-                yield f"{where}: {line!r} does not submit one job per drone; remove it"
-            elif match := _ASSIGNMENT.match(line):
-                mended = match[1] + point_at_slot(match[3], TAGS)
-                if mended != line and used_in_matching({setting_name(match[2]): []}):
-                    yield f"{where}: our tag would hide the slot's; write {mended!r}"
+        if not line or not "append".startswith(option):
+            continue
+        where = f"SubmitOptions.{option} of machine type {machine_type.name}"
+        if _QUEUE.match(line) or _LATE_MATERIALIZATION.match(line):
+            yield f"{where}: {line!r} does not submit one job per drone; remove it"
+        elif match := _ASSIGNMENT.match(line):
+            mended = match["left"] + point_at_slot(match["value"], TAGS)
+            if mended != line and used_in_matching({setting_name(match["name"]): []}):
+                yield f"{where}: our tag would hide the slot's; write {mended!r}"
 
 
-def _bad_placeholders(lines: list[str], names: set[str]) -> Iterator[tuple[int, str]]:
+def _bad_lines(lines: list[str], placeholders: set[str]) -> Iterator[tuple[int, str]]:
+    """Yield each unknown placeholder and NUL character, with the index of its line."""
+    valid = ", ".join(f"${{{name}}}" for name in sorted(placeholders))
     for index, line in enumerate(lines):
         for match in Template.pattern.finditer(line):
             groups: Mapping[str, str | None] = match.groupdict()
             name = groups["named"] or groups["braced"]
-            if groups["escaped"] is None and name not in names:
+            if groups["escaped"] is None and name not in placeholders:
                 found = line[match.start() :].split()[0] if name is None else match[0]
-                valid = ", ".join(f"${{{name}}}" for name in sorted(names))
                 yield (
                     index,
                     f"unknown placeholder {excerpt(found, 40)}; there are {valid}."
                     " For a $ that HTCondor is to see, write $$",
                 )
+        if "\0" in line:
+            yield index, "holds a NUL character"
 
 
 def _statements(lines: list[str]) -> Iterator[_Statement]:
+    """Split the lines into statements like HTCondor, and skip the comments."""
     numbered = enumerate(line.strip() for line in lines)
-    first, parts = 0, list[str]()
+    first = 0
+    parts: list[str] = []
     for index, line in numbered:
         if line.startswith("#"):
             continue
-        first = first if parts else index
+        if not parts:
+            first = index
         parts.append(line.removesuffix("\\"))
         if line.endswith("\\") and index < len(lines) - 1:
             continue
-        text, parts, last = "".join(parts).strip(), [], index
+        text = "".join(parts).strip()
+        parts.clear()
+        last = index
         if block := _BLOCK.fullmatch(text):
+            # This takes the block's lines from ``numbered``, so the loop skips them.
             ends = (i for i, later in numbered if later == f"@{block[1]}")
             last = next(ends, len(lines) - 1)
         if text:

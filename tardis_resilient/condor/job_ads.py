@@ -1,4 +1,8 @@
-"""The attributes that we ask a schedd for, and what we make of them"""
+"""The job attributes that we ask a schedd for, and how we read them.
+
+A job's owner can set almost any attribute to any value. So a value of the wrong type
+counts as missing, and does not spoil the answer for the other jobs.
+"""
 
 import posixpath
 import re
@@ -11,61 +15,88 @@ from ..failures import Failure
 from .classads import quote
 from .transport import Row
 
+#: How often a job was held, has exited or has lost its shadow, all together.
 _INTERRUPTIONS = "(NumHolds?:0)+(NumJobCompletions?:0)+(NumShadowExceptions?:0)"
+#: The columns that each refresh reads, in the order in which ``read_job`` reads them.
 JOB = (
-    *("ClusterId", "ProcId", "JobStatus", "TardisDroneUuid", "TardisSite"),
-    *("QDate", "EnteredCurrentStatus", "ServerTime", "HoldReasonCode", _INTERRUPTIONS),
+    "ClusterId",
+    "ProcId",
+    "JobStatus",
+    "TardisDroneUuid",
+    "TardisSite",
+    "QDate",
+    "EnteredCurrentStatus",
+    "ServerTime",
+    "HoldReasonCode",
+    _INTERRUPTIONS,
 )
-#: where a job without tags can name its drone
+#: The attributes in which a job without our tags can name its drone.
 TEXTS = ("Environment", "Env", "Arguments", "Args")
-_END = (
-    *("ExitBySignal", "ExitCode", "ExitSignal", "HoldReason", "RemoveReason"),
-    *("LastHoldReason", "JobCurrentStartDate", "Iwd", "Out", "Err", "SUBMIT_Iwd"),
+#: The columns that ``read_details`` reads. They add how a job ended, and its files.
+DETAILS = (
+    *JOB,
+    *TEXTS,
+    "ExitBySignal",
+    "ExitCode",
+    "ExitSignal",
+    "HoldReason",
+    "RemoveReason",
+    "LastHoldReason",
+    "JobCurrentStartDate",
+    "Iwd",
+    "Out",
+    "Err",
+    "SUBMIT_Iwd",
     "CompletionDate",
 )
-DETAILS = JOB + TEXTS + _END
+#: Selects the jobs that have both our tags.
 TAGGED = "(isString(TardisSite)&&isString(TardisDroneUuid))"
-#: The JobRouter and the grid universe copy a job with our tags and its environment.
-#: The copy belongs to its original: it follows when we act on that.
+#: Selects the jobs that are not copies. The JobRouter and the grid universe copy a job
+#: with its tags and environment. When we act on the original, the copy follows.
 ORIGINAL = "RoutedFromJobId=?=undefined&&SubmitterGlobalJobId=?=undefined"
 
-_STATUSES, _UNKNOWN = {status.value: status for status in JobStatus}, JobStatus.UNKNOWN
-
-_NAMING = "(?:TardisDroneUuid|--uuid)="
-#: HTCondor writes a space within a value as ``' '``
-_NAMED = re.compile(_NAMING + r"((?:[^\s;'\"]+|' ')+)")
+_STATUSES = {status.value: status for status in JobStatus}
+#: What stands before the uuid in the environment or the arguments of a drone's job.
+_BEFORE_UUID = "(?:TardisDroneUuid|--uuid)="
+#: Finds the uuid there. HTCondor writes a space within a value as ``' '``.
+_UUID = re.compile(_BEFORE_UUID + r"((?:[^\s;'\"]+|' ')+)")
 
 
 def names_drone(uuid: str | None = None) -> str:
-    """A constraint for jobs whose ``TEXTS`` name this drone, or else any"""
-    pattern = _NAMING
+    """Return a constraint for jobs whose ``TEXTS`` name this drone, or any for None."""
+    pattern = _BEFORE_UUID
     if uuid is not None:
         pattern += "(?: |' ')".join(map(re.escape, uuid.split(" "))) + "(?:[ ;']|$)"
-    return f"({'||'.join(f'regexp({quote(pattern)},{t})=?=true' for t in TEXTS)})"
+    terms = (f"regexp({quote(pattern)},{text})=?=true" for text in TEXTS)
+    return f"({'||'.join(terms)})"
 
 
-def _named(texts: Iterable[object]) -> str | None:
+def _named_drone(texts: Iterable[object]) -> str | None:
+    """Return the first uuid that these values of ``TEXTS`` name, or None."""
     for text in texts:
-        if type(text) is str and (match := _NAMED.search(text)):
+        if type(text) is str and (match := _UUID.search(text)):
             return match[1].replace("' '", " ")
     return None
 
 
 def read_job(row: Row) -> Job:
-    """From ``JOB``, and ``TEXTS`` if they follow. This runs for every job."""
-    cluster, proc, status, uuid, site, queued, changed, clock, hold, tries = row[:10]
-    # No user can change these two, so the fault is not that of one job.
+    """Read a row of the columns ``JOB``, which ``TEXTS`` may follow.
+
+    This runs for every job at every refresh. So we pass the fields of ``Job`` by
+    position, which is much faster than by keyword.
+    """
+    cluster, proc, status, uuid, site, queued, changed, clock, hold, tries, *rest = row
+    # No user can change the id, so without one the whole answer is broken.
     if type(cluster) is not int or type(proc) is not int:
         raise Failure(f"the answer holds a job without an id: {row[:3]}")
-    named = None
-    if len(row) > 10:
-        named = _named(row[10:14]) or (uuid if type(uuid) is str else None)
-    # With only one of our tags, it is a job of the stock adapter or of a stranger.
-    if type(uuid) is not str or type(site) is not str:
+    uuid = uuid if type(uuid) is str else None
+    named = (_named_drone(rest[: len(TEXTS)]) or uuid) if rest else None
+    # A job with only one of our tags was submitted by TARDIS's adapter or by others.
+    if uuid is None or type(site) is not str:
         uuid = site = None
-    fields = (
+    return Job(
         f"{cluster}.{proc}",
-        _STATUSES.get(status, _UNKNOWN) if type(status) is int else _UNKNOWN,
+        _STATUSES.get(status if type(status) is int else 0, JobStatus.UNKNOWN),
         uuid,
         site and sys.intern(site),
         queued if type(queued) is int else 0,
@@ -75,11 +106,12 @@ def read_job(row: Row) -> Job:
         tries if type(tries) is int else 0,
         named,
     )
-    return tuple.__new__(Job, fields)
 
 
 def read_details(row: Row) -> JobDetails:
-    job, ad = read_job(row), dict(zip(_END, row[14:], strict=True))
+    """Read a row of the columns ``DETAILS``, from the queue or from the history."""
+    job = read_job(row)
+    ad = dict(zip(DETAILS, row, strict=True))
 
     def typed(name: str, kind: type) -> Any:
         return ad[name] if type(ad[name]) is kind else None
@@ -89,12 +121,14 @@ def read_details(row: Row) -> JobDetails:
         return file and posixpath.join(typed("Iwd", str) or "", file)
 
     if job.status is JobStatus.REMOVED and (completed := typed("CompletionDate", int)):
-        # It had completed, and was removed only to clear it from the queue.
+        # The job had completed, and was removed only to clear it from the queue.
         job = job._replace(status=JobStatus.COMPLETED, changed=completed)
-    reason = held = typed("HoldReason", str) or typed("LastHoldReason", str)
+    held = typed("HoldReason", str) or typed("LastHoldReason", str)
     if job.status is JobStatus.COMPLETED:
         reason = None
-    elif job.status is not JobStatus.HELD:
+    elif job.status is JobStatus.HELD:
+        reason = held
+    else:
         reasons = (typed("RemoveReason", str), held and f"held before: {held}")
         reason = "; ".join(filter(None, reasons)) or None
     signalled = ad["ExitBySignal"] is True

@@ -1,4 +1,7 @@
-"""Find out which programs cannot be run, as behind a restricted shell"""
+"""Try the programs that we need, for the ``check`` command.
+
+A program may be missing, or a restricted shell on an SSH host may refuse to run it.
+"""
 
 import asyncio
 from collections.abc import Collection
@@ -8,7 +11,7 @@ from ..settings import Access
 from .transport.commands import Runner
 
 _VERSION = ("-version",), "CondorVersion"
-#: harmless arguments, and a part of what the program then prints
+#: For each program: harmless arguments, and a part of what the program then prints.
 _PROBES = {
     "condor_suspend": _VERSION,
     "condor_drain": _VERSION,
@@ -22,7 +25,11 @@ _PROBES = {
 
 
 async def refused(access: Access, programs: Collection[str]) -> dict[str, str]:
-    """Those of them that this back end needs and cannot run, each with its error"""
+    """Return the error of each of these programs that is needed and cannot be run.
+
+    The bindings need none of HTCondor's tools. ``condor_version`` is needed only with
+    an executor, where it tests whether the connection is alive.
+    """
     runner = Runner(access.executor, access.timeout)
 
     async def error_of(program: str) -> str | None:
@@ -37,7 +44,7 @@ async def refused(access: Access, programs: Collection[str]) -> dict[str, str]:
         program
         for program in programs
         if (access.backend == "tools" or not program.startswith("condor_"))
-        and (runner.sends_lines or program != "condor_version")
+        and (runner.uses_executor or program != "condor_version")
     ]
     errors = await asyncio.gather(*map(error_of, needed))
     return {name: error for name, error in zip(needed, errors, strict=True) if error}

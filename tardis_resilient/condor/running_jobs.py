@@ -1,7 +1,7 @@
-"""Ask a schedd of the overlay on which slots its jobs run.
+"""Ask an overlay schedd on which slots its jobs run.
 
-We go by its address, and have it tell its own ad as a collector would. So this works
-while the collectors are down, or have restarted and lack that ad.
+We contact the schedd by its address, and fetch its ad from the schedd itself. So the
+query also works while the collectors are down, or have restarted and lack that ad.
 """
 
 import re
@@ -12,31 +12,34 @@ from ..telemetry import metrics
 from ..wording import excerpt
 from .transport import Transport
 
-#: running, transferring output or suspended; also if the schedd has lost touch with it
+#: Selects the jobs that are running, transferring output or suspended. A job also keeps
+#: such a status while the schedd has lost contact with its slot.
 _ON_A_SLOT = "JobStatus==2||JobStatus==6||JobStatus==7"
-#: the last is a list, for the parallel universe
-_PLACE = ("RemoteHost", "StartdIpAddr", "RemoteHosts")
-#: ``condor_q`` pastes an address into a constraint
+#: ``RemoteHosts`` lists the slots of a job of the parallel universe, with commas.
+_COLUMNS = ("RemoteHost", "StartdIpAddr", "RemoteHosts")
+#: ``condor_q`` pastes the address into a constraint, so we accept only a plain address.
 _ADDRESS = re.compile(r'<[^\s"\\<>,]+>')
-#: what HTCondor says if the schedd does not tell its ad
+#: HTCondor says this if the schedd does not send its ad. No collector is involved, so
+#: we remove these words from the error.
 _BLAMES_A_COLLECTOR = re.compile(
     r" ?Error: Couldn't contact the condor_c.*|Failed communication with collector\. ?"
 )
 
 
 async def running_jobs(transport: Transport, schedd: str, address: str) -> RunningJobs:
+    """Return the running jobs of the schedd with this name and address."""
     payloads = RunningJobs()
     with metrics.command("witness", schedd):
         if not _ADDRESS.fullmatch(address):
             raise Refused(f"its ad has the address {excerpt(repr(address))}")
         try:
-            async for rows in transport.queue_at(address, _ON_A_SLOT, _PLACE):
+            async for rows in transport.queue_at(address, _ON_A_SLOT, _COLUMNS):
                 for row in rows:
                     host, startd, hosts = (v if type(v) is str else "" for v in row)
                     payloads.add(host, startd)
                     for other in filter(None, hosts.split(",")):
                         payloads.add(other)
         except Failure as failure:
-            told = _BLAMES_A_COLLECTOR.sub("", str(failure)) or "it gave no answer"
-            raise type(failure)(told, failure.remedy) from failure
+            message = _BLAMES_A_COLLECTOR.sub("", str(failure)) or "it gave no answer"
+            raise type(failure)(message, failure.remedy) from failure
     return payloads

@@ -1,4 +1,8 @@
-"""Tell from HTCondor's error text why a call failed, and what to do about it"""
+"""Tell from HTCondor's error text why a call failed, and what the operator can do.
+
+The functions here take two texts. ``said`` is all that HTCondor printed, which we
+search. ``message`` is the shortened text that goes into the log.
+"""
 
 import re
 
@@ -6,9 +10,10 @@ from ...failures import Denied, Failure, OverQuota, Refused
 
 _NOT_AUTHENTICATED = re.compile(r"AUTHENTICATE:100[34]\b")
 _NOT_AUTHORISED = re.compile(r"SECMAN:2010\b|Received \"DENIED\"")
-_LIMITS = ("MAX_JOBS_", "SUBMIT_MAX_PROCS_IN_CLUSTER", "but Schedd says -")
+#: Phrases of a schedd that takes no more jobs. The last one comes from the bindings.
+_JOB_LIMITS = ("MAX_JOBS_", "SUBMIT_MAX_PROCS_IN_CLUSTER", "but Schedd says -")
 
-_RENEW = (
+_RENEW_CREDENTIAL = (
     "Give TARDIS a valid credential for this pool: condor_token_list shows when a"
     " token expires, and SEC_CLIENT_AUTHENTICATION_METHODS has to name a method that"
     " the daemon takes. A new credential is used without a restart."
@@ -31,28 +36,30 @@ GRANT_DRAIN_TO_BINDINGS = (
 
 
 def failure(message: str, said: str, level: str, remedy: str = "") -> Failure:
-    """``Denied`` if HTCondor ``said`` so, else a failure of unknown cause.
+    """Return ``Denied`` if HTCondor rejected us, or else a plain ``Failure``.
 
     :param level: the authorisation level that the call needs
-    :param remedy: takes the place of the usual ones
+    :param remedy: advice for the operator that replaces the general advice
     """
     if _NOT_AUTHORISED.search(said):
         remedy = remedy or _GRANT.format(level)
         return Denied(f"authorisation for {level} failed: {message}", remedy)
     if _NOT_AUTHENTICATED.search(said):
-        return Denied(f"authentication failed: {message}", remedy or _RENEW)
+        return Denied(f"authentication failed: {message}", remedy or _RENEW_CREDENTIAL)
     return Failure(message)
 
 
 def submit_failure(message: str, said: str, *, refused: bool) -> Failure:
-    """What a submit that gave no job ids says about its jobs.
+    """Return the failure of a submit that gave no job ids.
 
-    Phrases only ever shorten the wait: an unknown one leaves the outcome open,
-    and the queue decides. Should one mislead, the job is found by its tag.
+    ``Refused`` and its subclasses mean that no job was created. A plain ``Failure``
+    leaves that open, and the caller waits to see whether the jobs show in the queue.
+    So an unknown error text only costs time. If a known text misleads us, the job is
+    later found by its tags.
 
     :param refused: whether the submit is known to have ended before its commit
     """
-    if any(phrase in said for phrase in _LIMITS):
+    if any(phrase in said for phrase in _JOB_LIMITS):
         return OverQuota(message)
     cause = failure(message, said, "WRITE")
     return Refused(message) if refused and type(cause) is Failure else cause

@@ -1,8 +1,8 @@
-"""Have the tools print rows that no value can break, and read them.
+"""Make the tools print rows that no value can break, and parse these rows.
 
-The tools print tabs, line breaks and backslashes within a string as they are, so no
-fixed separator is safe. Each query makes up a *mark* that no ad can hold, and asks
-for rows of this form, in which ``M`` stands for the mark:
+The tools do not escape tabs, line breaks or backslashes in a string, so no fixed
+separator is safe. Instead, each query makes up a random *mark*, which no ad can know in
+advance. It asks for rows of this form, where ``M`` stands for the mark:
 
     [M1,M0,M"a string",MundefinedM]
 """
@@ -18,45 +18,55 @@ from ...failures import Failure
 from ...wording import excerpt
 from . import Row, Rows
 
-#: characters; so few rows at a time die before the garbage collector sees them
-_CHUNK = 40_000
+#: How many characters to parse at a time. The rows of so small a chunk are freed again
+#: before Python's garbage collector spends time on them.
+_CHUNK_SIZE = 40_000
 
 
 class RowFormat:
+    """The output format of one query."""
+
     def __init__(self, columns: Sequence[str]):
-        self._columns, self.mark = columns, secrets.token_urlsafe(6)
+        self._columns = columns
+        self.mark = secrets.token_urlsafe(6)
 
     def arguments(self) -> list[str]:
-        """For ``condor_q``, ``condor_history`` and ``condor_status``"""
+        """Return the ``-format`` arguments that make a query tool print these rows."""
         forms = [f"{',' if n else '['}{self.mark}%V" for n in range(len(self._columns))]
         forms[-1] += f"{self.mark}]\\n"
         pairs = zip(forms, self._columns, strict=True)
         return [word for pair in pairs for word in ("-format", *pair)]
 
     async def parse(self, output: str) -> Rows:
-        """What stands outside the rows, such as a login banner, is skipped"""
+        """Yield the rows in chunks. Skip any other text, such as a login banner."""
         closing, start = f"{self.mark}]", 0
         while start < len(output):
-            found = output.find(closing, start + _CHUNK)
+            found = output.find(closing, start + _CHUNK_SIZE)
             end = len(output) if found < 0 else found + len(closing)
             chunk = output[start:end]
-            yield self._as_json(chunk) or self._field_by_field(chunk)
+            yield self._parse_as_json(chunk) or self._parse_fields(chunk)
             start = end
             await asyncio.sleep(0)
 
-    def _as_json(self, chunk: str) -> list[Row] | None:
-        """Without their marks nearly all rows are JSON, whose parser is faster"""
+    def _parse_as_json(self, chunk: str) -> list[Row] | None:
+        """Parse a chunk the fast way, or return None if it is not plain enough.
+
+        Without the marks, nearly all rows are valid JSON. A backslash rules that out,
+        because JSON would read it as an escape.
+        """
         if "\\" not in chunk:
             mark = self.mark
             text = chunk.replace(f"{mark}undefined", "null").replace(f"{mark}]", "],")
             with suppress(ValueError, RecursionError, TypeError):
+                # Each row ends with a comma, so a dummy 0 has to close the list.
                 rows: list[Row] = json.loads(f"[{text.replace(mark, '')}0]")[:-1]
                 whole = len(rows) == chunk.count(f"{mark}]")
                 if whole and set(map(len, rows)) == {len(self._columns)}:
                     return rows
         return None
 
-    def _field_by_field(self, chunk: str) -> list[Row]:
+    def _parse_fields(self, chunk: str) -> list[Row]:
+        """Parse any chunk, by splitting it at the marks."""
         rows = []
         for text in chunk.split(f"[{self.mark}")[1:]:
             row, closed, _ = text.partition(f"{self.mark}]")
@@ -68,6 +78,7 @@ class RowFormat:
 
 
 def _literal(field: str) -> object:
+    """Return a ClassAd string, boolean or number, or None for any other value."""
     if len(field) > 1 and field[0] == field[-1] == '"':
         return field[1:-1].replace('\\"', '"')
     if field in ("true", "false"):

@@ -1,4 +1,4 @@
-"""The transport that runs HTCondor's command-line tools"""
+"""The transport that runs HTCondor's command-line tools."""
 
 import re
 from collections.abc import Hashable, Sequence
@@ -16,41 +16,53 @@ _VERBS = {
     "remove": ["condor_rm"],
     "force": ["condor_rm", "-forcex"],
 }
+#: The job ids that ``condor_submit -terse`` prints, such as "24.0 - 24.9".
 _SUBMITTED = re.compile(r"^(\d+)\.(\d+) - \1\.(\d+)\s*$", re.MULTILINE)
-#: how ``condor_submit`` says that it gives up
-_GAVE_UP = re.compile(
+#: The lines with which ``condor_submit`` reports an error.
+_SUBMIT_ERROR = re.compile(
     r"^(ERROR\b|(Usage: )?\S*condor_submit\b|Failed to process job credential"
     r"|Please visit: )",
     re.MULTILINE,
 )
-#: A schedd that refuses a commit gives a reason. Without one, the reply was lost.
+#: A schedd that refuses a commit gives a reason. If no reason follows this line, the
+#: reply was lost, and the jobs may be in the queue.
 _COMMIT_UNANSWERED = re.compile(r"Failed to commit job submission.*\n(?!ERROR)")
-#: what a shell exits with if it cannot run the command
+#: The exit codes of a shell that cannot run the command.
 _NOT_RUN = (126, 127)
-#: to HTCondor an unused setting; to a shell, the end of the script
+#: The first line of a submit description that a shell might run as a script. It makes
+#: the shell exit, while HTCondor takes it for an unused setting.
 _END_OF_SCRIPT = "exit = 1"
 
-#: A wrapper that leaves our shell quotes in place turns a constraint into the name
-#: of an attribute, which matches nothing and is no error. With this term it is one.
-_NEEDS_A_SHELL = """||"'"=?=0"""
+#: A term that is always false, added to constraints that go through an executor. If a
+#: wrapper leaves our shell quotes in place, HTCondor takes the constraint for the name
+#: of an attribute, and finds nothing. This term turns that into a syntax error.
+_QUOTING_GUARD = """||"'"=?=0"""
+#: Error codes which show that a tool accepted its arguments and used the network.
+_NETWORK_ERROR = re.compile(r"(CEDAR|SECMAN|AUTHENTICATE):\d")
 _MEND_THE_WRAPPER = (
     "A wrapper or restricted shell has to split the command line as a shell does,"
     " and remove its quotes once; examples/ssh_wrapper.py does that."
 )
-#: in a name, ``condor_drain`` takes these for a port, or cannot have them escaped
+#: The slot names that are safe for ``condor_drain``. It reads a colon as the start of a
+#: port, and a backslash cannot be escaped. Without an @, it would look for a host of
+#: that name, and drain any startd there.
 _SLOT_NAME = re.compile(r"(?![-<])[^:\\@]*@[^:\\]*")
 
 
 def _arguments(options: Options) -> list[str]:
+    """Return ``-name value`` for each option, or ``-name`` if its value is None."""
     words = ((f"-{name}", value) for name, value in options.items())
     return [word for pair in words for word in pair if word is not None]
 
 
 def _locate(schedd: ScheddAddress) -> list[str]:
+    """Return the arguments ``-name`` and ``-pool``, as far as the address has them."""
     return _arguments({k: v for k, v in schedd._asdict().items() if v is not None})
 
 
 class Tools:
+    """Implements ``Transport``, which documents the methods."""
+
     def __init__(self, runner: Runner):
         self._runner = runner
 
@@ -61,23 +73,24 @@ class Tools:
         constraint: str,
         columns: Sequence[str],
     ) -> Rows:
-        if self._runner.sends_lines:
-            constraint = f"({constraint}){_NEEDS_A_SHELL}"
+        """Run a query tool, and yield its rows."""
+        if self._runner.uses_executor:
+            constraint = f"({constraint}){_QUOTING_GUARD}"
         form = RowFormat(columns)
         argv = [*command, "-constraint", constraint, *form.arguments()]
         result = await self._runner.run(argv, daemon=daemon)
         if result.code != 0:
-            # With one of these codes, the tool got as far as the network.
-            if self._runner.sends_lines and not re.search(
-                r"(CEDAR|SECMAN|AUTHENTICATE):\d", result.stderr
-            ):
+            if self._runner.uses_executor and not _NETWORK_ERROR.search(result.stderr):
                 await self._check_quoting(daemon, command)
             raise causes.failure(result.complaint, result.stderr, "READ")
         async for rows in form.parse(result.stdout):
             yield rows
 
     async def _check_quoting(self, daemon: Hashable, command: Sequence[str]) -> None:
-        """The tool echoes a column as its heading, just as it has received it"""
+        """Raise a ``Failure`` with advice if a wrapper garbles our quotes.
+
+        With ``-af:h``, the tool prints a column's name just as it has received it.
+        """
         sent = '"quoted"'
         result = await self._runner.run(
             [*command, "-constraint", "false", "-af:h", sent], daemon=daemon
@@ -97,7 +110,7 @@ class Tools:
         return self._rows(schedd, command, constraint, columns)
 
     def queue_at(self, address: str, constraint: str, columns: Sequence[str]) -> Rows:
-        # Only with -debug does it say why the schedd did not tell its ad.
+        # Without -debug, the tool does not say why the schedd did not send its ad.
         command = ["condor_q", "-debug", "-pool", address, "-address", address]
         return self._rows(address, [*command, "-allusers"], constraint, columns)
 
@@ -135,16 +148,11 @@ class Tools:
     async def dry_run(
         self, schedd: ScheddAddress, description: str, drone: str, options: Options
     ) -> None:
-        # Even in a dry run, the tool would spool files: for the schedd's real job 1.0.
-        located = ("spool", "remote", *schedd._fields)
-        others = {name: value for name, value in options.items() if name not in located}
-        arguments = [
-            *_locate(schedd),
-            *_arguments(others),
-            "-dry-run",
-            "/dev/null",
-            "-",
-        ]
+        # With -spool or -remote, even a dry run would spool the input files, and that
+        # for the schedd's real job 1.0. So we name the schedd with -name and -pool.
+        dropped = ("spool", "remote", *schedd._fields)
+        kept = {name: value for name, value in options.items() if name not in dropped}
+        arguments = [*_locate(schedd), *_arguments(kept), "-dry-run", "/dev/null", "-"]
         if error := (await self._submit(schedd, description, [drone], arguments)).error:
             raise Refused(error)
 
@@ -158,27 +166,24 @@ class Tools:
         lines = [description, f"queue {DRONE_MACRO} from (", *drones, ")\n"]
         if self._runner.shares_input:
             lines.insert(0, _END_OF_SCRIPT)
-        limit = ["-maxjobs", str(len(drones))]
         result = await self._runner.run(
-            ["condor_submit", "-terse", *limit, *arguments],
+            ["condor_submit", "-terse", "-maxjobs", str(len(drones)), *arguments],
             "\n".join(lines),
             daemon=schedd,
         )
-        return _outcome(result)
+        return _read_submit(result)
 
     async def act(
         self, schedd: ScheddAddress, verb: str, constraint: str, reason: str
     ) -> int:
-        command = [
-            *_VERBS[verb],
-            *_locate(schedd),
-            *(["-reason", reason] if reason else []),
-        ]
+        command = [*_VERBS[verb], *_locate(schedd)]
+        if reason:
+            command += ["-reason", reason]
         result = await self._runner.run(
             [*command, "-long", "-constraint", constraint], daemon=schedd
         )
-        # The exit code is 1 both for "no match" and for "no schedd". Only a schedd
-        # that answered sends an ad.
+        # The exit code is 1 both if no job matches and if the schedd is down. With
+        # -long, the tool prints the schedd's reply, which tells the two cases apart.
         if "ActionResult" not in result.stdout:
             raise causes.failure(result.complaint, result.stderr, "WRITE")
         if result.code != 0:
@@ -186,32 +191,32 @@ class Tools:
         return len(re.findall(r"^job_\d+_\d+ = 1\s*$", result.stdout, re.MULTILINE))
 
     async def drain(self, pool: str, slot: str) -> None:
-        # The tool pastes the name into a constraint. Without an @, it would look for
-        # a host of that name, and drain any startd there.
         if not (slot.isprintable() and _SLOT_NAME.fullmatch(slot)):
             raise Refused(f"condor_drain cannot be given the slot name {slot!r}")
+        # The tool pastes the name into a constraint, without escaping it.
         name = slot.replace('"', '\\"')
-        # Only with -debug does it say why a startd turned it away.
+        # Without -debug, the tool does not say why a startd rejected the drain.
         result = await self._runner.run(
             ["condor_drain", "-debug", "-pool", pool, "-graceful", name],
             daemon=("startds", pool),
         )
         if result.code != 0 and "already in progress" not in result.stderr:
+            remedy = causes.GRANT_DRAIN_TO_TOOLS
             raise causes.failure(
-                *(result.complaint, result.stderr),
-                *("ADMINISTRATOR", causes.GRANT_DRAIN_TO_TOOLS),
+                result.complaint, result.stderr, "ADMINISTRATOR", remedy
             )
 
     async def check_drain(self, pool: str, slot: str) -> None:
-        """Only a drain shows whether the collector gives us its capability"""
+        """Do nothing, because the tools can test the permission only by draining."""
 
     async def setting(self, name: str) -> str:
         result = await self._runner.run(["condor_config_val", name])
+        # A login banner may come before the value.
         return result.output().strip().rpartition("\n")[2]
 
 
-def _outcome(result: Result) -> Submitted:
-    """What a run of ``condor_submit -terse`` has done"""
+def _read_submit(result: Result) -> Submitted:
+    """Return the jobs that ``condor_submit -terse`` created, or raise its failure."""
     ids = [
         f"{cluster}.{proc}"
         for cluster, first, last in _SUBMITTED.findall(result.stdout)
@@ -223,15 +228,16 @@ def _outcome(result: Result) -> Submitted:
             rest.append(line)
         elif _END_OF_SCRIPT not in line:
             warnings.append(line)
-    # So that no number of warnings can crowd the error out of a log line.
+    # Take the warnings out, so that they cannot push the error out of a log line.
     result = result._replace(stderr="\n".join(rest).strip())
     said = f"{result.stderr}\n{result.stdout}"
-    gave_up = bool(_GAVE_UP.search(said))
-    if ids:  # printed only after the commit, whatever failed afterwards
-        failed = result.code != 0 or gave_up
+    has_error = bool(_SUBMIT_ERROR.search(said))
+    if ids:
+        # The tool prints ids only after the commit, so the jobs exist in any case.
+        failed = result.code != 0 or has_error
         warning = excerpt(" ".join(warnings))
         return Submitted(ids, result.complaint if failed else "", warning)
-    refused = result.code == 1 and gave_up and not _COMMIT_UNANSWERED.search(said)
+    refused = result.code == 1 and has_error and not _COMMIT_UNANSWERED.search(said)
     raise causes.submit_failure(
         result.complaint, said, refused=refused or result.code in _NOT_RUN
     )

@@ -1,11 +1,16 @@
-"""A script that makes calls to ``htcondor2`` for the daemon that started it.
+"""The script of a worker process, which calls ``htcondor2`` for ``bindings.py``.
 
-It reads one request per line, ``[function, *arguments]`` in JSON. It replies with
-lines of ``["part", value]``, and last ``end``, ``failed`` or ``refused``. The
-library's log goes to standard error.
+The script reads one request per line, as the JSON list ``[function, *arguments]``. The
+functions are the methods of ``Calls``. A reply is any number of lines
+``["part", value]``, and then one of these lines:
 
-It works with the bindings of HTCondor 24.0 and later, and makes up for what they
-do differently from the tools.
+- ``["end", ""]`` if the call has succeeded,
+- ``["refused", text]`` if it has failed and changed nothing, or
+- ``["failed", text]`` if it has failed and may have taken effect.
+
+HTCondor's log goes to standard error. The script imports nothing from our package. It
+works with the bindings of HTCondor 24.0 and later. Much of its code makes the bindings
+behave like the command-line tools.
 """
 
 import contextlib
@@ -24,51 +29,59 @@ import classad2
 import htcondor2
 
 _ROWS_PER_PART = 1000
-_PLAIN = (str, int, float, bool, type(None))
-#: a command that does nothing, and needs the permission that a drain needs
+#: The types of values that a row can hold. Any other value becomes None.
+_PLAIN_TYPES = (str, int, float, bool, type(None))
+#: A command that does nothing, but needs the same permission as a drain.
 _DC_NOP_ADMINISTRATOR = 60023
-#: the settings of a submit description that HTCondor takes as they are
+#: The settings of a submit description whose values are ClassAd expressions.
 _IS_EXPRESSION = re.compile(
     r"(?i)my\.|\+|(requirements|rank|leave_in_queue|(periodic|on_exit)_[a-z]+)$"
 )
 
+#: The name of a schedd and the pool in which to find it. None stands for the local one.
 Address = Sequence[str | None]
 
 
 class Refusal(Exception):
-    """Nothing has been changed"""
+    """The call has failed, and it is certain that it has changed nothing."""
 
 
 def _text(error: Exception) -> str:
-    if isinstance(error, UnicodeDecodeError):  # of the message itself
+    """Return the message of an error."""
+    if isinstance(error, UnicodeDecodeError):
+        # HTCondor's own text was not valid UTF-8. The error has that text.
         return error.object.decode(errors="replace")
     plain = isinstance(error, Refusal | htcondor2.HTCondorException)
     return str(error) if plain else f"{type(error).__name__}: {error}"
 
 
 def _expression(text: str) -> Any:
-    """Read as the tools read it, in the old syntax"""
+    """Parse an expression like the tools do, in the old ClassAd syntax."""
     return classad2.parseOne(f"x = {text}\n", classad2.ParserType.Old).lookup("x")
 
 
 def _projection(columns: Sequence[str]) -> list[str]:
+    """Return the attributes that we have to fetch to evaluate these columns."""
     needed = (classad2.ClassAd().externalRefs(_expression(c)) for c in columns)
     return sorted({name.rpartition(".")[2] for names in needed for name in names})
 
 
 def _value(ad: Any, column: Any) -> object:
+    """Evaluate an attribute's name or a parsed expression in an ad."""
     try:
         value = ad.get(column) if type(column) is str else column
         if type(value) is classad2.ExprTree:
             value = value.eval(ad)
     except UnicodeDecodeError as error:
         return _text(error)
-    except Exception:  # no Python value stands for it, as for a date out of range
+    except Exception:
+        # Python has no such value. An example is a date that is out of range.
         return None
-    return value if type(value) in _PLAIN else None
+    return value if type(value) in _PLAIN_TYPES else None
 
 
 def _rows(ads: Sequence[Any], columns: Sequence[str]) -> Iterator[object]:
+    """Yield the parts of a reply. Each is a list of rows, with one row per ad."""
     parsed = [c if c.isidentifier() else _expression(c) for c in columns]
     for start in range(0, len(ads), _ROWS_PER_PART):
         part = ads[start : start + _ROWS_PER_PART]
@@ -76,7 +89,10 @@ def _rows(ads: Sequence[Any], columns: Sequence[str]) -> Iterator[object]:
 
 
 def _find(pool: str | None, ad_type: Any, attribute: str, name: str) -> Any:
-    """``Collector.locate`` would paste the name into an expression as it is"""
+    """Return an ad whose attribute has this value, or None if the collector has none.
+
+    ``Collector.locate`` would paste the name into an expression without escaping it.
+    """
     collector = htcondor2.Collector(pool) if pool else htcondor2.Collector()
     # With the dot, a backslash at the end of the name cannot escape the quote.
     quoted = '"' + name.replace('"', '\\"') + '."'
@@ -85,9 +101,10 @@ def _find(pool: str | None, ad_type: Any, attribute: str, name: str) -> Any:
 
 
 def _schedd_ad(name: str, pool: str | None) -> Any:
+    """Find a schedd's ad like the tools do, by the name of the schedd or its host."""
     kind = htcondor2.AdType.Schedd
     ad = _find(pool, kind, "Name", name) or _find(pool, kind, "Machine", name)
-    if not ad and "@" not in name:  # the tools complete a host's name
+    if not ad and "@" not in name:
         ad = _find(pool, kind, "Name", socket.getfqdn(name))
     if not ad:
         raise Refusal(f"the collector has no record of {name}")
@@ -106,6 +123,8 @@ def _slot_ad(pool: str, slot: str) -> Any:
 
 
 class _Description(htcondor2.Submit):  # type: ignore[misc]
+    """A parsed submit description, without a ``queue`` statement."""
+
     def __init__(self, text: str):
         try:
             super().__init__(text)
@@ -113,14 +132,16 @@ class _Description(htcondor2.Submit):  # type: ignore[misc]
             raise Refusal(
                 f"cannot parse the JDL: {error} 'condor_submit -dry-run' names the line"
             ) from error
-        # The items take its place, but 24.0 fails on fewer than two characters here.
+        # The list of drones replaces these queue arguments. "01" means one job, but
+        # the bindings of 24.0 fail on arguments of fewer than two characters.
         self.setQArgs("01")
 
     def items(self) -> Iterator[tuple[str, str]]:
-        """``Schedd.submit`` writes each as ``key = value``, and parses that again.
+        """Yield the settings in a form that keeps values of several lines intact.
 
-        A value of several lines only survives as a block, so the ``=`` goes to waste
-        in a comment.
+        ``Schedd.submit`` writes each item as ``key = value``, and parses that text
+        again. A value of several lines needs the form ``key @=end``. So we yield the
+        key "#", which turns the ``=`` into a comment, and put the block after it.
         """
         for key, value in super().items():
             if "\n" in value:
@@ -130,7 +151,10 @@ class _Description(htcondor2.Submit):  # type: ignore[misc]
 
 
 def _check_executable(jobs: Any) -> None:
-    """As ``condor_submit`` does, where it is plain that this machine has to have it"""
+    """Refuse a missing executable like ``condor_submit``. The bindings accept it.
+
+    We check only the cases in which the file clearly has to be on this machine.
+    """
     path = jobs.get("executable", "")
     local = (
         jobs.get("universe", "vanilla").lower() == "vanilla"
@@ -144,7 +168,10 @@ def _check_executable(jobs: Any) -> None:
 
 @contextlib.contextmanager
 def _credd_of(schedd: Any, pool: str | None) -> Iterator[None]:
-    """The bindings use the credd that the configuration names, so we name this one"""
+    """Point the configuration at this schedd's credd for the time of the block.
+
+    The bindings take no argument for the credd, and use the one that is configured.
+    """
     with tempfile.NamedTemporaryFile("w") as file:
         settings = {"CREDD_HOST": schedd["Name"], "CREDD_DAEMON_AD_FILE": ""}
         if address := schedd.get("CreddIpAddr"):
@@ -161,7 +188,10 @@ def _credd_of(schedd: Any, pool: str | None) -> Iterator[None]:
 
 
 def _store_credentials(jobs: Any, address: Address) -> None:
-    """Run ``SEC_CREDENTIAL_PRODUCER``, and have the OAuth tokens of the JDL made"""
+    """Run ``SEC_CREDENTIAL_PRODUCER``, and request the OAuth tokens of the JDL.
+
+    ``condor_submit`` does this by itself, but ``Schedd.submit`` does not.
+    """
     name, pool = address
     with _credd_of(_schedd_ad(name, pool), pool) if name else contextlib.nullcontext():
         if url := jobs.issue_credentials():
@@ -169,6 +199,11 @@ def _store_credentials(jobs: Any, address: Address) -> None:
 
 
 class Calls:
+    """The functions that a request can name. Each returns the parts of its reply.
+
+    Most have a method of the same name in ``Transport``, which documents them.
+    """
+
     def queue(
         self, address: Address, constraint: str, columns: Sequence[str]
     ) -> Iterator[object]:
@@ -177,7 +212,7 @@ class Calls:
     def queue_at(
         self, address: str, constraint: str, columns: Sequence[str]
     ) -> Iterator[object]:
-        """Like a collector, a schedd answers a query for its own ad"""
+        # Like a collector, a schedd answers a query for its own ad.
         if not (ads := htcondor2.Collector(address).query(htcondor2.AdType.Schedd)):
             raise Refusal(f"there is no schedd at {address}")
         jobs = htcondor2.Schedd(ads[0]).query(constraint, _projection(columns))
@@ -191,9 +226,11 @@ class Calls:
         match: int,
         scan: int,
     ) -> Iterator[object]:
-        """The bindings take no limit for the scan, only a record to stop at.
+        """Query the history, and read at most ``scan`` records.
 
-        So we first list the newest records to find that one, in growing steps.
+        The bindings have no such limit, but can stop at a given record. So we first
+        list the newest records, to find the record to stop at. We start with few
+        records, and take ten times as many until enough jobs match.
         """
         schedd, depth = _schedd(address), min(max(100, 2 * match), scan)
         names = ["ClusterId", "ProcId", "QDate"]
@@ -222,7 +259,7 @@ class Calls:
         items: Sequence[Mapping[str, str]],
         spool: bool,
     ) -> list[object]:
-        """The job ids, what failed after the commit, and the warnings"""
+        """Return the job ids, what failed after the commit, and the warnings."""
         try:
             jobs, schedd = _Description(description), _schedd(address)
             # condor_submit fills this in. Without it, jobs are accounted to "group.".
@@ -233,7 +270,8 @@ class Calls:
         except Exception as error:
             raise Refusal(_text(error)) from error
         try:
-            # 24.0 prints the description, and garbles items that are part of it.
+            # The bindings of 24.0 print the description. They also garble a list of
+            # items inside the description, so we pass the items separately.
             with (
                 contextlib.redirect_stdout(io.StringIO()),
                 warnings.catch_warnings(record=True) as caught,
@@ -241,7 +279,8 @@ class Calls:
                 warnings.simplefilter("always", UserWarning)
                 result = schedd.submit(jobs, spool=spool, itemdata=iter(items))
         except (ValueError, htcondor2.HTCondorException) as error:
-            # A schedd that refuses a commit gives a reason. Else the reply was lost.
+            # A schedd that refuses a commit gives a reason. If there is no reason, the
+            # reply was lost, and the jobs may be in the queue.
             if "Unable to commit" in (text := _text(error)) and "SCHEDD:" not in text:
                 raise
             raise Refusal(text) from error
@@ -255,6 +294,7 @@ class Calls:
         return [ids, failed, " ".join(str(warning.message) for warning in caught)]
 
     def check_description(self, description: str) -> list[object]:
+        """Check the executable and the expressions, in place of a dry run."""
         jobs = _Description(description)
         _check_executable(jobs)
         for key in filter(_IS_EXPRESSION.match, jobs):
@@ -272,7 +312,7 @@ class Calls:
     ) -> list[int]:
         names = {"suspend": "Suspend", "remove": "Remove", "force": "RemoveX"}
         action = getattr(htcondor2.JobAction, names[verb])
-        # The library drops a reason that does not come with a code.
+        # The bindings drop a reason that does not come with a code.
         totals = _schedd(address).act(action, constraint, (reason or None, 0))
         return [int(totals.get("TotalSuccess", 0)) if totals else 0]
 
@@ -281,7 +321,8 @@ class Calls:
         try:
             htcondor2.Startd(ad).drainJobs(htcondor2.DrainType.Graceful)
         except htcondor2.HTCondorException:
-            # It may be draining already. Like a collector, a startd answers queries.
+            # The bindings give no reason, and the startd may be draining already. So we
+            # ask the startd, which answers queries like a collector.
             with contextlib.suppress(htcondor2.HTCondorException):
                 if htcondor2.Collector(ad["MyAddress"]).query(
                     htcondor2.AdType.Startd, "Draining =?= true", ["Name"]
@@ -292,7 +333,8 @@ class Calls:
 
     def check_drain(self, pool: str, slot: str) -> list[object]:
         ad = _slot_ad(pool, slot)
-        ad["MyType"] = "DaemonMaster"  # it takes no slot ad, and only uses the address
+        # ``send_command`` accepts no slot ad, although it uses only the address.
+        ad["MyType"] = "DaemonMaster"
         htcondor2.send_command(ad, _DC_NOP_ADMINISTRATOR)
         return []
 
@@ -304,9 +346,11 @@ class Calls:
 
 
 def main() -> None:
+    """Answer requests until the parent process closes our standard input."""
+    # Keep both pipes to ourselves. What the bindings print must not count as a reply,
+    # and a credential producer that they start must not read our requests.
     replies = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # what the library prints is no reply
-    # Nor may a credential producer that it starts read our requests.
+    os.dup2(2, 1)
     requests = os.fdopen(os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     htcondor2.param["TOOL_DEBUG"] = "D_ALWAYS"
