@@ -1,6 +1,9 @@
 """The journal: one SQLite file with the daemon's decisions and the operators' orders.
 
-``file`` opens it, and ``decisions`` and ``orders`` each read and write their tables.
-``writer`` is the daemon's use of it. All of this blocks; ``control.journal_keeper``
-runs it off the event loop.
+The daemon writes decisions, which ``why``, ``report`` and ``status`` read. The commands
+``pause``, ``resume`` and ``drain`` write orders, which the daemon reads.
+
+``file`` opens the journal. ``decisions`` and ``orders`` read and write their tables,
+and ``evidence`` converts one column. ``writer`` does all the daemon's work on the file.
+Every call here blocks, so the daemon makes these calls in a thread.
 """

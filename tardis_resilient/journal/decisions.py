@@ -1,8 +1,11 @@
-"""The table of decisions, and that of the daemon's runs"""
+"""Reads and writes the table of decisions, and reads the table of the daemon's runs.
+
+All times are seconds since the epoch.
+"""
 
 import json
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import islice
 from sqlite3 import Connection
 from typing import NamedTuple
@@ -12,101 +15,127 @@ from ..core.model.drone import Intent, JobPhase, OverlayStatus, SiteStatus, Star
 from ..core.model.reasons import Reason
 from .evidence import MAX_TEXT_LENGTH, decode, encode
 
-#: the column ``subject``: what has changed
-JOB, STARTD, INTENT = "job", "startd", "intent"
-JOB_VERDICT, STARTD_VERDICT = "site status", "overlay status"
+# The values of the column ``subject``, which says what kind of value has changed.
+JOB_PHASE = "job"
+STARTD_PHASE = "startd"
+INTENT = "intent"
+SITE_STATUS = "site status"
+OVERLAY_STATUS = "overlay status"
 _SUBJECTS: dict[type, str] = {
-    JobPhase: JOB,
-    StartdPhase: STARTD,
+    JobPhase: JOB_PHASE,
+    StartdPhase: STARTD_PHASE,
     Intent: INTENT,
-    SiteStatus: JOB_VERDICT,
-    OverlayStatus: STARTD_VERDICT,
+    SiteStatus: SITE_STATUS,
+    OverlayStatus: OVERLAY_STATUS,
 }
 _COLUMNS = "at, reason, drone, site, job, subject, old, new, payloads, evidence"
-#: SQLite before 3.32 takes 999 values in a statement
-_ROWS_AT_ONCE = 99
+#: A row has ten values, and SQLite before 3.32 takes at most 999 in one statement.
+_ROWS_PER_INSERT = 99
+#: A slot ad can give any number of payloads, but SQLite's integers are limited.
+_MAX_PAYLOADS = 2**31
 
 
 class Entry(NamedTuple):
-    """A decision as it is stored"""
+    """A ``Decision`` as it is read from the journal."""
 
+    #: The ids ascend in the order in which the decisions were made.
     id: int
     at: float
     reason: Reason
+    #: The drone's uuid. None if the decision is not about one drone.
     drone: str | None
+    #: Empty if the decision is about all sites, or the drone's site is unknown.
     site: str
+    #: The job's id. None if the decision names no job.
     job: str | None
+    #: The kind of value that has changed, and the names of the old and the new value.
+    #: All three are None if no phase, status or intent has changed.
     subject: str | None
     old: str | None
     new: str | None
+    #: The number of payloads in the drone's last slot ad. None if that is not recorded.
     payloads: int | None
     evidence: Evidence
 
 
 class Run(NamedTuple):
-    """One start of the daemon"""
+    """One run of the daemon, from its start to its last write."""
 
     started: float
-    #: when it last wrote
+    #: When the daemon last wrote to the journal.
     alive: float
-    #: decisions that it had to drop, as the journal could not be written
+    #: How many decisions the daemon dropped because it could not write the journal.
     lost: int
 
 
 class Tally(NamedTuple):
-    """Decisions with one reason that share a site, a part of a period, and evidence"""
+    """A count of the decisions that agree in site, part of a period, and evidence."""
 
     site: str
+    #: The number of the part, counted from 0.
     part: int
     evidence: Evidence
     decisions: int
 
 
 def storable(text: str) -> str:
-    """SQLite takes only what can be written in UTF-8"""
+    """Cut ``text`` to length, and escape what SQLite cannot store as UTF-8."""
     return text[:MAX_TEXT_LENGTH].encode(errors="backslashreplace").decode()
 
 
 def _row(decision: Decision, offset: float) -> tuple[object, ...]:
+    """Return the values for ``_COLUMNS``."""
     at, reason, drone, site, before, after, evidence, payloads = decision
     return (
-        *(at + offset, reason.name, drone and storable(drone), storable(site)),
+        at + offset,
+        reason.name,
+        drone and storable(drone),
+        storable(site),
         evidence.get("job"),
         _SUBJECTS.get(type(after)),
         None if before is None else before.name,
         None if after is None else after.name,
-        None if payloads is None else min(payloads, 2**31),
+        None if payloads is None else min(payloads, _MAX_PAYLOADS),
         encode(evidence),
     )
 
 
 def append(journal: Connection, decisions: Iterable[Decision], offset: float) -> None:
-    """Not with ``executemany``, which waits for the GIL after each row: beside a busy
-    event loop, it would keep the journal locked for longer than the commands wait.
+    """Insert the decisions, with many rows in each statement.
 
-    :param offset: from the core's clock to seconds since the epoch
+    ``executemany`` would wait for Python's global lock after each row. Beside a busy
+    event loop, the journal would then stay locked for longer than the commands wait.
+
+    :param offset: What to add to the core's clock to get seconds since the epoch.
     """
     rows = (_row(decision, offset) for decision in decisions)
-    while some := list(islice(rows, _ROWS_AT_ONCE)):
-        places = ",".join(["(?,?,?,?,?,?,?,?,?,?)"] * len(some))
+    while chunk := list(islice(rows, _ROWS_PER_INSERT)):
+        places = ",".join(["(?,?,?,?,?,?,?,?,?,?)"] * len(chunk))
         insert = f"INSERT INTO decisions ({_COLUMNS}) VALUES {places}"
-        journal.execute(insert, [value for row in some for value in row])
+        journal.execute(insert, [value for row in chunk for value in row])
 
 
-def _entries(journal: Connection, clause: str, *values: object) -> Iterator[Entry]:
-    """Without the reasons that a later release has added"""
+def _entries(journal: Connection, clause: str, *values: object) -> list[Entry]:
+    """Return the rows that an SQL clause selects. Skip reasons of a newer release."""
     rows = journal.execute(f"SELECT id, {_COLUMNS} FROM decisions {clause}", values)
-    for number, at, name, *rest, evidence in rows.fetchall():
-        if (reason := Reason.__members__.get(name)) is not None:
-            yield Entry._make((number, at, reason, *rest, decode(evidence)))
+    return [
+        Entry._make((number, at, Reason[name], *rest, decode(evidence)))
+        for number, at, name, *rest, evidence in rows.fetchall()
+        if name in Reason.__members__
+    ]
 
 
 def of_drone(journal: Connection, uuid: str) -> list[Entry]:
-    return list(_entries(journal, "WHERE drone = ? ORDER BY id", storable(uuid)))
+    """Return all entries about one drone, the oldest first."""
+    return _entries(journal, "WHERE drone = ? ORDER BY id", storable(uuid))
 
 
 def drones_with_job(journal: Connection, job_id: str) -> list[str]:
-    """The latest first: ids start again, and each schedd has its own"""
+    """Return the uuids of the drones that have had this job id, the latest first.
+
+    There can be several, because each schedd counts its own ids, and a schedd that
+    loses its queue starts them again.
+    """
     rows = journal.execute(
         "SELECT drone FROM decisions WHERE job = ? AND drone IS NOT NULL"
         " GROUP BY drone ORDER BY min(id) DESC",
@@ -121,39 +150,42 @@ def with_reasons(
     since: float = -math.inf,
     until: float = math.inf,
     *,
-    latest: int = -1,
+    latest: int | None = None,
 ) -> list[Entry]:
-    """In their order. With ``latest``, only so many of them."""
+    """Return the entries of a period that have one of these reasons, the oldest first.
+
+    :param latest: Return only this many entries from the end. None returns all.
+    """
     names = ",".join(f"'{reason.name}'" for reason in reasons)
-    # The index alone finds the ids, however many rows there are.
+    # The inner query reads only the index, so it stays fast in a large journal.
     ids = (
         f"SELECT id FROM decisions INDEXED BY by_reason WHERE reason IN ({names})"
         " AND at BETWEEN ? AND ? ORDER BY id DESC LIMIT ?"
     )
-    clause = f"WHERE id IN ({ids}) ORDER BY id"
-    return list(_entries(journal, clause, since, until, latest))
+    limit = -1 if latest is None else latest  # To SQLite, -1 means no limit.
+    return _entries(journal, f"WHERE id IN ({ids}) ORDER BY id", since, until, limit)
 
 
 def tally(
     journal: Connection, reason: Reason, since: float, step: float
 ) -> list[Tally]:
-    """:param step: the seconds of each part of the period"""
+    """Count the entries with one reason, for each ``step`` seconds after ``since``."""
     rows = journal.execute(
         "SELECT site, CAST((at - ?1) / ?2 AS INTEGER), evidence, count(*)"
         " FROM decisions WHERE reason = ?3 AND at >= ?1 GROUP BY 1, 2, 3",
         (since, step, reason.name),
     )
-    return [Tally(site, part, decode(text), n) for site, part, text, n in rows]
+    return [Tally(site, part, decode(text), count) for site, part, text, count in rows]
 
 
-def with_cause(journal: Connection, cause: str, since: float) -> list[Entry]:
-    """The entries ``GONE`` that name this cause"""
+def gone_with_cause(journal: Connection, cause: str, since: float) -> list[Entry]:
+    """Return the ``GONE`` entries whose evidence has this name of a ``Cause``."""
     clause = "WHERE reason = ? AND at >= ? AND instr(evidence, ?)"
-    return list(_entries(journal, clause, Reason.GONE.name, since, json.dumps(cause)))
+    return _entries(journal, clause, Reason.GONE.name, since, json.dumps(cause))
 
 
 def drones_by_site(journal: Connection, reason: Reason, since: float) -> dict[str, int]:
-    """How many different drones have had a decision for this reason"""
+    """Return for each site how many different drones have an entry with this reason."""
     return dict(
         journal.execute(
             "SELECT site, count(DISTINCT drone) FROM decisions"
@@ -164,16 +196,21 @@ def drones_by_site(journal: Connection, reason: Reason, since: float) -> dict[st
 
 
 def oldest(journal: Connection) -> float | None:
+    """Return the time of the oldest entry, or None if there are no entries."""
     row = journal.execute("SELECT at FROM decisions ORDER BY id LIMIT 1").fetchone()
     return row[0] if row else None
 
 
-def complete_since(journal: Connection) -> float:
-    """What was before has been deleted, for its age or to make room"""
+def deleted_before(journal: Connection) -> float | None:
+    """Return the time before which entries were deleted, for their age or for room.
+
+    Return None if the journal still has its first entry, or has no entries.
+    """
     row = journal.execute("SELECT id, at FROM decisions ORDER BY id LIMIT 1").fetchone()
-    return row[1] if row and row[0] > 1 else -math.inf
+    return row[1] if row and row[0] > 1 else None
 
 
 def runs(journal: Connection) -> list[Run]:
+    """Return the runs of the daemon, the oldest first."""
     rows = journal.execute("SELECT started, alive, lost FROM runs ORDER BY started")
     return list(map(Run._make, rows))

@@ -1,4 +1,4 @@
-"""Where the journal is, whose it is, and its format"""
+"""Opens and creates the journal's file, and checks its format."""
 
 import os
 import sqlite3
@@ -8,12 +8,13 @@ from pathlib import Path
 
 from ..failures import Failure
 
-#: ``PRAGMA user_version``. A new format needs a migration from each older one.
+#: Stored as ``PRAGMA user_version``. A new format needs a migration from all older
+#: formats.
 FORMAT = 1
-#: ``PRAGMA application_id``
-_OURS = int.from_bytes(b"TRjl", "big")
-#: seconds that we wait for a lock
-_PATIENCE = 5
+#: Stored as ``PRAGMA application_id``, to tell our file from other SQLite files.
+_APPLICATION_ID = int.from_bytes(b"TRjl", "big")
+#: Seconds that we wait for another process to unlock the file.
+_BUSY_TIMEOUT = 5
 #: Times are seconds since the epoch. ``docs/journal.md`` explains the columns.
 _SCHEMA = (
     """CREATE TABLE decisions (
@@ -32,28 +33,34 @@ _SCHEMA = (
     """CREATE TABLE runs (
         started REAL PRIMARY KEY, alive REAL NOT NULL, lost INTEGER NOT NULL
     )""",
-    f"PRAGMA application_id = {_OURS}",
+    f"PRAGMA application_id = {_APPLICATION_ID}",
     f"PRAGMA user_version = {FORMAT}",
 )
 
 _MOVE_IT = "Move the file away, and the daemon begins a new one."
 _AS_THE_DAEMON = "Run this as the daemon's user, in its working directory."
-#: by SQLite's words
+#: What the operator can do, by the words in SQLite's error message.
 _REMEDIES = {
     "locked": "End the process that has it open.",
     "full": "Make room on its disk.",
     "I/O": "Check its disk, and any quota.",
-    "readonly": "The daemon's user has to own the file, and may write to its folder.",
+    "readonly": "The daemon's user needs write access to the file and its folder.",
     "unable to open": "Check the permissions of the file and of its folder.",
 }
 
 
 class NoJournal(Failure):
-    """No daemon and no command has made it yet, or it has been deleted"""
+    """The journal has not been created yet, or it has been deleted."""
 
 
 class JournalFile:
-    """It has a rollback journal, not a WAL, so that readers leave no files behind"""
+    """The SQLite file that lies beside one registry of TARDIS.
+
+    Each use opens a new connection, so a file that is replaced or repaired takes effect
+    at once. Every error of SQLite or of the file system becomes a ``Failure`` with a
+    remedy. We do not use SQLite's write-ahead log: with that, even a reader can leave
+    side files behind.
+    """
 
     def __init__(self, registry: Path):
         self._registry = Path(os.path.realpath(registry))
@@ -61,28 +68,39 @@ class JournalFile:
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
+        """Open the file for queries. Raise ``NoJournal`` if it is missing or empty."""
         with self._connection() as connection:
             if not self._has_tables(connection):
-                raise self._absent()
+                raise self._no_journal()
             yield connection
 
     @contextmanager
     def writing(self, *, daemon: bool = False) -> Iterator[sqlite3.Connection]:
-        """One transaction. It makes the journal if there is none."""
-        with self._explained():
+        """Open one transaction, and create the journal first if there is none.
+
+        :param daemon: Whether the caller is the daemon, and not a command.
+        """
+        with self._errors_as_failures():
             if not self.path.exists():
                 self._create(daemon)
         with self._connection() as connection:
-            self._has_tables(connection)  # even a lock is no business of ours if not
+            # Check once before we take the lock, so that we never lock a foreign file.
+            self._has_tables(connection)
             connection.execute("BEGIN IMMEDIATE")
-            for statement in () if self._has_tables(connection) else _SCHEMA:
-                connection.execute(statement)
+            if not self._has_tables(connection):
+                for statement in _SCHEMA:
+                    connection.execute(statement)
             yield connection
             connection.execute("COMMIT")
 
     def _create(self, daemon: bool) -> None:
-        """A command gives it the owner and the mode of the registry, or else of the
-        folder. SQLite itself gives its side files the owner of the journal."""
+        """Create an empty file that the daemon can write to.
+
+        A command takes the owner and the mode from the registry, or from the folder if
+        there is no registry yet. So only that owner and root may create the file. The
+        daemon takes only the registry's mode. SQLite itself gives its side files the
+        owner of the journal.
+        """
         model = (self._registry if self._registry.exists() else self.path.parent).stat()
         if not daemon and os.geteuid() not in (0, model.st_uid):
             raise Failure(f"{self.path} would not belong to the daemon", _AS_THE_DAEMON)
@@ -94,27 +112,33 @@ class JournalFile:
 
     @contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:
-        """Also a reader may write: it has to roll back what a killed daemon has left"""
-        with self._explained():
+        """Connect to the existing file.
+
+        A reader asks for write access too, because it may have to roll back the
+        transaction of a daemon that was killed.
+        """
+        with self._errors_as_failures():
             if not self.path.exists():
-                raise self._absent()
-            if not self.path.is_file():  # SQLite would wait for a pipe for ever
+                raise self._no_journal()
+            if not self.path.is_file():  # SQLite would wait for ever on a pipe.
                 raise Failure(f"{self.path}: is not a regular file", _MOVE_IT)
             uri = f"{self.path.as_uri()}?mode=rw"
             with closing(
-                sqlite3.connect(uri, timeout=_PATIENCE, isolation_level=None, uri=True)
+                sqlite3.connect(
+                    uri, timeout=_BUSY_TIMEOUT, isolation_level=None, uri=True
+                )
             ) as connection:
                 yield connection
 
     def _has_tables(self, connection: sqlite3.Connection) -> bool:
-        """False if it is still empty. Raises if it is not for us to use."""
-        owner, version, tables = connection.execute(
+        """Return False if the file is empty. Raise if it is foreign or too new."""
+        application, version, tables = connection.execute(
             "SELECT application_id, user_version, schema_version FROM"
             " pragma_application_id, pragma_user_version, pragma_schema_version"
         ).fetchone()
-        if not (owner or tables):
+        if not (application or tables):
             return False
-        if owner != _OURS:
+        if application != _APPLICATION_ID:
             raise Failure(f"{self.path}: is the database of another program", _MOVE_IT)
         if version > FORMAT:
             raise Failure(
@@ -123,14 +147,15 @@ class JournalFile:
             )
         return True
 
-    def _absent(self) -> NoJournal:
+    def _no_journal(self) -> NoJournal:
         return NoJournal(
             f"There is no journal {self.path}",
             f"The daemon makes it as it starts. {_AS_THE_DAEMON}",
         )
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _errors_as_failures(self) -> Iterator[None]:
+        """Turn errors into a ``Failure`` that names the file and a remedy."""
         try:
             yield
         except sqlite3.Error as error:

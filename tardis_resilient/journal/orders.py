@@ -1,4 +1,7 @@
-"""The table of orders: the commands write it, and the daemon reads it"""
+"""Reads and writes the table of orders, which are an operator's pauses and drains.
+
+All times are seconds since the epoch.
+"""
 
 import json
 from collections.abc import Iterable
@@ -12,31 +15,36 @@ _COLUMNS = "kind, site, starts, ends, given_by, note, drones"
 
 
 def ending_after(journal: Connection, moment: float) -> list[Order]:
-    """Without the kinds that a later release has added"""
+    """Return the orders that are in force at ``moment`` or later, by their start.
+
+    Skip a row that is damaged, or whose kind only a newer release knows.
+    """
     query = f"SELECT {_COLUMNS} FROM orders WHERE ends > ? ORDER BY starts, id"
     orders = []
     for kind, site, starts, ends, by, note, drones in journal.execute(query, [moment]):
         with suppress(ValueError, TypeError):
-            times, uuids = (float(starts), float(ends)), tuple(json.loads(drones))
-            orders.append(Order(OrderKind(kind), site, *times, by, note, uuids))
+            starts, ends, uuids = float(starts), float(ends), tuple(json.loads(drones))
+            orders.append(Order(OrderKind(kind), site, starts, ends, by, note, uuids))
     return orders
 
 
 def pauses_ending_after(journal: Connection, moment: float) -> list[Order]:
+    """Return the same as ``ending_after``, without the drains."""
     return [o for o in ending_after(journal, moment) if o.kind is not OrderKind.DRAIN]
 
 
 def give(journal: Connection, orders: Iterable[Order]) -> None:
+    """Store new orders. The daemon follows them after its next read."""
     for kind, site, starts, ends, by, note, drones in orders:
-        texts = storable(by), storable(note), json.dumps(drones)
+        by, note = storable(by), storable(note)
         journal.execute(
             f"INSERT INTO orders ({_COLUMNS}) VALUES (?,?,?,?,?,?,?)",
-            (kind.value, site, starts, ends, *texts),
+            (kind.value, site, starts, ends, by, note, json.dumps(drones)),
         )
 
 
 def lift(journal: Connection, order: Order, moment: float) -> None:
-    """End it then. One that has not begun leaves no trace."""
+    """End an order at ``moment``. Delete the order if it has not begun by then."""
     journal.execute(
         "UPDATE orders SET ends = ? WHERE (kind, site, starts, ends) = (?,?,?,?)",
         (moment, order.kind.value, order.site, order.starts, order.ends),

@@ -1,8 +1,8 @@
-"""The daemon's use of the journal, in one run. Each call blocks, and can fail."""
+"""The daemon's work on the journal: read orders, write decisions, delete old rows."""
 
 import logging
-import math
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from sqlite3 import Connection
 
@@ -14,101 +14,127 @@ from .file import JournalFile, NoJournal
 
 logger = logging.getLogger("cobald.runtime.tardis.resilient")
 
-KEPT_FOR = 30 * 86400
-MOST_BYTES = 500 * 10**6
-#: seconds between two notes that the daemon runs, and between two looks for old rows
-ALIVE_EVERY, _TIDY_EVERY = 60, 3600
-#: rows that are deleted in one go
-_AT_ONCE = 20_000
-_OLDEST = "SELECT id FROM decisions ORDER BY id LIMIT ?"
+#: Seconds for which the journal keeps a row.
+MAX_AGE = 30 * 86400
+#: Above this size, rows are deleted before they reach ``MAX_AGE``.
+MAX_BYTES = 500 * 10**6
+#: Seconds between two writes of an idle daemon. They show the commands that it runs.
+ALIVE_INTERVAL = 60
+#: Seconds between two searches for rows that are older than ``MAX_AGE``.
+_EXPIRY_INTERVAL = 3600
+#: The most decisions that one statement deletes, so that a write stays short.
+_ROWS_PER_DELETE = 20_000
+#: About this many decisions are stored for a drone that never gets a job.
+_ROWS_PER_JOBLESS_DRONE = 5
+_OLDEST_IDS = "SELECT id FROM decisions ORDER BY id LIMIT ?"
 
 
 class Writer:
-    """All times are seconds since the epoch"""
+    """The journal of one run of the daemon.
+
+    The methods that use the file block, and raise ``Failure`` if it is unusable. All
+    times are seconds since the epoch.
+
+    Each write updates this run's row in the table ``runs``. If that row is missing
+    later, somebody has deleted or replaced the file. The next write then puts the
+    orders back, so that the loss of the file does not lift a pause.
+    """
 
     def __init__(self, registry: Path, started: float):
-        self._file, self._started = JournalFile(registry), started
-        #: as last read. They are put back if the journal is lost.
+        self._file = JournalFile(registry)
+        #: The key of this run in the table ``runs``.
+        self._started = started
+        #: The orders of the last good read.
         self.orders: Sequence[Order] = ()
+        #: When we last wrote. None until the first write.
         self._written: float | None = None
-        self._tidied = -math.inf
-        self._vanished = False
+        #: When we last deleted all expired rows. None until the first time.
+        self._expired: float | None = None
+        #: Whether the last read found the file missing or replaced.
+        self._file_lost = False
 
     def read_orders(self, at: float) -> None:
-        try:
-            with self._file.reading() as journal:
-                if self._written is None or self._has_this_run(journal):
-                    self.orders = orders.ending_after(journal, at)
-                    return
-        except NoJournal:
-            pass
-        self._vanished = True
+        """Update ``orders``, unless the file is missing or has been replaced."""
+        with suppress(NoJournal), self._file.reading() as journal:
+            if not self._is_replaced(journal):
+                self.orders = orders.ending_after(journal, at)
+                return
+        self._file_lost = True
 
     def is_due(self, at: float) -> bool:
-        """Whether to write even without decisions"""
-        last = self._written
-        return last is None or self._vanished or abs(at - last) >= ALIVE_EVERY
+        """Return whether a write is needed even if there are no new decisions."""
+        return self._file_lost or _has_passed(ALIVE_INTERVAL, self._written, at)
 
     def write(
         self, batch: Sequence[Decision], at: float, offset: float, lost: int
     ) -> None:
-        """:param offset: from the core's clock to ours
-        :param lost: decisions that this run has dropped
+        """Append ``batch`` and delete old rows, in one transaction.
+
+        :param offset: What to add to the core's clock to get seconds since the epoch.
+        :param lost: How many decisions this run has dropped so far.
         """
         started = self._started
         with self._file.writing(daemon=True) as journal:
-            if anew := self._written is not None and not self._has_this_run(journal):
+            if replaced := self._is_replaced(journal):
+                # The new file must not seem to cover the time whose rows are lost.
                 started = batch[0].at + offset if batch else at
-                there = orders.ending_after(journal, at)
-                orders.give(journal, (o for o in self.orders if o not in there))
+                stored = orders.ending_after(journal, at)
+                orders.give(journal, (o for o in self.orders if o not in stored))
             journal.execute("REPLACE INTO runs VALUES (?,?,?)", (started, at, lost))
-            if abs(at - self._tidied) >= _TIDY_EVERY:
-                if _drop_older(journal, at - KEPT_FOR):
-                    self._tidied = at
+            if _has_passed(_EXPIRY_INTERVAL, self._expired, at):
+                if _delete_older(journal, at - MAX_AGE):
+                    self._expired = at
             decisions.append(journal, batch, offset)
             _make_room(journal)
-        self._started, self._written, self._vanished = started, at, False
-        if anew:
+        self._started, self._written, self._file_lost = started, at, False
+        if replaced:
             logger.warning(
-                "The journal %s was deleted or replaced. We write to the new one, and"
+                "The journal %s was deleted or replaced. We write to the new file, and"
                 " have put the pauses back.",
                 self._file.path,
             )
 
-    def _has_this_run(self, journal: Connection) -> bool:
+    def _is_replaced(self, journal: Connection) -> bool:
+        """Return whether we have written before, and this file does not show it."""
+        if self._written is None:
+            return False
         query = "SELECT 1 FROM runs WHERE started = ?"
-        return journal.execute(query, [self._started]).fetchone() is not None
+        return journal.execute(query, [self._started]).fetchone() is None
 
 
-def _drop_older(journal: Connection, moment: float) -> bool:
-    """False if more are left for the next write"""
+def _has_passed(interval: float, since: float | None, now: float) -> bool:
+    """Return whether ``interval`` is over. A clock that is set back counts too."""
+    return since is None or abs(now - since) >= interval
+
+
+def _delete_older(journal: Connection, moment: float) -> bool:
+    """Delete rows from before ``moment``. Return False if more may be left."""
     journal.execute("DELETE FROM orders WHERE ends < ?", [moment])
     journal.execute("DELETE FROM runs WHERE alive < ?", [moment])
-    old = f"DELETE FROM decisions WHERE id IN ({_OLDEST}) AND at < ?"
-    return journal.execute(old, (_AT_ONCE, moment)).rowcount < _AT_ONCE
+    old = f"DELETE FROM decisions WHERE id IN ({_OLDEST_IDS}) AND at < ?"
+    return journal.execute(old, (_ROWS_PER_DELETE, moment)).rowcount < _ROWS_PER_DELETE
 
 
 def _make_room(journal: Connection) -> None:
-    """First go the drones that never had a job: in an outage, COBalD orders new ones
-    every 30 seconds, which would soon crowd out all else."""
+    """Delete decisions until the journal fits into ``MAX_BYTES``.
+
+    The drones that never got a job go first. In an outage, COBalD requests new drones
+    every 30 seconds, and their rows would soon push out all others.
+    """
     jobless = (
         "DELETE FROM decisions WHERE drone IN (SELECT drone FROM decisions"
         " WHERE reason = ? ORDER BY at LIMIT ?)"
     )
-    while _bytes_in_use(journal) > MOST_BYTES:
-        if not (
-            journal.execute(
-                jobless, (Reason.NOT_SUBMITTED.name, _AT_ONCE // 5)
-            ).rowcount
-            or journal.execute(
-                f"DELETE FROM decisions WHERE id IN ({_OLDEST})", [_AT_ONCE]
-            ).rowcount
-        ):
-            return
+    oldest = f"DELETE FROM decisions WHERE id IN ({_OLDEST_IDS})"
+    drones = _ROWS_PER_DELETE // _ROWS_PER_JOBLESS_DRONE
+    while _bytes_in_use(journal) > MAX_BYTES:
+        if not journal.execute(jobless, (Reason.NOT_SUBMITTED.name, drones)).rowcount:
+            if not journal.execute(oldest, [_ROWS_PER_DELETE]).rowcount:
+                return
 
 
 def _bytes_in_use(journal: Connection) -> int:
-    """The file does not shrink, but its free pages are used again"""
+    """Return the file's size without its free pages, which SQLite uses again."""
     (used,) = journal.execute(
         "SELECT (page_count - freelist_count) * page_size"
         " FROM pragma_page_count, pragma_freelist_count, pragma_page_size"

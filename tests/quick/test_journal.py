@@ -55,7 +55,7 @@ def test_30_days_are_kept(file):
     Writer(REGISTRY, 31.5 * DAY).write([], 31.5 * DAY, 0, 0)
     assert drones_in(file) == ["new"]
     with file.reading() as journal:
-        assert decisions.complete_since(journal) == 2 * DAY
+        assert decisions.deleted_before(journal) == 2 * DAY
         assert len(decisions.runs(journal)) == 1
         assert orders.ending_after(journal, 0) == []
 
@@ -69,7 +69,7 @@ def test_size_is_bounded_and_drones_without_a_job_go_first(file):
             daemon.write(batch, 1, 0, 0)
             assert file.path.stat().st_size < 600_000
 
-    with patch.multiple(writer, MOST_BYTES=500_000, _AT_ONCE=500):
+    with patch.multiple(writer, MAX_BYTES=500_000, _ROWS_PER_DELETE=500):
         daemon.write([decision(0, "first")], 1, 0, 0)
         flood("refused", Reason.NOT_SUBMITTED)
         assert drones_in(file)[0] == "first"

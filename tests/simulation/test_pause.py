@@ -218,7 +218,7 @@ async def test_journal_that_fails_is_logged_once_and_changes_no_verdict(history,
     (startd,) = await at_work(history, 0, idle=1)
     history.tell("pause", "shutdowns", "--for", "20m")
     await history.advance(MINUTE)
-    with patch.object(file, "_PATIENCE", 0), FAULTS[fault](history.journal.path):
+    with patch.object(file, "_BUSY_TIMEOUT", 0), FAULTS[fault](history.journal.path):
         await launch(history, 20)
         die(history, startd)
         assert metric("journal_failing") == 1

@@ -45,7 +45,7 @@ async def test_drone_that_we_released(history):
     assert (kept["what"], kept["source"]) == ("its payloads to end", "the schedd w0")
     assert -20 * MINUTE < seconds_from_now(missing["since"]) < -18 * MINUTE
     assert re.search(
-        r"Until: +[-\d :]+\. That window is over", history.tell("why", drone)
+        r"Until: +[-\d :]+\. That time is over", history.tell("why", drone)
     )
     await reach(history, "Down", drone)
     await history.restart(math.inf)

@@ -1,4 +1,8 @@
-"""``pause`` and ``resume``: give and lift orders in the journal"""
+"""The commands ``pause`` and ``resume``.
+
+They only write orders to the journal. The daemon reads the orders from there, so the
+commands also work while the daemon is down.
+"""
 
 import getpass
 import os
@@ -15,25 +19,31 @@ from ...plugin import OURS
 from ...wording import excerpt, format_time
 from .. import times
 from ..config.setup import Setup
-from ..findings import Finding, Findings
+from ..findings import Finding
 from ..screen import Screen
 
-_LONGEST_NOTE = 400
+_MAX_NOTE_LENGTH = 400
 
 
 @dataclass
 class Pause:
+    """One pause. The fields are those of the JSON output."""
+
+    #: "submits" or "shutdowns".
     what: str
-    #: none for all sites
+    #: None if the pause is for all sites.
     site: str | None
     starts: str
     ends: str
     in_force: bool
+    #: The operator who ordered the pause.
     by: str
+    #: None if the operator gave no note.
     note: str | None
 
     @classmethod
     def of(cls, order: Order, now: float) -> "Pause":
+        """Return the pause that an order in the journal describes."""
         return cls(
             what=order.kind.value,
             site=order.site or None,
@@ -55,23 +65,25 @@ class Pause:
 
 @dataclass
 class PauseReport:
+    """The result of ``pause`` or ``resume``, with the fields of the JSON output."""
+
     ok: bool
-    #: all that are in force or planned now
+    #: The pauses that are in force or planned after this command.
     pauses: list[Pause]
-    #: those that this command has ended or cancelled
+    #: The pauses that this command has ended or cancelled.
     lifted: list[Pause]
     findings: list[Finding]
 
 
 def operator() -> str:
-    """Who runs this command"""
+    """Return the name of the person who runs this command, also under ``sudo``."""
     with suppress(KeyError, OSError):
         return os.environ.get("SUDO_USER") or getpass.getuser()
     return f"uid {os.getuid()}"
 
 
 def current(setup: Setup) -> list[Pause]:
-    """Those in force, and the planned ones"""
+    """Return the pauses that are in force or planned."""
     if setup.registry is not None:
         with suppress(NoJournal), setup.journal().reading() as journal:
             return _listed(orders.pauses_ending_after(journal, wall_time()))
@@ -85,39 +97,49 @@ def _listed(pauses: Iterable[Order]) -> list[Pause]:
 def pause(
     setup: Setup, kind: OrderKind, length: str, start: str, site: str | None, note: str
 ) -> PauseReport:
-    now, findings = wall_time(), Findings()
+    """Order a pause of one site, or of all sites if ``site`` is None.
+
+    ``length`` and ``start`` are the options ``--for`` and ``--from``, as typed.
+    """
+    now = wall_time()
     site = "" if site is None else setup.site_named(site)
-    starts = times.start(start, now)
-    if (ends := starts + times.length(length)) <= now:
+    starts = times.parse_from(start, now)
+    if (ends := starts + times.parse_for(length)) <= now:
         raise Failure(f"That pause would have ended at {format_time(ends)}")
-    if len(note) > _LONGEST_NOTE:
-        raise Failure(f"--note: takes at most {_LONGEST_NOTE} characters")
-    _check_effect(setup, kind, [site] if site else setup.site_names, findings)
+    if len(note) > _MAX_NOTE_LENGTH:
+        raise Failure(f"--note: takes at most {_MAX_NOTE_LENGTH} characters")
+    findings = _check_adapters(setup, kind, [site] if site else setup.site_names)
     with setup.journal().writing() as journal:
         order = Order(kind, site, max(starts, now), ends, operator(), note)
         orders.give(journal, [order])
         pauses = orders.pauses_ending_after(journal, now)
-    return PauseReport(True, _listed(pauses), [], list(findings))
+    return PauseReport(True, _listed(pauses), [], findings)
 
 
-def _check_effect(
-    setup: Setup, kind: OrderKind, sites: list[str], findings: Findings
-) -> None:
-    """Only our adapters follow a pause"""
+def _check_adapters(setup: Setup, kind: OrderKind, sites: list[str]) -> list[Finding]:
+    """Warn of adapters that are not ours, because only ours follow a pause.
+
+    Raise ``Failure`` if no adapter at all would follow the pause.
+    """
     keys = [f"Sites[{site}].adapter" for site in sites]
     if kind is OrderKind.SHUTDOWNS:
         keys.append("BatchSystem.adapter")
     others = [key for key in keys if setup.adapters.get(key) != OURS]
-    if others:
-        problem = f"The pause has no effect on {excerpt(', '.join(others))}"
-        remedy = f"Only the adapter {OURS} follows a pause."
-        if others == keys:
-            raise Failure(problem, remedy)
-        findings.warning(problem, remedy)
+    if not others:
+        return []
+    problem = f"The pause has no effect on {excerpt(', '.join(others))}"
+    remedy = f"Only the adapter {OURS} follows a pause."
+    if others == keys:
+        raise Failure(problem, remedy)
+    return [Finding("warning", problem, remedy)]
 
 
 def resume(setup: Setup, kind: OrderKind | None, site: str | None) -> PauseReport:
-    """Of a pause for all sites, the other sites keep theirs"""
+    """Lift the pauses of one kind and one site. None means all kinds, or all sites.
+
+    If one site is resumed from a pause of all sites, each of the other sites gets a
+    pause of its own for the remaining time.
+    """
     now, file = wall_time(), setup.journal()
     # A site that has left the configuration can still have a pause.
     named = (pause.site for pause in current(setup) if pause.site)
@@ -127,9 +149,8 @@ def resume(setup: Setup, kind: OrderKind | None, site: str | None) -> PauseRepor
     lifted = []
     with file.writing() as journal:
         for order in orders.pauses_ending_after(journal, now):
-            if kind not in (None, order.kind) or (
-                site and order.site not in ("", site)
-            ):
+            other_site = site and order.site not in ("", site)
+            if other_site or kind not in (None, order.kind):
                 continue
             orders.lift(journal, order, now)
             lifted.append(Pause.of(order._replace(site=site or order.site), now))
@@ -142,6 +163,7 @@ def resume(setup: Setup, kind: OrderKind | None, site: str | None) -> PauseRepor
 
 
 def show(screen: Screen, report: PauseReport) -> None:
+    """Print the report for a person."""
     for pause in report.lifted:
         screen.line(str(pause), "green", lead="Lifted: ")
     for pause in report.pauses:

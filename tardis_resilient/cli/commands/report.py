@@ -1,29 +1,29 @@
-"""``report``: what the journal shows for a period, site by site"""
+"""The command ``report``, which sums up a period of the journal for each site."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from sqlite3 import Connection
 
 from ...core.model.reasons import Cause, Reason
 from ...journal import decisions, orders
-from ...journal.decisions import Entry, Run
-from ...journal.writer import ALIVE_EVERY
+from ...journal.decisions import Run
+from ...journal.writer import ALIVE_INTERVAL
 from ...pacing import wall_time
 from ...telemetry.phrases import cause_in_words, count_of
 from ...wording import excerpt, format_duration
-from .. import times
 from ..config.setup import Setup
+from ..incidents import Episode, Incident, read_episodes
 from ..screen import Screen
-from ..times import epoch, local
+from ..times import epoch, iso, local, parse_since
 from .pause import Pause
 from .why import cause_of
 
-#: parts of the period in a timeline
-PARTS = 60
-#: the marks of a timeline; where several fit, the last of them shows
-MARKS = {
+#: A timeline divides the period into this many parts, with one character for each.
+_PARTS = 60
+#: The characters of a timeline. If several apply to one part, the last one shows.
+_MARKS = {
     " ": "no record",
     ".": "quiet",
     "P": "pause",
@@ -32,242 +32,193 @@ MARKS = {
     "C": "collector outage",
     "R": "collector restart",
 }
-_ABOUT_DAEMONS = (
-    *(Reason.OUTAGE_BEGAN, Reason.OUTAGE_ENDED),
-    *(Reason.COLLECTOR_RESTARTED, Reason.KEPT),
-)
-_RELEASES = (Reason.RELEASED, Reason.RELEASED_AT_LIMIT, Reason.RELEASED_UNJOINED)
-_STRAYS = (Reason.DUPLICATE, Reason.LATE, Reason.ORPHAN)
-
-
-@dataclass
-class _Episode:
-    """An outage or a restart, or both, for all sites that it concerns"""
-
-    first: Entry
-    daemon: str
-    name: str
-    #: none while its end is not known
-    ended: float | None
-    outage: bool
-    restart: float | None = None
-    #: by site
-    drones: Counter[str] = field(default_factory=Counter)
-    payloads: Counter[str] = field(default_factory=Counter)
-
-
-@dataclass
-class Incident:
-    daemon: str
-    name: str
-    outage: bool
-    restart: bool
-    began: str
-    #: none if it lasts, or the daemon stopped before its end
-    ended: str | None
-    error: str | None
-    drones_kept: int
-    payloads_kept: int
+#: The text output lists this many of a site's latest incidents.
+_MAX_INCIDENTS_SHOWN = 10
+#: The fields of ``SiteReport`` that count drones, with the reasons that they count.
+_DRONE_COUNTS = {
+    "submitted": [Reason.SUBMITTED],
+    "returned": [Reason.BACK_IN_OVERLAY],
+    "kept_by_payload": [Reason.HAS_PAYLOAD],
+    "released": [Reason.RELEASED, Reason.RELEASED_AT_LIMIT, Reason.RELEASED_UNJOINED],
+    "strays_removed": [Reason.DUPLICATE, Reason.LATE, Reason.ORPHAN],
+}
 
 
 @dataclass
 class SiteReport:
+    """What happened at one site. The fields are those of the JSON output."""
+
     site: str
     outages: int
     collector_restarts: int
     mass_absences: int
-    #: sums over the incidents
+    #: The sums over the incidents, so a drone counts once for each incident.
     drones_kept: int
     payloads_kept: int
-    #: different drones
+    #: The number of different drones that were submitted, came back to the overlay in
+    #: time, were kept by a payload, were given up, and had an unwanted job removed.
     submitted: int
     returned: int
     kept_by_payload: int
     released: int
     strays_removed: int
-    #: by cause
+    #: The number of drones that ended, by the name of the ``Cause`` in lower case.
     ended: dict[str, int]
     incidents: list[Incident]
     pauses: list[Pause]
-    #: for each part of the period: one of ``MARKS``, and the drones that ended
+    #: One of ``_MARKS`` for each part of the period.
     timeline: str
+    #: The number of drones that ended in each part of the period.
     ended_in_parts: list[int]
 
 
 @dataclass
 class PeriodReport:
+    """The result of ``report``. The fields are those of the JSON output."""
+
     ok: bool
     since: str
     until: str
-    #: how much of the period the daemon ran, and wrote the journal
+    #: For how much of the period the daemon ran and wrote the journal.
     recorded_seconds: int
-    #: decisions that it could not write
+    #: How many decisions the daemon could not write.
     lost: int
     sites: list[SiteReport]
 
 
 def report(setup: Setup, since: str, site: str | None) -> PeriodReport:
-    file, now = setup.journal(), wall_time()
-    with file.reading() as journal:
-        period = _Period(journal, times.since(since, now), now)
+    """Sum up the time from ``since`` until now. A ``site`` of None means all sites."""
+    now = wall_time()
+    with setup.journal().reading() as journal:
+        period = _Period(journal, parse_since(since, now), now)
     names = list(dict.fromkeys([*setup.site_names, *period.sites]))
     if site is not None:
         names = [setup.site_named(site, names)]
     return PeriodReport(
         ok=True,
-        since=times.iso(period.since),
-        until=times.iso(now),
+        since=iso(period.since),
+        until=iso(now),
         recorded_seconds=round(sum(end - start for start, end in period.recorded)),
         lost=period.lost,
         sites=[period.of_site(name) for name in names],
     )
 
 
-def _episodes(entries: Sequence[Entry]) -> Iterator[_Episode]:
-    """Each is given as it begins, and filled in afterwards"""
-    latest: dict[tuple[str, str], _Episode] = {}
-    for entry in entries:
-        facts = entry.evidence
-        daemon = facts.get("daemon", "collector")
-        name = facts.get("name") or facts.get("collector", "")
-        key = entry.site if daemon == "schedd" else "", name
-        episode = latest.get(key)
-        if entry.reason is Reason.OUTAGE_BEGAN:
-            latest[key] = _Episode(entry, daemon, name, None, True)
-            yield latest[key]
-        elif entry.reason is Reason.COLLECTOR_RESTARTED:
-            if episode is None or not facts.get("in_outage"):
-                episode = latest[key] = _Episode(entry, daemon, name, entry.at, False)
-                yield episode
-            episode.restart = entry.at
-        elif episode is not None and entry.reason is Reason.OUTAGE_ENDED:
-            episode.ended = entry.at
-        elif episode is not None:
-            episode.drones[entry.site] += facts.get("drones", 0)
-            episode.payloads[entry.site] += facts.get("payloads", 0)
-
-
 class _Period:
-    """All that a report needs, read in one go"""
+    """What the journal holds on a period, for all sites.
+
+    The constructor reads everything, so that the journal is open only briefly. Times
+    are seconds since the epoch.
+    """
 
     def __init__(self, journal: Connection, since: float, until: float):
-        self.since, self._until, self._step = since, until, (until - since) / PARTS
+        self.since = since
+        self._until = until
+        #: The length of one part of the period.
+        self._step = (until - since) / _PARTS
         runs = decisions.runs(journal)
         self.lost = sum(run.lost for run in runs if run.alive >= since)
+        #: The start and the end of each run of the daemon.
         self._runs = [(run.started, self._end_of(run, runs)) for run in runs]
-        kept = max(since, decisions.complete_since(journal))
-        self.recorded = [(max(a, kept), b) for a, b in self._runs if b > kept]
-        episodes = list(_episodes(decisions.with_reasons(journal, _ABOUT_DAEMONS)))
-        self._episodes = [e for e in episodes if self._seen_until(e) >= since]
-        self._waves = decisions.with_reasons(journal, [Reason.MASS_ABSENCE], since)
+        first = max(since, decisions.deleted_before(journal) or since)
+        #: The start and the end of each stretch of the period that the journal covers.
+        self.recorded = [
+            (max(start, first), end) for start, end in self._runs if end > first
+        ]
+        episodes = read_episodes(journal)
+        self._episodes = [e for e in episodes if self._last_seen(e) >= since]
+        self._absences = decisions.with_reasons(journal, [Reason.MASS_ABSENCE], since)
         pauses = orders.pauses_ending_after(journal, since)
         self._pauses = [pause for pause in pauses if pause.starts <= until]
-        self._drones = {
-            reason: Counter(decisions.drones_by_site(journal, reason, since))
-            for reason in (
-                *(Reason.SUBMITTED, Reason.BACK_IN_OVERLAY, Reason.HAS_PAYLOAD),
-                *(*_RELEASES, *_STRAYS),
-            )
-        }
+        #: The number of drones, by key of ``_DRONE_COUNTS`` and by site.
+        self._drones: dict[str, Counter[str]] = defaultdict(Counter)
+        for name, reasons in _DRONE_COUNTS.items():
+            for reason in reasons:
+                self._drones[name].update(
+                    decisions.drones_by_site(journal, reason, since)
+                )
+        #: The number of drones that ended: by site and cause, and by site and part.
         self._ended: dict[str, Counter[str]] = defaultdict(Counter)
         self._ended_in_parts: dict[str, Counter[int]] = defaultdict(Counter)
         self._count_ends(journal)
 
     def _end_of(self, run: Run, runs: Sequence[Run]) -> float:
-        still_runs = run is runs[-1] and self._until - run.alive < 2 * ALIVE_EVERY
+        """Return when a run ended, or the end of the period if it seems to go on."""
+        still_runs = run is runs[-1] and self._until - run.alive < 2 * ALIVE_INTERVAL
         return self._until if still_runs else min(run.alive, self._until)
 
-    def _seen_until(self, episode: _Episode) -> float:
-        """Its end, or else that of the run in which it began"""
+    def _last_seen(self, episode: Episode) -> float:
+        """Return the episode's end, or else the end of the run in which it began."""
         began = episode.first.at
         ends = (end for start, end in reversed(self._runs) if start <= began)
         return episode.ended or max(next(ends, began), began)
 
     def _count_ends(self, journal: Connection) -> None:
-        for site, part, facts, count in decisions.tally(
-            journal, Reason.GONE, self.since, self._step
-        ):
-            self._ended_in_parts[site][min(part, PARTS - 1)] += count
-            self._ended[site][str(facts.get("cause") or "unknown").lower()] += count
+        tallies = decisions.tally(journal, Reason.GONE, self.since, self._step)
+        for site, part, evidence, count in tallies:
+            self._ended_in_parts[site][min(part, _PARTS - 1)] += count
+            self._ended[site][str(evidence.get("cause") or "unknown").lower()] += count
+        # A restart makes the daemon forget a cause, but earlier entries may have it.
         forgotten = Cause.BEFORE_RESTART.name
-        for entry in decisions.with_cause(journal, forgotten, self.since):
+        for entry in decisions.gone_with_cause(journal, forgotten, self.since):
             if cause := cause_of(decisions.of_drone(journal, entry.drone or "")):
                 self._ended[entry.site][forgotten.lower()] -= 1
                 self._ended[entry.site][cause.name.lower()] += 1
 
     @property
     def sites(self) -> list[str]:
-        """Also those that have left the configuration"""
-        return sorted({*self._ended, *self._drones[Reason.SUBMITTED]} - {""})
+        """The sites where drones were submitted or ended, configured or not."""
+        return sorted({*self._ended, *self._drones["submitted"]} - {""})
 
     def of_site(self, site: str) -> SiteReport:
-        def drones(*reasons: Reason) -> int:
-            return sum(self._drones[reason][site] for reason in reasons)
-
-        episodes = [e for e in self._episodes if e.first.site in ("", site)]
+        """Return the report of one site, with all that concerns every site."""
+        here = ("", site)
+        episodes = [episode for episode in self._episodes if episode.first.site in here]
+        incidents = [episode.at_site(site) for episode in episodes]
+        pauses = [pause for pause in self._pauses if pause.site in here]
+        absences = [entry.at for entry in self._absences if entry.site in here]
         ended = self._ended[site].most_common()
+
+        spans = [(".", start, end) for start, end in self.recorded]
+        spans += (("P", pause.starts, pause.ends) for pause in pauses)
+        spans += (("M", moment, moment) for moment in absences)
+        for episode in episodes:
+            if episode.is_outage:
+                mark = "S" if episode.daemon == "schedd" else "C"
+                spans.append((mark, episode.first.at, self._last_seen(episode)))
+            if episode.restarted is not None:
+                spans.append(("R", episode.restarted, episode.restarted))
+
         return SiteReport(
             site=site,
-            outages=sum(episode.outage for episode in episodes),
-            collector_restarts=sum(e.restart is not None for e in episodes),
-            mass_absences=sum(wave.site in ("", site) for wave in self._waves),
-            drones_kept=sum(episode.drones[site] for episode in episodes),
-            payloads_kept=sum(episode.payloads[site] for episode in episodes),
-            submitted=drones(Reason.SUBMITTED),
-            returned=drones(Reason.BACK_IN_OVERLAY),
-            kept_by_payload=drones(Reason.HAS_PAYLOAD),
-            released=drones(*_RELEASES),
-            strays_removed=drones(*_STRAYS),
+            outages=sum(incident.outage for incident in incidents),
+            collector_restarts=sum(incident.restart for incident in incidents),
+            mass_absences=len(absences),
+            drones_kept=sum(incident.drones_kept for incident in incidents),
+            payloads_kept=sum(incident.payloads_kept for incident in incidents),
+            **{name: self._drones[name][site] for name in _DRONE_COUNTS},
             ended={cause: count for cause, count in ended if count},
-            incidents=[_incident(episode, site) for episode in episodes],
-            pauses=[
-                Pause.of(pause, self._until)
-                for pause in self._pauses
-                if pause.site in ("", site)
-            ],
-            timeline=self._timeline(site, episodes),
-            ended_in_parts=[self._ended_in_parts[site][part] for part in range(PARTS)],
+            incidents=incidents,
+            pauses=[Pause.of(pause, self._until) for pause in pauses],
+            timeline=self._timeline(spans),
+            ended_in_parts=[self._ended_in_parts[site][part] for part in range(_PARTS)],
         )
 
-    def _timeline(self, site: str, episodes: Sequence[_Episode]) -> str:
-        spans = [(".", start, end) for start, end in self.recorded]
-        spans += (("P", p.starts, p.ends) for p in self._pauses if p.site in ("", site))
-        spans += (("M", w.at, w.at) for w in self._waves if w.site in ("", site))
-        for episode in episodes:
-            if episode.outage:
-                mark = episode.daemon[0].upper()
-                spans.append((mark, episode.first.at, self._seen_until(episode)))
-            if episode.restart is not None:
-                spans.append(("R", episode.restart, episode.restart))
-        marks, order = [" "] * PARTS, list(MARKS)
-        for mark, start, end in sorted(spans, key=lambda span: order.index(span[0])):
+    def _timeline(self, spans: Sequence[tuple[str, float, float]]) -> str:
+        """Draw the spans, each of which is a mark with its start and its end."""
+        marks, rank = [" "] * _PARTS, list(_MARKS).index
+        for mark, start, end in sorted(spans, key=lambda span: rank(span[0])):
             first, last = self._part(start), self._part(end)
             marks[first : last + 1] = mark * (last + 1 - first)
         return "".join(marks)
 
     def _part(self, moment: float) -> int:
-        return min(max(int((moment - self.since) / self._step), 0), PARTS - 1)
-
-
-def _incident(episode: _Episode, site: str) -> Incident:
-    return Incident(
-        daemon=episode.daemon,
-        name=episode.name,
-        outage=episode.outage,
-        restart=episode.restart is not None,
-        began=times.iso(episode.first.at),
-        ended=None if episode.ended is None else times.iso(episode.ended),
-        error=episode.first.evidence.get("error"),
-        drones_kept=episode.drones[site],
-        payloads_kept=episode.payloads[site],
-    )
-
-
-#: the latest incidents of a site that are listed
-_INCIDENTS = 10
+        """Return the number of the part of the period that is nearest to ``moment``."""
+        return min(max(int((moment - self.since) / self._step), 0), _PARTS - 1)
 
 
 def show(screen: Screen, report: PeriodReport) -> None:
+    """Print the report for a person."""
     seconds = epoch(report.until) - epoch(report.since)
     screen.line(
         f"From {local(report.since)} to {local(report.until)}. The journal covers"
@@ -275,21 +226,22 @@ def show(screen: Screen, report: PeriodReport) -> None:
         f" {format_duration(seconds)}."
     )
     if report.lost:
-        screen.line(f"It failed for a while, and lacks {report.lost} decisions.", "red")
+        lost = f"The journal failed for a while, and lacks {report.lost} decisions."
+        screen.line(lost, "red")
     for site in report.sites:
         screen.line()
         screen.line(f"Site {site.site}", "bold")
         _show_timeline(screen, site, report)
         _show_counts(screen, site)
     screen.line()
-    step = format_duration(seconds / PARTS)
+    step = format_duration(seconds / _PARTS)
     screen.line(f"A column is {step}. Ended: drones, + for more than 9.", "dim")
-    marks = (f"{mark.strip() or 'blank'} {meaning}" for mark, meaning in MARKS.items())
+    marks = (f"{mark.strip() or 'blank'} {meaning}" for mark, meaning in _MARKS.items())
     screen.line(f"Events: {', '.join(marks)}", "dim")
 
 
 def _show_timeline(screen: Screen, site: SiteReport, report: PeriodReport) -> None:
-    ended = ("+" if n > 9 else str(n or " ") for n in site.ended_in_parts)
+    ended = ("+" if count > 9 else str(count or " ") for count in site.ended_in_parts)
     screen.line(f"  Events |{site.timeline}|")
     screen.line(f"  Ended  |{''.join(ended)}|")
     since, until = epoch(report.since), epoch(report.until)
@@ -297,17 +249,17 @@ def _show_timeline(screen: Screen, site: SiteReport, report: PeriodReport) -> No
         f"{datetime.fromtimestamp(moment):%m-%d %H:%M}"
         for moment in (since, (since + until) / 2, until)
     )
-    screen.line(f"{'':9}{first}{middle:^{PARTS + 2 - len(first + last)}}{last}", "dim")
+    screen.line(f"{'':9}{first}{middle:^{_PARTS + 2 - len(first + last)}}{last}", "dim")
 
 
 def _show_counts(screen: Screen, site: SiteReport) -> None:
     screen.line(
         f"  Outages: {site.outages}. Collector restarts: {site.collector_restarts}."
-        f" Kept through them: {_kept(site)}."
+        f" Kept through them: {_describe_kept(site)}."
     )
-    if earlier := len(site.incidents[:-_INCIDENTS]):
-        screen.line(f"    {earlier} earlier ones are in the output of --json.")
-    for incident in site.incidents[-_INCIDENTS:]:
+    if earlier := len(site.incidents[:-_MAX_INCIDENTS_SHOWN]):
+        screen.line(f"    {earlier} earlier incidents are in the output of --json.")
+    for incident in site.incidents[-_MAX_INCIDENTS_SHOWN:]:
         screen.line(f"    {local(incident.began)}  {_describe_incident(incident)}")
     for pause in site.pauses:
         screen.line(f"  Pause of {pause}")
@@ -316,7 +268,7 @@ def _show_counts(screen: Screen, site: SiteReport) -> None:
         "Missing from the overlay, and back in time": site.returned,
         "Mass absences": site.mass_absences,
         "Kept by a payload": site.kept_by_payload,
-        "Released": site.released,
+        "Given up": site.released,
         "Second, late and orphan jobs removed": site.strays_removed,
     }
     for name, count in counts.items():
@@ -327,17 +279,19 @@ def _show_counts(screen: Screen, site: SiteReport) -> None:
         screen.line(f"    {count:5}  {cause_in_words(cause.upper())}")
 
 
-def _kept(through: SiteReport | Incident) -> str:
-    drones = count_of(through.drones_kept, "drone")
-    return f"{drones}, {count_of(through.payloads_kept, 'payload')}"
+def _describe_kept(counts: SiteReport | Incident) -> str:
+    drones = count_of(counts.drones_kept, "drone")
+    return f"{drones}, {count_of(counts.payloads_kept, 'payload')}"
 
 
 def _describe_incident(incident: Incident) -> str:
-    what = ["restarted"] if incident.restart else []
+    what = []
     if incident.outage and incident.ended:
         lasted = format_duration(epoch(incident.ended) - epoch(incident.began))
-        what.insert(0, f"no answer for {lasted}")
+        what.append(f"no answer for {lasted}")
     elif incident.outage:
-        what.insert(0, "no answer, with no end on record")
-    name = excerpt(incident.name, 60)
-    return f"{incident.daemon} {name}: {', '.join(what)}; kept {_kept(incident)}"
+        what.append("no answer, with no end on record")
+    if incident.restart:
+        what.append("restarted")
+    daemon = f"{incident.daemon} {excerpt(incident.name, 60)}"
+    return f"{daemon}: {', '.join(what)}; kept {_describe_kept(incident)}"
