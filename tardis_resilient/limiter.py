@@ -14,12 +14,14 @@ import asyncio
 from bisect import insort
 from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable
+from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from .failures import Refused, Timeout
 from .pacing import now
 
 T = TypeVar("T")
+_Call = Callable[[], Awaitable[T]]
 
 #: Seconds after which a slow peer may be forgotten, if it is not called again.
 _FORGET_SLOW_PEER_AFTER = 3600
@@ -38,39 +40,31 @@ class _Waiter(NamedTuple):
     admitted: "asyncio.Future[bool]"
 
 
+@dataclass(eq=False)
 class Limiter:
     """A fixed number of places for calls, some of them reserved for healthy peers.
 
     A peer is *slow* if its last call timed out, or took ``slow_after`` seconds or more.
     A call can take any free place if its peer is not slow and has no other call
     running. Every other call waits until it can leave ``reserved`` places free.
-
-    :param places: how many calls may run at once
-    :param per_peer: how many of these calls may go to one peer
-    :param per_peer_low_priority: a call of low priority starts only while its peer has
-        fewer calls than this. It also waits behind all calls of normal priority.
-    :param cut_short: whether to cancel a call that turns out to be slow while a healthy
-        peer waits. This protects against many peers that are not yet known to be slow.
-        Use it only for calls that are safe to repeat.
     """
 
-    def __init__(
-        self,
-        places: int,
-        *,
-        reserved: int = 0,
-        per_peer: int = 1,
-        per_peer_low_priority: int = 1,
-        slow_after: float = 10,
-        cut_short: bool = False,
-    ):
-        self._places = places
-        self._reserved = reserved
-        self._per_peer = per_peer
-        self._per_peer_low_priority = per_peer_low_priority
-        self._cut_short = cut_short
-        #: The owner may adjust this when it learns how long a good call takes.
-        self.slow_after = slow_after
+    #: How many calls may run at once.
+    places: int
+    reserved: int = 0
+    #: How many calls may run at once to one peer.
+    per_peer: int = 1
+    #: A call of low priority starts only while its peer has fewer calls than this. It
+    #: also waits behind all calls of normal priority.
+    per_peer_low_priority: int = 1
+    #: The owner may adjust these seconds when it learns how long a good call takes.
+    slow_after: float = 10
+    #: Whether to cancel a call that turns out to be slow while a healthy peer waits.
+    #: This protects against many peers that are not yet known to be slow. Use it only
+    #: for calls that are safe to repeat.
+    cut_short: bool = False
+
+    def __post_init__(self) -> None:
         #: The number of running calls, by peer.
         self._running = Counter[Hashable]()
         #: The slow peers, each with the time at which its last call ended.
@@ -82,11 +76,7 @@ class Limiter:
         return peer in self._slow
 
     async def run(
-        self,
-        peer: Hashable,
-        call: Callable[[], Awaitable[T]],
-        *,
-        low_priority: bool = False,
+        self, peer: Hashable, call: _Call[T], *, low_priority: bool = False
     ) -> T:
         """Wait for a place, make the call, and return its result.
 
@@ -96,7 +86,7 @@ class Limiter:
         await self._take_place(peer, low_priority)
         began, timed_out = now(), False
         try:
-            if self._cut_short and not self.is_slow(peer):
+            if self.cut_short and not self.is_slow(peer):
                 return await self._call_or_cut_short(call)
             return await call()
         except Timeout:
@@ -111,7 +101,7 @@ class Limiter:
                 self._remember_slow(peer)
             self._free_place(peer)
 
-    async def _call_or_cut_short(self, call: Callable[[], Awaitable[T]]) -> T:
+    async def _call_or_cut_short(self, call: _Call[T]) -> T:
         """Make the call. Every ``slow_after`` seconds, see if a healthy peer waits."""
         task = asyncio.ensure_future(call())
         try:
@@ -130,11 +120,11 @@ class Limiter:
         self._slow[peer] = now()
 
     def _has_place_for(self, peer: Hashable, low_priority: bool) -> bool:
-        free = self._places - self._running.total()
+        free = self.places - self._running.total()
         if not self._running[peer] and not self.is_slow(peer):
             return free > 0
-        most = self._per_peer_low_priority if low_priority else self._per_peer
-        return free > self._reserved and self._running[peer] < most
+        most = self.per_peer_low_priority if low_priority else self.per_peer
+        return free > self.reserved and self._running[peer] < most
 
     async def _take_place(self, peer: Hashable, low_priority: bool) -> None:
         # This overtakes nobody: a call waits only while there is no place for it.
@@ -159,7 +149,7 @@ class Limiter:
         """Take the place back from a call, and start the waiting calls that fit."""
         self._running -= Counter([peer])
         for other, low_priority, admitted in self._waiting:
-            if self._running.total() == self._places:
+            if self._running.total() == self.places:
                 break
             if not admitted.done() and self._has_place_for(other, low_priority):
                 self._running[other] += 1
