@@ -5,7 +5,6 @@ and our pool factory then gives its share of the demand to the other pools. The 
 adapter and the pool factory both use these types.
 """
 
-import math
 from enum import Enum
 from typing import NamedTuple
 
@@ -27,5 +26,5 @@ class Closure(NamedTuple):
 
     reason: Closed
     #: When to submit the next *trial*, a single drone that shows whether the pool works
-    #: again. Infinite if the pool opens without a trial, as it does after a pause.
-    trial_at: float = math.inf
+    #: again. None if the pool opens without a trial, as it does after a pause.
+    trial_at: float | None = None

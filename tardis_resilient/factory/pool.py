@@ -1,6 +1,5 @@
 """One pool: the drones of one machine type at one site."""
 
-import math
 from functools import partial
 from operator import attrgetter
 
@@ -151,11 +150,12 @@ class DronePool(FactoryPool):
         the pool needs no trial any more.
         """
         closure, trial = self._watch.closure, self._trial
-        trial_at = closure.trial_at if closure else math.inf
+        trial_at = closure.trial_at if closure else None
+        trial_due = trial_at is not None and now() >= trial_at
         if trial is not None:
             ended = trial.known.standing >= LEAVING or trial.known not in self.drones
-            overdue = now() >= trial_at and type(trial.state) is not RequestState
-            if ended or overdue or trial_at == math.inf:
+            overdue = trial_due and type(trial.state) is not RequestState
+            if ended or overdue or trial_at is None:
                 self._trial = trial = None
                 self._watch.trial_ended()
         drones = self.children
@@ -165,7 +165,7 @@ class DronePool(FactoryPool):
             drones=[drone.known for drone in drones],
             keeps_waiting=closure is None or closure.reason is Closed.JOB_LIMIT,
             trial=trial.known if trial else None,
-            wants_trial=now() >= trial_at and self.plugins.can_record,
+            wants_trial=trial_due and self.plugins.can_record,
         )
 
     def follow(self, share: split.Share) -> None:
