@@ -70,8 +70,7 @@ class DronePool(FactoryPool):
         self.demand = self.cores * len(self.drones)
 
     async def run(self) -> None:
-        """Do nothing, because all pools take their step together in
-        ``Composite.run``."""
+        """Do nothing, because ``Composite.run`` takes the step for all pools."""
 
     @property  # type: ignore[misc]
     def children(self) -> list[PooledDrone]:  # type: ignore[override]

@@ -164,7 +164,7 @@ def _may_be_stuck(pools: Sequence[Pool], floors: Sequence[Share]) -> bool:
 
 
 class _Groups(NamedTuple):
-    """One pool's drones, grouped by the step of ``split`` in which they can be kept.
+    """One pool's drones, grouped by the rule of ``split`` that can keep them.
 
     In each list, the drone that we want most is the last.
     """

@@ -110,8 +110,10 @@ def read(path: Path, *, traceless: bool = False) -> list[Row]:
         # Without a ``-wal`` file, no other process is writing to the registry.
         idle = traceless and not Path(f"{path}-wal").exists()
         uri = f"{path.absolute().as_uri()}?mode=ro{'&immutable=1' if idle else ''}"
-        with closing(sqlite3.connect(uri, uri=True, timeout=_BUSY_TIMEOUT)) as file:
-            return all_rows(file)
+        with closing(
+            sqlite3.connect(uri, uri=True, timeout=_BUSY_TIMEOUT)
+        ) as connection:
+            return all_rows(connection)
     except (sqlite3.Error, OSError) as error:
         raise Failure(f"{path}: {error}") from error
 
