@@ -1,4 +1,4 @@
-"""When to call the outside: with a timeout, once for all, and not while it is down"""
+"""Tools for calling the outside: timeouts, shared queries, bulk calls and retries."""
 
 import asyncio
 import logging
@@ -19,16 +19,16 @@ logger = logging.getLogger("cobald.runtime.tardis.resilient")
 T = TypeVar("T")
 R = TypeVar("R")
 
-#: drones woken per turn of the event loop, so that 10,000 of them do not stall it
+#: We wake so many waiting drones in one turn of the event loop, so as not to stall it.
 _WAKE_AT_ONCE = 500
-#: but not a line number, as in ``drone.jdl:9:``
+#: Matches a count or an id in a message, but not a line number as in ``drone.jdl:9:``.
 _NUMBER = re.compile(r"(?<![:\w])[0-9a-f]*\d[0-9a-f]*\b")
-#: the event loop keeps only weak references to its tasks
+#: Keeps our tasks alive, because the event loop has only weak references to them.
 _tasks: set["asyncio.Task[Any]"] = set()
 
 
 def now() -> float:
-    """Monotonic seconds, by the event loop's clock if there is one"""
+    """Return the time on our monotonic clock, which is the event loop's if one runs."""
     try:
         return asyncio.get_running_loop().time()
     except RuntimeError:
@@ -36,28 +36,28 @@ def now() -> float:
 
 
 def wall_time() -> float:
-    """Seconds since the epoch, for what an operator reads or orders"""
+    """Return the seconds since the epoch, for times that an operator reads or gives."""
     return time.time()
 
 
 def as_failure(error: Exception) -> Failure:
-    """``error`` itself, or a stand-in for a bug of ours, which must not end COBalD"""
+    """Return the error as a ``Failure``. Log any other error, because it is our bug."""
     if isinstance(error, Failure):
         return error
     logger.error("Unexpected error; please report it", exc_info=error)
     return Failure(f"unexpected {error!r}")
 
 
-def _release(task: "asyncio.Task[Any]") -> None:
+def _forget(task: "asyncio.Task[Any]") -> None:
     _tasks.discard(task)
     if not task.cancelled():
-        task.exception()  # or asyncio would log it
+        task.exception()  # Otherwise asyncio logs that nobody has read it.
 
 
 def _start(work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
     task = asyncio.get_running_loop().create_task(work)
     _tasks.add(task)
-    task.add_done_callback(_release)
+    task.add_done_callback(_forget)
     return task
 
 
@@ -67,7 +67,7 @@ def _report_bug(task: "asyncio.Task[Any]") -> None:
 
 
 def spawn(work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
-    """Run ``work`` in the background, where nobody has to collect its failure"""
+    """Run ``work`` in the background. Nobody has to collect its ``Failure``."""
     task = _start(work)
     task.add_done_callback(_report_bug)
     return task
@@ -78,7 +78,7 @@ def running(task: "asyncio.Task[Any] | None") -> bool:
 
 
 class Background:
-    """Endless work that begins as soon as there is an event loop"""
+    """Endless work in one task. ``start`` does nothing until an event loop runs."""
 
     def __init__(self, work: Callable[[], Coroutine[Any, Any, None]]):
         self._work = work
@@ -92,7 +92,7 @@ class Background:
 
 
 class Alarm:
-    """Lets one task sleep until a time, or until there is work for it"""
+    """Lets one task sleep until a given time, or until another task has work for it."""
 
     def __init__(self) -> None:
         self._waiter: asyncio.Future[None] | None = None
@@ -108,7 +108,12 @@ class Alarm:
 
 
 async def within(seconds: float, work: Coroutine[Any, Any, T], what: str) -> T:
-    """The result of ``work``; unlike ``wait_for``, no wait for its cancellation"""
+    """Return the result of ``work``, or raise ``Timeout`` after so many seconds.
+
+    Unlike ``asyncio.wait_for``, this does not wait until the cancelled work has ended.
+
+    :param what: the name of what is called, for the message of the ``Timeout``
+    """
     task = _start(work)
     try:
         await asyncio.wait([task], timeout=seconds)
@@ -120,17 +125,17 @@ async def within(seconds: float, work: Coroutine[Any, Any, T], what: str) -> T:
 
 
 def _cause(failure: Failure) -> tuple[object, ...]:
-    """Equal for failures that need no second line in the log.
+    """Return a value that is equal for two failures if one log line is enough for both.
 
-    A daemon that is down fails in many words. A refusal's words name a mistake, but
-    for its counts and ids.
+    A daemon that is down gives many different messages, so we ignore the message. But
+    the message of a refusal names a mistake, so it counts, apart from its numbers.
     """
     words = _NUMBER.sub("", str(failure)) if isinstance(failure, Refused) else ""
     return type(failure), failure.remedy, words
 
 
 class RateLimit:
-    """For log lines: one about each subject in so many seconds"""
+    """Allows one log line about each subject in so many seconds."""
 
     def __init__(self, every: float):
         self._every = every
@@ -143,37 +148,38 @@ class RateLimit:
 
 
 class FailureStreak:
-    """A run of failures of one thing: logged once a cause, retried ever less often.
+    """Logs a run of failures of one kind of call, and says when to try again.
 
-    :param what: the thing, as in "Cannot ..."
-    :param meanwhile: what we do about it
-    :param interval: the usual seconds between tries; pauses go from half to four
-        times that. 0 if others set the pace.
+    Each new cause is logged once. The delay between tries grows from half of
+    ``interval`` to four times ``interval``. Whether a schedd or a collector counts as
+    down is not decided here, but in ``core/model/outage.py``.
+
+    :param what: the call, to complete "Cannot ..."
+    :param meanwhile: a sentence that says what we do while the call fails
+    :param interval: the usual seconds between tries, or 0 if the caller times them
     """
 
     def __init__(
         self, what: str, meanwhile: str, interval: float, level: int = logging.WARNING
     ):
-        self.what, self.meanwhile, self.interval = what, meanwhile, interval
+        self._what, self._meanwhile, self.interval = what, meanwhile, interval
+        #: The last failure. None if the last try has worked.
         self.failure: Failure | None = None
+        #: When the next try is due.
         self.retry_at = -math.inf
         self._level = level
         self._count = 0
         self._since = 0.0
 
-    @property
-    def lasted(self) -> float:
-        """Return the seconds since the outage began, or 0 if there is no outage."""
-        return 0 if self.failure is None else now() - self._since
-
-    def check(self) -> None:
-        """Raise the last failure, unless it is time for another try"""
+    def raise_until_retry(self) -> None:
+        """Raise the last failure again, unless it is time for another try."""
         if self.failure is not None and now() < self.retry_at:
             raise self.failure.again()
 
     def failed(self, error: Exception) -> Failure:
+        """Note a failed try, and return the error as a ``Failure``."""
         failure = as_failure(error).again()
-        pause = self.interval * 2 ** min(self._count - 1, 2) * random.uniform(0.75, 1)
+        delay = self.interval * 2 ** min(self._count - 1, 2) * random.uniform(0.75, 1)
         if self.failure is None:
             self._since = now()
         last = self.failure
@@ -181,98 +187,103 @@ class FailureStreak:
         logger.log(
             logging.DEBUG if known else self._level,
             "Cannot %s: %s. %s%s.",
-            *(self.what, failure.explained, self.meanwhile),
-            f"; next try in {format_duration(pause)} at the earliest" if pause else "",
+            self._what,
+            failure.explained,
+            self._meanwhile,
+            f"; next try in {format_duration(delay)} at the earliest" if delay else "",
         )
-        self.failure, self.retry_at = failure, now() + pause
+        self.failure, self.retry_at = failure, now() + delay
         self._count += 1
         return failure
 
     def over(self) -> None:
+        """Note a try that has worked."""
         if self.failure is not None:
-            lasted = format_duration(self.lasted)
+            lasted = format_duration(now() - self._since)
             level = min(self._level, logging.WARNING)
-            logger.log(level, "Can %s again, after %s.", self.what, lasted)
+            logger.log(level, "Can %s again, after %s.", self._what, lasted)
         self.failure, self._count = None, 0
 
 
 class Refresher:
-    """Runs ``fetch`` once per ``interval`` for all who ask, and shares its failure"""
+    """Runs ``fetch`` once per ``interval``. All who ask meanwhile share that run."""
 
     def __init__(
         self,
         fetch: Callable[[], Awaitable[None]],
         interval: float,
-        outage: FailureStreak,
+        streak: FailureStreak,
     ):
         self.interval = interval
-        self.outage = outage
-        #: when the last good fetch ended; before the first, when we started
+        self.streak = streak
+        #: When the last fetch that worked has ended. Before the first, when we began.
         self.answered = now()
         self._fetch = fetch
         self._due = -math.inf
+        #: The numbers of the fetches that have begun and ended so far.
         self._begun = self._ended = 0
         self._waiters: list[asyncio.Future[None]] = []
-        self._flight: asyncio.Task[None] | None = None
+        self._fetching: asyncio.Task[None] | None = None
         self._poller = Background(self._poll)
         self._retired = False
 
     def start(self) -> None:
-        """Keep refreshing while nobody asks, as soon as there is an event loop"""
+        """Keep refreshing even while nobody asks, once an event loop runs."""
         if not self._retired:
             self._poller.start()
 
     def retire(self) -> None:
-        """From now on, refresh only when asked"""
+        """From now on, refresh only when somebody asks."""
         self._retired = True
 
     async def _poll(self) -> None:
         while not self._retired:
-            with suppress(Failure):
-                await self.current()
+            await self.refresh_if_due()
             await asyncio.sleep(self._due - now())
 
+    def is_due(self) -> bool:
+        return now() >= self._due
+
     async def refresh_if_due(self) -> None:
-        """If it is time for a fetch, wait for its end, good or bad"""
-        if now() >= self._due:
-            await self._join(0)
+        if self.is_due():
+            await self.refresh()
 
-    async def current(self) -> None:
-        """Return once the last answer is a good and recent one"""
-        await self.refresh_if_due()
-        if self.outage.failure is not None:
-            raise self.outage.failure.again()
+    async def renew(self, delay: float) -> None:
+        """Wait for a fetch that begins after this call, and raise its failure.
 
-    async def renew(self, pause: float) -> None:
-        """Return after a fetch that begins later, and ``pause`` after the last"""
+        :param delay: the least seconds from the last answer to that fetch
+        """
         wanted = self._begun + 1
         while self._ended < wanted:
-            self.outage.check()
-            await self._join(self.answered + pause - now())
-        await self.current()
+            self.streak.raise_until_retry()
+            await self.refresh(self.answered + delay - now())
+        await self.refresh_if_due()
+        if self.streak.failure is not None:
+            raise self.streak.failure.again()
 
-    def _join(self, delay: float) -> "asyncio.Future[None]":
+    def refresh(self, delay: float = 0) -> "asyncio.Future[None]":
+        """Start a fetch unless one runs. Return a future for its end, good or bad."""
         self.start()
-        if not running(self._flight):
-            self._flight = spawn(self._refresh(delay))
+        if not running(self._fetching):
+            self._fetching = spawn(self._fetch_and_wake(delay))
         waiter = asyncio.get_running_loop().create_future()
         self._waiters.append(waiter)
         return waiter
 
-    async def _refresh(self, delay: float) -> None:
+    async def _fetch_and_wake(self, delay: float) -> None:
         await asyncio.sleep(delay)
         self._begun += 1
         try:
             await self._fetch()
         except Exception as error:
-            self.outage.failed(error)
-            self._due = self.outage.retry_at
+            self.streak.failed(error)
+            self._due = self.streak.retry_at
         else:
-            self.outage.over()
+            self.streak.over()
             self.answered = now()
             self._due = self.answered + self.interval
         self._ended = self._begun
-        waiters, self._waiters, self._flight = self._waiters, [], None
+        waiters, self._waiters, self._fetching = self._waiters, [], None
         for number, waiter in enumerate(waiters, 1):
             if not waiter.done():
                 waiter.set_result(None)
@@ -281,9 +292,11 @@ class Refresher:
 
 
 class Batcher(Generic[T, R]):
-    """Gathers single calls into bulk calls, and runs these one after the other.
+    """Gathers single calls into bulk calls, and runs those one after the other.
 
-    :param bulk: gives one result or failure per item, or raises for all
+    :param bulk: returns a result or a failure for each item, or raises for all items
+    :param size: the most items in one bulk
+    :param delay: the seconds for which an item waits for its bulk to fill
     """
 
     def __init__(

@@ -1,5 +1,10 @@
-"""Builds and connects all parts for one configuration, and gives the core the time"""
+"""Builds and connects all parts for one configuration.
 
+Every event reaches the core through ``Runtime._tell``. That is the one place that gives
+the core the time, passes on its decisions, and hands out its instructions.
+"""
+
+import logging
 from collections.abc import Collection
 from pathlib import Path
 
@@ -11,51 +16,99 @@ from .control.overlay.drainer import Drainer
 from .control.overlay.schedd_poller import OverlayScheddPoller
 from .control.registry_reader import RegistryReader
 from .control.site.controller import SiteController
-from .control.site.payload_guard import OverlayParts, PayloadGuard
+from .control.site.payload_guard import PayloadGuard
 from .control.site.routes import Routes
 from .control.site.schedd_poller import ScheddPoller
 from .control.site.submitter import Submitter
 from .core.fleet import Fleet
-from .core.model.events import Event
-from .core.model.instructions import Instruction
-from .pacing import Refresher, as_failure, now
+from .core.model import instructions
+from .core.model.drone import DroneJob
+from .core.model.events import Event, Reply
+from .core.model.outcome import Outcome
+from .pacing import RateLimit, Refresher, as_failure, now
 from .settings import OverlaySettings, SiteSettings
 from .telemetry import gauges
 from .telemetry.counters import count
 from .telemetry.log import DecisionLog
 
+logger = logging.getLogger("cobald.runtime.tardis.resilient")
+
+#: Seconds between two errors about the same unknown transition.
+_REPORT_BUG_EVERY = 3600
+
 
 class Runtime:
-    """TARDIS makes its adapters one by one, and each adds its part here.
+    """TARDIS makes its adapters one by one, and each adapter adds its part here.
 
     :param configured: every site and machine type that TARDIS has, with any adapter
+    :param registry: the file of TARDIS's registry, or None if it has none
     """
+
+    # These two exist once ``add_overlay`` has run. No instruction needs them before.
+    _drainer: Drainer
+    _overlay_schedds: OverlayScheddPoller
 
     def __init__(self, configured: Collection[tuple[str, str]], registry: Path | None):
         self._fleet = Fleet(configured)
-        self._log = DecisionLog()
-        self._routes = Routes()
-        self._gate = PayloadGuard(self._tell)
         self._sites = {site for site, _ in configured}
-        gauges.watch_pauses(self._fleet.orders, self._sites)
+        self._log = DecisionLog()
+        self._bug_reports = RateLimit(_REPORT_BUG_EVERY)
+        self._routes = Routes()
+        self._guard = PayloadGuard(self._tell)
         self._registry = RegistryReader(registry, self._fleet, self._tell)
         self._journal = JournalKeeper(registry, self._tell) if registry else None
-        #: by schedd; and by site and schedd
+        #: By the schedd's label.
         self._pollers: dict[str, ScheddPoller] = {}
+        #: By site, and then by the schedd's label.
         self._controllers: dict[str, dict[str, SiteController]] = {}
         self._refreshers: set[Refresher] = set()
+        gauges.watch_pauses(self._fleet.orders, self._sites)
 
-    def _tell(self, event: Event) -> list[Instruction]:
+    def _tell(self, event: Event[Reply]) -> Reply:
         outcome = self._fleet.handle(event, now())
-        if outcome.decisions:
-            if self._journal is not None:
-                self._journal.add(outcome.decisions)
-            try:
-                self._log.write(outcome.decisions)
-                count(outcome.decisions)
-            except Exception as error:  # a bug in a report must cost no instruction
-                as_failure(error)
-        return outcome.instructions
+        if outcome.decisions or outcome.unknown_transitions:
+            self._report(outcome)
+        for instruction in outcome.instructions:
+            self._start(instruction)
+        reply: Reply = outcome.reply
+        return reply
+
+    def _report(self, outcome: Outcome) -> None:
+        if self._journal is not None and outcome.decisions:
+            self._journal.add(outcome.decisions)
+        try:
+            self._log.write(outcome.decisions)
+            count(outcome.decisions)
+        except Exception as error:  # A bug in a log line must not cost an instruction.
+            as_failure(error)
+        for phase, reason in outcome.unknown_transitions:
+            if self._bug_reports.allows((phase, reason), outcome.now):
+                logger.error(
+                    "Unknown transition; please report it: a drone in %s met %s. The"
+                    " drone stays in that phase.",
+                    phase,
+                    reason,
+                )
+
+    def _start(self, instruction: instructions.Instruction) -> None:
+        """Hand an instruction to the loop that carries it out in the background."""
+        match instruction:
+            case instructions.Submit(job):
+                submitter = self._controller_of(job).submitters[job.machine_type]
+                submitter.submit_in_background(job)
+            case instructions.RemoveUnwantedJobs(site, schedd, actions):
+                self._controllers[site][schedd].ender.remove_unwanted(actions)
+            case instructions.FetchDetails(site, schedd, jobs):
+                self._controllers[site][schedd].diagnostics.fetch(jobs)
+            case instructions.WritePostMortem(job):
+                self._controller_of(job).diagnostics.write_post_mortem(instruction)
+            case instructions.Drain():
+                self._drainer.start(instruction)
+            case instructions.QueryOverlaySchedds():
+                self._overlay_schedds.start(instruction)
+
+    def _controller_of(self, job: DroneJob) -> SiteController:
+        return self._controllers[job.drone.site][self._fleet.tracker_of(job).schedd]
 
     async def _prepare(self) -> None:
         await self._registry.read_if_awaited()
@@ -65,40 +118,31 @@ class Runtime:
     def add_overlay(self, settings: OverlaySettings) -> OverlayController:
         collectors = condor.connect_collectors(settings)
         tracker = self._fleet.add_overlay(settings)
-        witnesses = OverlayScheddPoller(collectors, self._tell)
-        drainer = Drainer(collectors, self._tell)
-        poller = CollectorPoller(
-            collectors, tracker, self._prepare, witnesses, self._tell
-        )
-        self._gate.overlay = OverlayParts(poller, witnesses, drainer)
+        self._drainer = Drainer(collectors, self._tell)
+        self._overlay_schedds = OverlayScheddPoller(collectors, self._tell)
+        poller = CollectorPoller(collectors, tracker, self._prepare, self._tell)
+        self._guard.pollers = poller, self._overlay_schedds
         gauges.watch_overlay(tracker, self._sites)
         self._keep_refreshing(poller.refresher)
-        return OverlayController(tracker, poller.refresher, drainer, self._tell)
+        return OverlayController(tracker, poller.refresher, self._drainer, self._tell)
 
     def add_machine_type(self, settings: SiteSettings, name: str) -> SiteController:
-        """A machine type that is listed twice gets the same parts both times"""
+        """Add a machine type. If it is listed twice, it gets the same parts again."""
         machine_type = settings.machine_types[name]
         schedd = self._routes.schedd_for(settings, machine_type)
         if (poller := self._pollers.get(schedd.label)) is None:
-            poller = ScheddPoller(schedd, self._fleet, self._prepare, self._tell)
+            poller = ScheddPoller(schedd, self._prepare, self._tell)
             self._pollers[schedd.label] = poller
             gauges.watch_schedd(schedd.label, poller.refresher)
         tracker = self._fleet.add_machine_type(settings, name, schedd.label, now())
         of_site = self._controllers.setdefault(settings.name, {})
         if (controller := of_site.get(schedd.label)) is None:
-            controller = SiteController(tracker, poller, self._gate, self._tell)
+            controller = SiteController(tracker, poller, self._guard, self._tell)
             of_site[schedd.label] = controller
         if name not in controller.submitters:
-            submitter = Submitter(tracker.site, machine_type, poller, self._tell)
+            submitter = Submitter(tracker, machine_type, poller, self._tell)
             controller.submitters[name] = submitter
-        gauges.watch_site(
-            tracker.site,
-            [each.tracker for each in of_site.values()],
-            lambda: sum(
-                len(each.poller.hidden.get(settings.name, ()))
-                for each in of_site.values()
-            ),
-        )
+        gauges.watch_site(tracker.site, [each.tracker for each in of_site.values()])
         self._keep_refreshing(poller.refresher)
         return controller
 
@@ -109,7 +153,10 @@ class Runtime:
         refresher.start()
 
     def retire(self) -> None:
-        """Another runtime takes over: query HTCondor only when an adapter is asked"""
+        """Stop the background work, because another runtime takes over.
+
+        An adapter of this runtime that is still called queries HTCondor on demand.
+        """
         for refresher in self._refreshers:
             refresher.retire()
         if self._journal is not None:

@@ -14,6 +14,14 @@ def pytest_configure():
         leave_root()
 
 
+@pytest.fixture(autouse=True)
+def no_unknown_transition(caplog):
+    """The daemon only logs a transition that its tables lack. A test fails on it."""
+    yield
+    lines = [record.getMessage() for record in caplog.get_records("call")]
+    assert [line for line in lines if line.startswith("Unknown transition")] == []
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:

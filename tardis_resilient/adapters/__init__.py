@@ -1,1 +1,1 @@
-"""TARDIS's two interfaces."""
+"""The two adapters translate between TARDIS and ``control/``, and decide nothing."""

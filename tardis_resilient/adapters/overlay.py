@@ -1,4 +1,7 @@
-"""TARDIS's batch-system interface. TARDIS survives no exception from it."""
+"""Our implementation of TARDIS's interface for batch systems.
+
+Any exception from this adapter ends TARDIS, so no call here raises one.
+"""
 
 from tardis.interfaces.batchsystemadapter import BatchSystemAdapter, MachineStatus
 from tardis.utilities.attributedict import AttributeDict
@@ -17,7 +20,7 @@ _STATUSES = {
 
 
 class ResilientHTCondorAdapter(BatchSystemAdapter):
-    """``adapter: ResilientHTCondor`` under ``BatchSystem``"""
+    """The class behind ``adapter: ResilientHTCondor`` under ``BatchSystem``."""
 
     def __init__(self) -> None:
         config = configuration.sections()
@@ -30,7 +33,7 @@ class ResilientHTCondorAdapter(BatchSystemAdapter):
         self._overlay.integrate(drone_uuid)
 
     async def disintegrate_machine(self, drone_uuid: str) -> None:
-        """A startd leaves the pool by itself"""
+        """Do nothing, because a startd leaves the pool by itself."""
 
     async def get_machine_status(self, drone_uuid: str) -> MachineStatus:
         return _STATUSES[await self._overlay.status(drone_uuid)]
@@ -38,7 +41,8 @@ class ResilientHTCondorAdapter(BatchSystemAdapter):
     async def get_resource_ratios(self, drone_uuid: str) -> list[float]:
         return await self._overlay.ratios(drone_uuid)
 
-    # Without ratios, these defaults move neither of COBalD's controllers.
+    # For a drone without ratios, these two defaults make COBalD's controllers neither
+    # raise nor lower the demand.
     async def get_allocation(self, drone_uuid: str) -> float:
         return max(await self._overlay.ratios(drone_uuid), default=0.0)
 
@@ -46,10 +50,10 @@ class ResilientHTCondorAdapter(BatchSystemAdapter):
         return min(await self._overlay.ratios(drone_uuid), default=1.0)
 
     async def drain_machine(self, drone_uuid: str) -> None:
-        """TARDIS asks again for as long as the drone is Available"""
+        """Drain the startd. TARDIS repeats this call while the drone is Available."""
         await self._overlay.drain(drone_uuid)
 
     @property
     def machine_meta_data_translation_mapping(self) -> AttributeDict:
-        """From TARDIS's units (GiB) to HTCondor's (MiB of memory, KiB of disk)"""
+        """The factors from TARDIS's GiB to HTCondor's MiB of memory and KiB of disk."""
         return AttributeDict(Cores=1, Memory=1024, Disk=1024 * 1024)

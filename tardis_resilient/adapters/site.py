@@ -1,4 +1,4 @@
-"""TARDIS's site interface"""
+"""Our implementation of TARDIS's interface for sites."""
 
 from types import TracebackType
 
@@ -30,7 +30,10 @@ _STATUSES = {
 
 
 class _Survivable:
-    """The one place that turns failures into exceptions that TARDIS survives"""
+    """Turns every error into one of the two exceptions that TARDIS survives.
+
+    This is a class, because ``contextmanager`` would cost a generator in each call.
+    """
 
     def __enter__(self) -> None:
         pass
@@ -50,7 +53,7 @@ _survivable = _Survivable()
 
 
 class ResilientHTCondorAdapter(NamedSiteAdapter):
-    """``adapter: ResilientHTCondor`` under ``Sites``"""
+    """The class behind ``adapter: ResilientHTCondor`` under ``Sites``."""
 
     def __init__(self, machine_type: str, site_name: str):
         super().__init__(machine_type, site_name)
@@ -63,29 +66,30 @@ class ResilientHTCondorAdapter(NamedSiteAdapter):
         self._tracker = self._site.tracker
 
     def _job(self, drone: AttributeDict, *, deployed: bool = True) -> DroneJob | None:
-        """None for a drone that we have reported as Deleted"""
+        """Return the drone's job, or None if we have told TARDIS that it is Deleted."""
         if "resource_status" not in drone:
             # A restored drone lacks this key, and TARDIS's Prometheus plugin needs it.
             drone["resource_status"] = ResourceStatus.Booting
         uuid = drone["drone_uuid"]
         if (job := self._tracker.jobs.get(uuid)) is not None:
             return job
-        if deployed and uuid in self._tracker.strays.given_up:
+        if deployed and uuid in self._tracker.unwanted.watched:
             return None
         clocks = Clocks()
         return self._site.introduce(
             KnownDrone(
-                *(uuid, self.site_name, self.machine_type),
-                parse_job_id(drone.get("remote_resource_uuid")),
-                clocks.convert(drone.get("created")),
-                clocks.convert(drone.get("updated")),
-                deployed,
+                uuid,
+                self.site_name,
+                self.machine_type,
+                job_id=parse_job_id(drone.get("remote_resource_uuid")),
+                created=clocks.convert(drone.get("created")),
+                updated=clocks.convert(drone.get("updated")),
+                deployed=deployed,
             )
         )
 
     def closure(self) -> Closure | None:
-        """Tell our pool factory why no drone of this machine type can be submitted.
-        Return None if drones can be submitted."""
+        """Tell our pool factory why no drone can be submitted, or None if one can."""
         return self._site.submitters[self.machine_type].closure()
 
     async def deploy_resource(
@@ -94,10 +98,10 @@ class ResilientHTCondorAdapter(NamedSiteAdapter):
         with _survivable:
             job = self._job(resource_attributes, deployed=False)
             assert job is not None
-            await self._site.submitters[self.machine_type].deploy(
+            job_id = await self._site.submitters[self.machine_type].deploy(
                 job, resource_attributes.obs_machine_meta_data_translation_mapping
             )
-            return AttributeDict(remote_resource_uuid=self._tracker.id_for_tardis(job))
+            return AttributeDict(remote_resource_uuid=job_id)
 
     async def resource_status(
         self, resource_attributes: AttributeDict
@@ -105,10 +109,9 @@ class ResilientHTCondorAdapter(NamedSiteAdapter):
         with _survivable:
             if (job := self._job(resource_attributes)) is None:
                 return AttributeDict(resource_status=ResourceStatus.Deleted)
-            reply = AttributeDict(
-                resource_status=_STATUSES[await self._site.status(job)]
-            )
-            if (job_id := self._tracker.id_for_tardis(job)) is not None:
+            status, job_id = await self._site.status(job)
+            reply = AttributeDict(resource_status=_STATUSES[status])
+            if job_id is not None:
                 reply["remote_resource_uuid"] = job_id
             return reply
 

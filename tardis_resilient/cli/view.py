@@ -11,10 +11,11 @@ from dataclasses import dataclass, field
 from ..condor.interface import Collectors, Schedd
 from ..control.site.routes import Routes
 from ..core.fleet import Fleet
-from ..core.job.identity import QueueAnswer, job_to_keep
-from ..core.job.status import slot_verdict
+from ..core.job.identity import job_to_keep, jobs_of
 from ..core.model import events
 from ..core.model.ads import Job, JobStatus, Slot
+from ..core.model.drone import slot_status
+from ..core.model.scope import QueueAnswer
 from ..core.startd.collector_age import UNBROKEN_RUN
 from ..failures import Failure
 from ..host import registry
@@ -80,9 +81,10 @@ class View:
             for name, machine_type in site.machine_types.items():
                 schedd = routes.schedd_for(site, machine_type)
                 self.schedds[schedd.label] = schedd
-                tracker = self.fleet.add_machine_type(site, name, schedd.label, now())
-                if (jdl := setup.jdls.get((site.name, name))) and jdl.names_drone:
-                    tracker.site.naming_types.add(name)
+                self.fleet.add_machine_type(site, name, schedd.label, now())
+                if jdl := setup.jdls.get((site.name, name)):
+                    read = events.JdlRead(site.name, name, jdl.names_drone, jdl.is_grid)
+                    self.fleet.handle(read, now())
         if setup.overlay and setup.collectors:
             self.fleet.add_overlay(setup.overlay)
 
@@ -129,7 +131,7 @@ class View:
 
         That is so if a collector has answered, and the drone has no usable slot.
         """
-        return self.overlay_known and slot_verdict(self.slot_of(uuid)) is None
+        return self.overlay_known and slot_status(self.slot_of(uuid)) is None
 
     def _note_failure(self, failure: Failure) -> str:
         """Keep the failure's remedy, and return its message."""
@@ -148,7 +150,7 @@ class View:
         self.collector_reports = await asyncio.gather(
             *(self._ask_collector(source, address) for address in addresses)
         )
-        self.fleet.handle(events.CollectorsPolled(addresses), now())
+        self.fleet.handle(events.RoundEnded(addresses), now())
 
     async def _ask_collector(self, source: Collectors, address: str) -> CollectorReport:
         """Query one collector, and report its age as the core sees it."""
@@ -160,11 +162,12 @@ class View:
         at = now()
         self.fleet.handle(events.CollectorAnswered(address, answer), at)
         report = CollectorReport(address, slots=len(answer.slots))
-        trust = self.fleet.overlay.collectors[address].trust
-        if trust.signal != UNBROKEN_RUN:
-            report.age_seconds, report.signal = round(trust.age(at)), trust.signal
-            report.trusted = trust.trusted(at)
-            report.trusted_in_seconds = round(max(trust.warmup - trust.age(at), 0))
+        collector = self.fleet.overlay.collectors.get(address)
+        if collector.age.signal != UNBROKEN_RUN:
+            age = collector.age.at(at)
+            report.age_seconds, report.signal = round(age), collector.age.signal
+            report.trusted = collector.is_trusted(at)
+            report.trusted_in_seconds = round(max(collector.warmup - age, 0))
         return report
 
     async def _ask_schedd(self, schedd: Schedd) -> None:
@@ -174,7 +177,8 @@ class View:
         self.schedd_reports.append(report)
         tracked = [(t, job) for t in trackers.values() for job in t.jobs.values()]
         for _ in range(_MOST_QUERIES):
-            scope, began = self.fleet.next_scope(schedd.label), now()
+            began = now()
+            scope = self.fleet.handle(events.QueueQueryBegan(schedd.label), began).reply
             try:
                 with waiting_for(f"the schedd {schedd.label}"):
                     answer = QueueAnswer(await schedd.queue(scope), scope, began, now())
@@ -184,9 +188,10 @@ class View:
             self.fleet.handle(events.QueueAnswered(schedd.label, answer), now())
             if all(job.observed for _, job in tracked):
                 break
-        found = {uuid: answer.tagged_for(uuid) for uuid in answer.tagged}
+        found = dict(answer.tagged)
         for tracker, job in tracked:
-            found[job.drone.uuid] = answer.jobs_of(job, tracker.names(job)) or []
+            names_drone = tracker.site.jdl_names_drone(job)
+            found[job.drone.uuid] = jobs_of(job, answer, names_drone) or []
         for uuid, ads in found.items():
             if uuid not in self.drones:
                 self.drones[uuid] = DroneView(uuid, ads[0].site or "")

@@ -8,9 +8,9 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from sys import intern
 
-from ..core.job.status import merge_ads
 from ..core.model.ads import CollectorAnswer, Slot
 from ..core.payload.running_jobs import RunningJobs
+from ..core.startd.collectors import merge_ads
 from ..failures import Failure
 from ..settings import OverlaySettings
 from ..settings.expressions import check_expressions
@@ -98,8 +98,6 @@ class RealCollectors(Collectors):
             self._slot_constraint += f"&&({settings.constraint})"
         self._transport, self._settings = transport, settings
         self._columns = (*_COLUMNS, *(f"({r})" for r in settings.ratios.values()))
-        #: the collectors whose last answer was good
-        self._answering: set[str] = set()
 
     async def addresses(self) -> Sequence[str]:
         names: Sequence[str] = self._settings.pools
@@ -110,14 +108,10 @@ class RealCollectors(Collectors):
                     raise Failure("COLLECTOR_HOST is empty")
         return list(dict.fromkeys(names))
 
-    async def query(self, address: str) -> CollectorAnswer:
-        answering = address in self._answering
-        self._answering.discard(address)
+    async def query(self, address: str, *, read_clock: bool = True) -> CollectorAnswer:
         with metrics.command("status", address):
-            # While it keeps answering, the caller has a clock of its own to go by.
-            clock = 0 if answering else await self._clock(address)
+            clock = await self._clock(address) if read_clock else 0
             slots, daemons, schedds = await self._ads(address)
-        self._answering.add(address)
         return CollectorAnswer(slots, starts_of(address, daemons, clock), schedds)
 
     async def _clock(self, address: str) -> int:

@@ -1,106 +1,113 @@
-"""What the adapters can ask of HTCondor, and what they get back.
+"""What we can ask of HTCondor, and what we get back.
 
-Every call returns or raises a ``Failure``. The configured timeout is for each of
-its requests to a daemon, from the moment that the request gets its turn.
+Every call returns or raises a ``Failure``. The configured timeout applies to each
+request to a daemon, from the moment at which the limiter lets that request start.
 """
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Collection, Sequence
+from typing import NamedTuple, Protocol
 
 from ..core.model.ads import Action, CollectorAnswer, Job, JobDetails
 from ..core.model.scope import Scope
 from ..core.payload.running_jobs import RunningJobs
-from ..failures import Failure
 from ..settings import Options
 
+#: This macro stands for the drone's uuid in a submit description.
+DRONE_MACRO = "tardis_resilient_drone"
+DRONE = f"$({DRONE_MACRO})"
 
-@dataclass(frozen=True)
-class Tail:
-    """The end of a file"""
+
+class NewJobs(NamedTuple):
+    """The jobs that a submit has made."""
+
+    #: One id for each drone, in the order of the drones.
+    ids: list[str]
+    #: False if the submit failed after the schedd had queued the jobs, as in spooling.
+    complete: bool = True
+
+
+class Tail(NamedTuple):
+    """The end of a file."""
 
     data: bytes
+    #: The size of the whole file, and its time of modification.
     size: int
     modified: int
 
 
-class HiddenJobs(Failure):
-    """An answer that lacks jobs which we submitted, and which have not ended.
-
-    It says nothing about their sites, and is as good as any about the others.
-    """
-
-    #: the ids of those jobs, by site
-    hidden: Mapping[str, Collection[str]]
-    answer: list[Job]
-
-
 class Schedd(Protocol):
-    #: for logs and metrics
+    """The schedd of a site."""
+
+    #: Names the schedd in logs and metrics.
     label: str
 
     async def queue(self, scope: Scope) -> list[Job]:
-        """Raises ``HiddenJobs`` if the answer cannot be believed for some sites"""
+        """Return all jobs in the scope."""
+
+    async def tagged_jobs(self, site: str, near: Collection[str]) -> list[Job]:
+        """Return the site's jobs as ``queue`` finds them, but only near these ids."""
 
     async def submit(
         self, description: str, site: str, drones: Sequence[str], options: Options
-    ) -> list[str]:
-        """Queue one tagged job per drone, all or none, and give their ids.
+    ) -> NewJobs:
+        """Queue one tagged job for each drone uuid. Either all jobs are made, or none.
 
-        ``description`` has no ``queue`` statement, and ``DRONE`` for the uuid.
-        Refused while jobs of the site are hidden from our queries.
+        :param description: has no ``queue`` statement, and ``DRONE`` for the uuid
         """
 
     async def act(
         self, action: Action, jobs: Sequence[Job], reason: str = ""
     ) -> list[Job]:
-        """Act on jobs that still have this id *and* this tag, or else ``QDate``.
+        """Act on each job that still has its id and its tag, or else its ``QDate``.
 
-        Gives those that are still there and unmoved, as they are now.
+        Return the present ads of the jobs on which the action has had no effect.
 
-        :param reason: the ``RemoveReason``, for a removal
+        :param reason: the ``RemoveReason``, if the action is a removal
         """
 
     async def dry_run(self, description: str, options: Options) -> None:
-        """Raise what a submit would, as far as that shows without making a job"""
+        """Raise what a submit would raise, as far as that shows without a job."""
 
     async def check_permission(self) -> None:
-        """Raise ``Denied`` unless we have ``WRITE``. It changes no job."""
+        """Raise ``Denied`` unless we have ``WRITE`` access. This changes no job."""
 
     async def details(
         self, keys: Collection[str], *, history: bool, scan: int = ..., each: int = ...
     ) -> list[JobDetails]:
         """Look up job ids or drone uuids in the queue, or in the history.
 
-        The history gives the newest first. It stops after ``scan`` records, or once it
-        has found ``each`` for each key on average.
+        The history gives the newest job first. The search stops after ``scan`` records,
+        or once it has found ``each`` times as many jobs as there are keys.
         """
 
     async def tail(self, path: str, size: int) -> Tail:
-        """Up to ``size`` bytes from the end of a file, where the commands run"""
-
-
-#: the macro that stands for the drone's uuid in a submit description
-DRONE_MACRO = "tardis_resilient_drone"
-DRONE = f"$({DRONE_MACRO})"
+        """Read the last ``size`` bytes of a file on the host where the commands run."""
 
 
 class Collectors(Protocol):
-    async def addresses(self) -> Sequence[str]: ...
+    """The overlay pool. ``address`` names one of its collectors."""
 
-    async def query(self, address: str) -> CollectorAnswer: ...
+    async def addresses(self) -> Sequence[str]:
+        """Return the addresses of all collectors."""
+
+    async def query(self, address: str, *, read_clock: bool = True) -> CollectorAnswer:
+        """Return the slots, the schedds and the signals of the collector's age.
+
+        :param read_clock: whether to spend a second query on the collector's clock.
+            Without it, the signals can give an age that is up to 15 minutes too low.
+        """
 
     async def payloads(self, schedd: str, address: str) -> RunningJobs:
-        """The running jobs of a schedd that an answer has named. Needs no collector."""
+        """Return the running jobs of the schedd at this address. Needs no collector."""
 
     async def drain(self, address: str, slot: str) -> None:
-        """Drain gracefully the startd that this collector knows by this slot name"""
+        """Gracefully drain the startd that the collector knows by this slot name."""
 
     async def check_drain(self, address: str, slot: str) -> None:
-        """Raise ``Denied`` if it is known beforehand that a drain would be"""
+        """Raise ``Denied`` if we can tell beforehand that a drain would be denied."""
 
     async def without_retirement(self, address: str) -> Collection[str]:
-        """The drones whose slot has a ``MaxJobRetirementTime`` of 0"""
+        """Return the drones whose slot has a ``MaxJobRetirementTime`` of 0."""
 
     async def interval(self, name: str) -> float | None:
-        """Seconds between a daemon's ads, by this key of the configuration here"""
+        """Return the seconds in this key of HTCondor's configuration, or None."""

@@ -1,20 +1,19 @@
-"""A real schedd, in terms of ClassAd queries"""
+"""Turns each request to a site's schedd into ClassAd constraints for a transport."""
 
 import logging
 import re
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from functools import partial
+from stat import S_ISREG
 
-from ..core.model.ads import WAITING, Action, Job, JobDetails, parse_job_id
+from ..core.model.ads import NOT_RUNNING, Action, Job, JobDetails, parse_job_id
 from ..core.model.scope import Scope, around
 from ..failures import Failure, Refused
 from ..settings import Options, ScheddAddress
 from ..telemetry import metrics
 from ..wording import abbreviate
 from .classads import in_stretches, member, quote
-from .hidden import HiddenJobWatch
-from .interface import DRONE, HiddenJobs, Schedd, Tail
+from .interface import DRONE, NewJobs, Schedd, Tail
 from .job_ads import (
     DETAILS,
     JOB,
@@ -30,25 +29,27 @@ from .transport.commands import Runner
 
 logger = logging.getLogger("cobald.runtime.tardis.resilient.site")
 
+#: These expressions give a job's id: alone, with its tag, and with its ``QDate``.
 _ID = 'strcat(ClusterId,".",ProcId)'
 _BY_TAG = f'strcat(ClusterId,".",ProcId,"/",{TAGGED}?TardisDroneUuid:QDate)'
 _BY_DATE = 'strcat(ClusterId,".",ProcId,"/",QDate)'
-#: bytes of identities per command; the kernel takes 128 kiB in one argument
+#: The most bytes of job identities in one command. An argument can hold 128 kiB.
 _LONGEST_LIST = 60_000
+#: Matches a uuid or a site name that would change the meaning of a submit description.
 _UNFIT_UUID = re.compile(r"""["'\\$;\0-\x1f]|^[\s#)]|\s$|^$""")
-#: a tag that would not reach the schedd as it is there, or not in one argument
+#: Matches a tag that we cannot send back to the schedd unchanged, or that is too long.
 _UNFIT_TAG = re.compile("[\0-\x1f\N{REPLACEMENT CHARACTER}]|^.{1000}")
 
 
 def _identity(job: Job) -> tuple[str, str]:
-    """An expression, and the value that it has for this job and no other"""
+    """Return an expression, and the value that it has for this job and no other."""
     if job.uuid is not None and _UNFIT_TAG.search(job.uuid):
         return _BY_DATE, f"{job.id}/{job.queued}"
     return _BY_TAG, "/".join(map(str, job.identity))
 
 
 def _near(job_ids: Collection[str]) -> str:
-    """A cheap test that spares the schedd the lists for most of its jobs"""
+    """Return a cheap constraint, so that the schedd skips long lists for most jobs."""
     return in_stretches(around(job_ids))
 
 
@@ -62,7 +63,7 @@ class RealSchedd(Schedd):
     def __init__(self, transport: Transport, address: ScheddAddress, runner: Runner):
         self._transport, self._address, self._runner = transport, address, runner
         self.label = address.name or runner.host
-        self._hidden = HiddenJobWatch(self)
+        #: The last warning of a submit, by site. The same warning is logged once.
         self._warnings: dict[str, str] = {}
 
     async def _jobs(self, constraint: str, columns: Sequence[str] = JOB) -> list[Job]:
@@ -74,47 +75,30 @@ class RealSchedd(Schedd):
         return jobs
 
     async def queue(self, scope: Scope) -> list[Job]:
-        doubted = {site: ids for site in scope.sites if (ids := self._hidden.of(site))}
         constraint = _of_sites(scope.sites)
         untagged = f"!{TAGGED}&&{in_stretches(scope.untagged)}"
         jobs = await self._jobs(
             f"{constraint}||{untagged}" if scope.untagged else constraint
         )
         if scope.names and any(job.uuid is None for job in jobs):
-            # Other people's jobs are among them: their text stays with the schedd.
+            # Some untagged jobs are other people's. So we fetch the environment and the
+            # arguments only of the jobs that name a drone.
             naming = await self._jobs(f"{untagged}&&{names_drone()}", JOB + TEXTS)
             jobs = list({job.id: job for job in jobs + naming}.values())
-        hidden = {}
-        for site, drones in doubted.items():
-            if unseen := await self._hidden.update(site, drones, jobs):
-                hidden[site] = unseen
-        if hidden:
-            failure = HiddenJobs(f"the answer lacks jobs of {abbreviate(hidden)}")
-            failure.hidden, failure.answer = hidden, jobs
-            raise failure
         return jobs
 
-    async def _look_for(self, site: str, drones: dict[str, str]) -> Collection[str]:
-        """Ask for these jobs alone, in the way in which each refresh will"""
-        answer = await self._jobs(f"{_near(drones)}&&{_of_sites([site])}")
-        return await self._hidden.update(site, drones, answer)
+    async def tagged_jobs(self, site: str, near: Collection[str]) -> list[Job]:
+        return await self._jobs(f"{_near(near)}&&{_of_sites([site])}")
 
     async def submit(
         self, description: str, site: str, drones: Sequence[str], options: Options
-    ) -> list[str]:
+    ) -> NewJobs:
         for name in (site, *drones):
             if _UNFIT_UUID.search(name):
                 raise Refused(f"{name!r} cannot be part of a submit description")
-        if doubted := self._hidden.of(site):
-            try:
-                hidden = await self._look_for(site, doubted)
-            except Failure:
-                hidden = doubted
-            if hidden:
-                raise Refused(f"our queries do not show the jobs {abbreviate(hidden)}")
         lines = [
             description,
-            "",  # ends a line that was left continued
+            "",  # This ends a last line that has a backslash at its end.
             f'MY.TardisDroneUuid = "{DRONE}"',
             f'MY.TardisSite = "{site}"\n',
         ]
@@ -125,11 +109,7 @@ class RealSchedd(Schedd):
             self._report(site, submitted)
             if len(ids := submitted.ids) != len(drones):
                 raise Failure(f"got {len(ids)} job ids for {len(drones)} drones")
-        # Only now can a job that we cannot see be told from one that has ended.
-        if not submitted.error:
-            with suppress(Failure):
-                await self._look_for(site, dict(zip(ids, drones, strict=True)))
-        return ids
+        return NewJobs(ids, complete=not submitted.error)
 
     async def dry_run(self, description: str, options: Options) -> None:
         await self._transport.dry_run(
@@ -144,7 +124,9 @@ class RealSchedd(Schedd):
             logger.warning(
                 "The jobs %s of %s were queued, but then the submit failed: %s. Their"
                 " drones end if the schedd removes them.",
-                *(abbreviate(submitted.ids), site, submitted.error.rstrip(".")),
+                abbreviate(submitted.ids),
+                site,
+                submitted.error.rstrip("."),
             )
         elif submitted.warning not in ("", self._warnings.get(site)):
             self._warnings[site] = submitted.warning
@@ -163,7 +145,7 @@ class RealSchedd(Schedd):
         return unmoved
 
     async def _act(self, action: Action, jobs: Sequence[Job], reason: str) -> list[Job]:
-        # Always a constraint: given an id, condor_rm ignores every condition.
+        # We always use a constraint, because condor_rm ignores it if it gets an id too.
         identities = dict.fromkeys(map(_identity, jobs))
         lists = (
             member(expression, values)
@@ -173,13 +155,14 @@ class RealSchedd(Schedd):
         these = f"{_near([job.id for job in jobs])}&&({'||'.join(lists)})"
         verb, constraint = action.value, these
         if action is Action.REMOVE_UNLESS_RUNNING:
-            waiting = "||".join(f"JobStatus=={status.value}" for status in WAITING)
+            waiting = "||".join(f"JobStatus=={status.value}" for status in NOT_RUNNING)
             verb, constraint = "remove", f"({waiting})&&{these}"
         with metrics.command(verb, self.label):
             moved = await self._transport.act(self._address, verb, constraint, reason)
         if moved == len(identities):
             return []
-        # Gone, done before, started meanwhile or forbidden: only the queue can tell.
+        # Each other job may be gone, done already, started meanwhile, or not ours to
+        # change. Only the queue can tell which.
         return [job for job in await self._jobs(these) if not action.done(job.status)]
 
     async def details(
@@ -201,12 +184,12 @@ class RealSchedd(Schedd):
             return [read_details(row) async for rows in chunks for row in rows]
 
     async def tail(self, path: str, size: int) -> Tail:
-        # Plain commands with text for output: no executor passes pipes or bytes.
+        # We use plain commands that print text, because no executor passes on bytes.
         run = partial(self._runner.run, daemon=("files", self._address))
         stat = await run(["stat", "-L", "-c", "%f %s %Y", "--", path])
         try:
             mode, length, modified = stat.output().split()[-3:]
-            if int(mode, 16) >> 12 != 0o10:
+            if not S_ISREG(int(mode, 16)):
                 raise Refused(f"{path} is not a regular file")
             window = ["-j", str(max(int(length) - size, 0)), "-N", str(size)]
             dump = await run(["od", "-An", "-v", "-tx1", *window, "--", path])

@@ -1,11 +1,21 @@
-"""One small loop per concern: each tells the core what happens, and follows it"""
+"""The loops between the core and the outside: one small loop for each concern.
+
+A loop calls HTCondor or reads a file, tells the core what has happened, and does what
+the core replies. It decides only when and how often to call, never what becomes of a
+drone.
+"""
 
 from collections.abc import Awaitable, Callable
+from typing import Protocol
 
-from ..core.model.events import Event
-from ..core.model.instructions import Instruction
+from ..core.model.events import Event, Reply
 
-#: hands an event to the core, and gives its instructions
-Tell = Callable[[Event], list[Instruction]]
-#: awaited before each query: the first one needs the registry and the orders
+
+class Tell(Protocol):
+    """Hands an event to the core, and returns the core's reply."""
+
+    def __call__(self, event: Event[Reply], /) -> Reply: ...
+
+
+#: Is awaited before each query. The first answer needs the registry and the orders.
 Prepare = Callable[[], Awaitable[None]]

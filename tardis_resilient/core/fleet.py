@@ -1,30 +1,32 @@
-"""All drones of one configuration: the one way into the core"""
+"""The one way into the core."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from functools import cache
+from typing import Any
 
 from ..settings import OverlaySettings, SiteSettings
-from .job import actions as job_actions
+from .job import actions, payload_guard
 from .job import phases as job_phases
 from .job.backoff import Backoff
 from .job.site import Site
 from .job.tracker import JobTracker
 from .model import events
-from .model.ads import Action, Job
+from .model.ads import Job
 from .model.drone import DroneJob, Drones, KnownDrone
 from .model.events import Event
 from .model.outcome import Outcome
 from .model.reasons import Reason
-from .model.scope import Scope, union
+from .model.scope import union
 from .orders import Order, OrderKind, Orders
-from .payload import gate
-from .startd import phases as startd_phases
 from .startd.tracker import StartdTracker
 
 
 class Fleet:
-    """Each adapter adds its part, and then all events go to ``handle``.
+    """All drones of one configuration.
+
+    At the start, each adapter adds its part with ``add_overlay`` or
+    ``add_machine_type``. After that, only ``handle`` changes anything in the core. Code
+    outside the core may read the core's state, as the metrics and the commands do.
 
     :param configured: every site and machine type that TARDIS has, with any adapter
     """
@@ -34,12 +36,13 @@ class Fleet:
         self.drones = Drones(site for site, _ in configured)
         self.orders = Orders()
         self.sites: dict[str, Site] = {}
-        #: by schedd and site
+        #: The tracker for each schedd and site.
         self.schedds: dict[str, dict[str, JobTracker]] = {}
-        #: the same trackers, by site and machine type
+        #: The same trackers, by site and machine type.
         self.trackers: dict[tuple[str, str], JobTracker] = {}
+        #: None beside another batch-system adapter.
         self._overlay: StartdTracker | None = None
-        #: drones of the registry that no adapter looks after, and TARDIS neither
+        #: The drones in the registry whose machine type the configuration lacks.
         self.unmanaged: set[str] = set()
 
     def add_overlay(self, settings: OverlaySettings) -> StartdTracker:
@@ -75,71 +78,78 @@ class Fleet:
         parts = [*self.trackers.values(), self._overlay]
         return any(part is not None and part.awaits_registry for part in parts)
 
-    def next_scope(self, schedd: str) -> Scope:
-        """What the next query of this schedd has to cover"""
-        return union([t.next_scope() for t in self.schedds[schedd].values()])
-
     def tracker_of(self, job: DroneJob) -> JobTracker:
         return self.trackers[job.drone.site, job.machine_type]
 
-    def handle(self, event: Event, now: float) -> Outcome:
-        """The first three cases come for each drone at each heartbeat"""
+    def handle(self, event: Event[Any], now: float) -> Outcome:
+        """Take in one event that has happened at this time, and return what follows."""
         out = Outcome(now)
         match event:
+            # TARDIS calls. The first three come for each drone at each heartbeat.
             case events.StatusAsked():
                 tracker = self.tracker_of(event.job)
-                job_actions.status(tracker, event.job, event.followed_up, out)
+                out.reply = actions.status(tracker, event.job, event.cleaned_up, out)
             case events.RatiosAsked():
-                self.overlay.ratios_asked(event.uuid, out)
+                out.reply = self.overlay.ratios(event.uuid, out)
             case events.MachineStatusAsked():
-                self.overlay.status_asked(event.uuid, out)
-
+                out.reply = self.overlay.status(event.uuid, out)
             case events.DroneIntroduced(known):
-                self.trackers[known.site, known.machine_type].track(known, out)
-            case events.DeployAsked(job, waiting_since):
-                job_actions.deploy(self.tracker_of(job), job, waiting_since, out)
+                tracker = self.trackers[known.site, known.machine_type]
+                out.reply = tracker.track(known, out)
+            case events.DeployAsked(job, since):
+                out.reply = actions.deploy(self.tracker_of(job), job, since, out)
+            case events.DeployEnded(job):
+                out.reply = self.tracker_of(job).site.job_ids.id_for_tardis(job)
             case events.StopAsked(job):
-                job_actions.stop(job, out)
+                out.reply = actions.stop(job, out)
             case events.TerminateAsked(job):
-                job_actions.terminate(job, out)
+                out.reply = actions.terminate(job, out)
             case events.IntegrateAsked(uuid):
                 self.overlay.integrate(uuid, out)
             case events.DrainAsked(uuid):
                 self.overlay.drain_asked(uuid, out)
 
+            # We have read a file.
             case events.RegistryRead(drones, more_follow):
                 self._restore(drones, out)
                 if not more_follow:
                     self._end_restore()
             case events.OrdersChanged(in_force):
-                self._follow(in_force, out)
+                self._follow_orders(in_force, out)
+            case events.JdlRead(site, name, names_drone, grid):
+                self.sites[site].jdl_read(name, names_drone=names_drone, is_grid=grid)
+
+            # We query a site's schedd.
+            case events.QueueQueryBegan(schedd):
+                trackers = self.schedds[schedd].values()
+                out.reply = union([tracker.query_began() for tracker in trackers])
             case events.QueueAnswered():
                 self._queue_answered(event, out)
             case events.QueueFailed(schedd, error):
                 for tracker in self.schedds[schedd].values():
-                    tracker.outage(error, out)
+                    tracker.query_failed(error, out)
             case events.DetailsFound(jobs, found):
                 for details in found:
                     if (asked := jobs.get(details.job.id)) is not None:
-                        self.tracker_of(asked).learn(asked, details, out)
+                        self.tracker_of(asked).details_found(asked, details, out)
+            case events.SubmittedJobsSought(site, schedd):
+                self.schedds[schedd][site].hidden.update(event, now)
+
+            # We query the overlay.
             case events.CollectorAnswered(address, answer):
                 self.overlay.collectors.answered(address, answer, out)
             case events.CollectorFailed(address, error):
                 self.overlay.collectors.failed(address, error, out)
-            case events.CollectorsPolled(addresses):
-                self.overlay.end_round(addresses, out)
+            case events.RoundEnded(addresses):
+                self.overlay.rounds.end_round(addresses, out)
             case events.ScheddIntervalFound(seconds):
-                self.overlay.witnesses.schedd_interval = seconds
+                self.overlay.schedds.schedd_interval = seconds
             case events.OverlayScheddQueried(schedd):
-                self.overlay.witnesses.asked(schedd, now)
-            case events.OverlayScheddAnswered(schedd, payloads):
-                self.overlay.witness_answered(schedd, payloads, out)
+                self.overlay.schedds.query_began(schedd, now)
+            case events.OverlayScheddAnswered(schedd, running_jobs):
+                self.overlay.schedd_answered(schedd, running_jobs, out)
 
-            case events.ActionsProposed(site, acts, since):
-                for act in gate.admit(self.sites[site], acts, since, out):
-                    if act.action is Action.SUSPEND and act.job is not None:
-                        job_actions.stopped(act.job, out)
-                    out.instructions.append(act)
+            # We act.
             case events.SubmitBegan(submitted):
                 for job in submitted:
                     job_phases.submit_began(job, out)
@@ -149,39 +159,43 @@ class Fleet:
                     job_phases.submit_ended(job, job_id, refused, out)
             case events.DeployFailed(job, queue_known, error):
                 tracker = self.tracker_of(job)
-                job_actions.deploy_failed(tracker, job, queue_known, error, out)
-            case events.ActionsEnded(site, schedd, acts, unmoved):
+                actions.deploy_failed(tracker, job, queue_known, error, out)
+            case events.ActionsProposed(site, proposed, since):
+                out.reply = payload_guard.clear(self.sites[site], proposed, since, out)
+            case events.ActionsEnded(site, schedd, ended, unmoved):
                 tracker = self.schedds[schedd][site]
-                for act in acts:
-                    job_actions.action_ended(
-                        tracker, act, unmoved.get(act.ad.identity), out
-                    )
+                following = (
+                    actions.action_ended(tracker, a, unmoved.get(a.ad.identity), out)
+                    for a in ended
+                )
+                out.reply = [action for action in following if action is not None]
             case events.DrainSent(uuid):
-                if (drone := self.drones.get(uuid)) and drone.startd:
-                    startd_phases.drain_sent(drone.startd, out)
+                self.overlay.drain_sent(uuid, out)
             case _:
                 raise TypeError(f"the core does not handle {event}")
         return out
 
     def _restore(self, drones: Sequence[KnownDrone], out: Outcome) -> None:
-        overlay = self._overlay
         for known in drones:
-            kind = known.site, known.machine_type
-            if (tracker := self.trackers.get(kind)) is not None:
+            pool = known.site, known.machine_type
+            if (tracker := self.trackers.get(pool)) is not None:
                 if tracker.awaits_registry:
                     tracker.restore(known, out)
             elif (site := self.sites.get(known.site)) is not None:
-                # Its job is no orphan, and its row in the registry keeps its id.
+                # We do not track this drone. But its job is no orphan, and its row in
+                # the registry still holds the job's id.
                 site.known.add(known.uuid)
                 if known.job_id is not None:
                     site.job_ids.note(known.job_id, known.uuid)
-            if kind in self._configured:
-                if overlay is not None and overlay.awaits_registry:
-                    overlay.restore(known, out)
+            if pool in self._configured:
+                if self._overlay is not None and self._overlay.awaits_registry:
+                    self._overlay.restore(known, out)
             elif known.uuid not in self.unmanaged:
                 self.unmanaged.add(known.uuid)
                 out.note(
-                    *(Reason.UNMANAGED, known.site, known.uuid),
+                    Reason.UNMANAGED,
+                    known.site,
+                    known.uuid,
                     machine_type=known.machine_type,
                 )
 
@@ -190,38 +204,38 @@ class Fleet:
             if part is not None:
                 part.awaits_registry = False
         for site in self.sites.values():
-            site.job_ids.complete = site.settings.registry is not None
+            site.job_ids.registry_read = True
 
-    def _follow(self, in_force: Sequence[Order], out: Outcome) -> None:
-        """The windows for absence start afresh where their pause begins or ends"""
-        before = self.orders.pauses
+    def _follow_orders(self, in_force: Sequence[Order], out: Outcome) -> None:
+        """Begin a site's windows again if its pause of shutdowns begins or ends."""
+        sites = {drone.site for drone in self.drones.values()}
+
+        def paused_sites() -> set[str]:
+            return {s for s in sites if self.orders.paused(OrderKind.SHUTDOWNS, s)}
+
+        paused_before = paused_sites()
         self.orders.replace(in_force, out)
-
-        @cache
-        def changed(site: str) -> bool:
-            was_paused = any(
-                pause.pauses(OrderKind.SHUTDOWNS, site) for pause in before
-            )
-            return was_paused != self.orders.paused(OrderKind.SHUTDOWNS, site)
-
-        for drone in (drone for drone in self.drones.values() if changed(drone.site)):
-            if drone.job is not None:
+        changed = paused_before ^ paused_sites()
+        for drone in self.drones.values():
+            if drone.site in changed and drone.job is not None:
                 drone.job.absence.restart(out.now)
-            if drone.startd is not None:
+            if drone.site in changed and drone.startd is not None:
                 self.overlay.restart_windows(drone.startd, out)
 
     def _queue_answered(self, event: events.QueueAnswered, out: Outcome) -> None:
-        """The work is by the job, not by the job and site: sites can be many"""
+        """Hand the answer to each site that uses the schedd.
+
+        The jobs whose drone we do not track are sorted by site here, in one pass, so
+        that the work does not grow with the number of sites.
+        """
         answer, trackers = event.answer, self.schedds[event.schedd]
-        strangers = set(answer.tagged)
+        uuids = set(answer.tagged)
         for tracker in trackers.values():
-            strangers.difference_update(tracker.jobs)
+            uuids.difference_update(tracker.jobs)
         untracked: dict[str | None, dict[str, list[Job]]] = defaultdict(dict)
-        for uuid in sorted(strangers):
-            for ad in answer.tagged_for(uuid):
+        for uuid in sorted(uuids):
+            for ad in answer.tagged[uuid]:
                 untracked[ad.site].setdefault(uuid, []).append(ad)
-        for name, tracker in trackers.items():
-            if name in event.blind_to:
-                tracker.outage("our queries lack jobs that we have submitted", out)
-            elif name in answer.scope.sites:
-                tracker.observe(answer, untracked[name], out)
+        for site, tracker in trackers.items():
+            if site in answer.scope.sites:
+                tracker.query_answered(answer, untracked[site], out)

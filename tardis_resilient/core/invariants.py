@@ -1,4 +1,4 @@
-"""What is true of a fleet after every event. The simulation checks it each time."""
+"""What has to be true after every event. The simulation checks it after each one."""
 
 import math
 from collections.abc import Iterator
@@ -9,57 +9,57 @@ from .model.drone import DroneJob, DroneStartd, JobPhase, OverlayStatus, StartdP
 
 
 def violations(fleet: Fleet, only: str | None = None) -> Iterator[str]:
-    """Each statement that should hold and does not, with whom it is about.
+    """Yield each statement that should be true and is not, with its drone or site.
 
-    :param only: the uuid of the one drone to look at
+    :param only: the uuid of the one drone to check, or None to check everything
     """
     for uuid in fleet.drones if only is None else fleet.drones.keys() & {only}:
         drone = fleet.drones[uuid]
-        claims = {"it has a job or a startd": bool(drone.job or drone.startd)}
+        if drone.job is None and drone.startd is None:
+            yield f"{uuid}: a drone has a job or a startd"
         if drone.job is not None:
-            claims |= _of_job(drone.job, fleet.tracker_of(drone.job))
+            broken = _broken_for_job(drone.job, fleet.tracker_of(drone.job))
+            yield from (f"{uuid}: {statement}" for statement in broken)
         if drone.startd is not None:
-            claims |= _of_startd(drone.startd)
-        if not all(claims.values()):
-            yield from (f"{uuid}: {text}" for text, true in claims.items() if not true)
+            broken = _broken_for_startd(drone.startd)
+            yield from (f"{uuid}: {statement}" for statement in broken)
     for (site, machine_type), tracker in fleet.trackers.items() if only is None else ():
         backoff = tracker.site.backoffs[machine_type]
-        if backoff.trial and not (backoff.pause and backoff.trial.job):
-            yield f"{site}: a trial is a tracked drone, in a backoff"
+        if backoff.trial and not (backoff.delay and backoff.trial.job):
+            yield f"{site}: a trial drone is tracked, and there is a backoff"
         if any(fleet.drones.get(u) is not j.drone for u, j in tracker.jobs.items()):
-            yield f"{site}: each job is that of a drone"
+            yield f"{site}: each tracked job belongs to a drone of the fleet"
 
 
-def _of_job(job: DroneJob, tracker: JobTracker) -> dict[str, bool]:
+def _broken_for_job(job: DroneJob, tracker: JobTracker) -> Iterator[str]:
     uuid, ad, phase = job.drone.uuid, job.ad, job.phase
-    seen = phase in (JobPhase.QUEUED, JobPhase.MISSING)
-    return {
-        "its tracker has it": tracker.jobs.get(uuid) is job,
-        "its jobs are neither orphans nor late": uuid in tracker.site.known
-        and uuid not in tracker.strays.given_up,
-        "it has an ad once it was queued, and not before": phase is JobPhase.ENDED
-        or seen == (ad is not None),
-        "the ad is its own": ad is None
-        or (ad.id == job.id and ad.uuid in (uuid, None)),
-        "it is missing if, and only if, an answer lacked it": not seen
-        or (phase is JobPhase.MISSING) == (job.absence.count > 0),
-        "no answer counts during its submit": (phase is JobPhase.SUBMITTING)
-        == (job.acted_at == math.inf),
-    }
+    was_queued = phase in (JobPhase.QUEUED, JobPhase.MISSING)
+    if tracker.jobs.get(uuid) is not job:
+        yield "a drone's job is in its tracker"
+    if uuid not in tracker.site.known or uuid in tracker.unwanted.watched:
+        yield "the jobs of a tracked drone are neither orphans nor late"
+    if phase is not JobPhase.ENDED and was_queued != (ad is not None):
+        yield "a job has an ad once it was queued, and not before"
+    if ad is not None and (ad.id != job.id or ad.uuid not in (uuid, None)):
+        yield "a job's ad has the job's id, and no other drone's tag"
+    if was_queued and (phase is JobPhase.MISSING) != (job.absence.count > 0):
+        yield "a job is missing if, and only if, the last answer lacked it"
+    if (phase is JobPhase.SUBMITTING) != (job.acted_at == math.inf):
+        yield "no answer counts for a job during its submit"
 
 
-def _of_startd(startd: DroneStartd) -> dict[str, bool]:
-    phase, gone = startd.phase, startd.status is OverlayStatus.NOT_AVAILABLE
-    return {
-        "it is NotAvailable while joining": gone or phase is not StartdPhase.JOINING,
-        "TARDIS acts on NotAvailable only after a release": not gone
-        or not startd.announced
-        or phase is StartdPhase.RELEASED,
-        "TARDIS acts on its release": phase is not StartdPhase.RELEASED
-        or startd.status is OverlayStatus.DRAINED
-        or (gone and startd.announced),
-        "no absence counts while it is present": phase is not StartdPhase.PRESENT
-        or startd.absence is None,
-        "a suspect has a cause": phase is not StartdPhase.SUSPECT
-        or bool(startd.absence and startd.absence.cause),
-    }
+def _broken_for_startd(startd: DroneStartd) -> Iterator[str]:
+    phase, absence = startd.phase, startd.absence
+    not_available = startd.status is OverlayStatus.NOT_AVAILABLE
+    shut_down = not_available and startd.announced
+    if phase is StartdPhase.JOINING and not not_available:
+        yield "a joining startd is NotAvailable"
+    if shut_down and phase is not StartdPhase.RELEASED:
+        yield "TARDIS ends a drone as NotAvailable only if we have given it up"
+    if phase is StartdPhase.RELEASED:
+        if not shut_down and startd.status is not OverlayStatus.DRAINED:
+            yield "TARDIS ends a drone that we have given up"
+    if phase is StartdPhase.PRESENT and absence is not None:
+        yield "a present startd has no absence"
+    if phase is StartdPhase.SUSPECT and not (absence and absence.cause):
+        yield "a suspect startd has a cause"

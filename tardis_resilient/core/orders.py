@@ -1,4 +1,4 @@
-"""What an operator has ordered with the commands ``pause`` and ``drain``"""
+"""What operators have ordered with the commands ``pause`` and ``drain``."""
 
 from collections.abc import Sequence
 from enum import Enum
@@ -10,23 +10,27 @@ from .model.reasons import Cause, Reason
 
 
 class OrderKind(Enum):
-    #: pauses
+    #: A pause in which no job is submitted.
     SUBMITS = "submits"
+    #: A pause in which no drone is ended because its ad or its job is missing.
     SHUTDOWNS = "shutdowns"
     DRAIN = "drain"
 
 
 class Order(NamedTuple):
+    """One pause or drain."""
+
     kind: OrderKind
-    #: empty for a pause of all sites, and for a drain of single drones
+    #: Empty for a pause of all sites, and for a drain of single drones.
     site: str
-    #: Seconds since the epoch. The core is told when an order is in force.
+    #: Seconds since the epoch. The core does not read these: it is told which orders
+    #: are in force.
     starts: float
     ends: float
-    #: who gave it
+    #: The operator who gave the order.
     by: str
     note: str = ""
-    #: the uuids, for a drain
+    #: The uuids of the drones to drain.
     drones: tuple[str, ...] = ()
 
     def pauses(self, kind: OrderKind, site: str) -> bool:
@@ -34,45 +38,50 @@ class Order(NamedTuple):
 
 
 class Orders:
-    """Those that are in force"""
+    """The orders that are in force."""
 
     def __init__(self) -> None:
-        self.pauses: Sequence[Order] = ()
-        #: by drone uuid
-        self.drains: dict[str, Order] = {}
+        self._pauses: Sequence[Order] = ()
+        self._drain_by_uuid: dict[str, Order] = {}
         self._drained_sites: set[str] = set()
 
     def replace(self, in_force: Sequence[Order], out: Outcome) -> None:
-        before = self.pauses
-        self.pauses = [order for order in in_force if order.kind is not OrderKind.DRAIN]
-        for reason, these, others in (
-            (Reason.PAUSE_ENDED, before, self.pauses),
-            (Reason.PAUSE_BEGAN, self.pauses, before),
-        ):
-            for pause in (pause for pause in these if pause not in others):
-                out.note(
-                    *(reason, pause.site),
-                    what=pause.kind.value,
-                    until=pause.ends,
-                    by=pause.by,
-                    note=pause.note,
-                )
+        before = self._pauses
+        self._pauses = [o for o in in_force if o.kind is not OrderKind.DRAIN]
+        for pause in before:
+            if pause not in self._pauses:
+                _record(Reason.PAUSE_ENDED, pause, out)
+        for pause in self._pauses:
+            if pause not in before:
+                _record(Reason.PAUSE_BEGAN, pause, out)
         drains = [order for order in in_force if order.kind is OrderKind.DRAIN]
-        self.drains = {uuid: order for order in drains for uuid in order.drones}
+        self._drain_by_uuid = {uuid: order for order in drains for uuid in order.drones}
         self._drained_sites = {order.site for order in drains}
 
     def paused(self, kind: OrderKind, site: str) -> bool:
-        return bool(self.pauses) and any(p.pauses(kind, site) for p in self.pauses)
+        return any(pause.pauses(kind, site) for pause in self._pauses)
 
-    def closed(self, site: str) -> bool:
-        """Whether the site is to become empty, even of drones that wait for a submit"""
+    def empties(self, site: str) -> bool:
+        """Return whether the whole site is drained, and its submits are paused too."""
         return site in self._drained_sites and self.paused(OrderKind.SUBMITS, site)
 
     def pass_on_drain(self, drone: Drone, out: Outcome) -> None:
-        """Mark the drone, if there is an order for it"""
-        if not drone.drain_ordered and (order := self.drains.get(drone.uuid)):
+        """Mark the drone for draining, if an operator has ordered that."""
+        if (order := self._drain_by_uuid.get(drone.uuid)) and not drone.drain_ordered:
             drone.drain_ordered = True
             out.decide(Reason.DRAIN_ORDERED, drone, by=order.by)
-            if drone.end_cause is Cause.DRAINED_BY_OTHERS:  # the command was quicker
+            # The command drains the startd itself, and its ad can reach us first.
+            if drone.end_cause is Cause.DRAINED_BY_OTHERS:
                 drone.end_cause = None
-            out.intend(drone, Intent.DRAIN, Reason.DRAIN_ORDERED)
+            out.raise_intent(drone, Intent.DRAIN, Reason.DRAIN_ORDERED)
+
+
+def _record(reason: Reason, pause: Order, out: Outcome) -> None:
+    out.note(
+        reason,
+        pause.site,
+        what=pause.kind.value,
+        until=pause.ends,
+        by=pause.by,
+        note=pause.note,
+    )

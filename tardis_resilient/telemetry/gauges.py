@@ -1,4 +1,4 @@
-"""What each gauge reads from the core at the moment of a scrape"""
+"""What each gauge reads from the core at the moment of a scrape."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -12,20 +12,21 @@ from ..pacing import Refresher, now
 from . import counters, metrics
 
 
-def watch_site(
-    site: Site, trackers: Sequence[JobTracker], hidden_jobs: Callable[[], int]
-) -> None:
+def watch_site(site: Site, trackers: Sequence[JobTracker]) -> None:
+    """Add a site's series. The site has one tracker for each of its schedds."""
+
+    def total(of_tracker: Callable[[JobTracker], int]) -> Callable[[], int]:
+        return lambda: sum(map(of_tracker, trackers))
+
     counters.start_site_series(site.name)
     metrics.in_grace.watch(
-        lambda: sum(t.in_grace for t in trackers), side="site", site=site.name
+        total(JobTracker.count_in_grace), side="site", site=site.name
     )
-    metrics.orphans.watch(
-        lambda: sum(len(t.strays.orphans) for t in trackers), site=site.name
-    )
-    metrics.hidden_jobs.watch(hidden_jobs, site=site.name)
+    metrics.orphans.watch(total(lambda t: len(t.unwanted.orphans)), site=site.name)
+    metrics.hidden_jobs.watch(total(lambda t: len(t.hidden.drones)), site=site.name)
     for name, backoff in site.backoffs.items():
-        pause = partial(getattr, backoff, "pause")
-        metrics.backoff.watch(pause, site=site.name, machine_type=name)
+        delay = partial(getattr, backoff, "delay")
+        metrics.backoff.watch(delay, site=site.name, machine_type=name)
 
 
 def watch_pauses(orders: Orders, sites: Iterable[str]) -> None:
@@ -43,32 +44,34 @@ def watch_schedd(label: str, refresher: Refresher) -> None:
 
 
 def watch_overlay(tracker: StartdTracker, sites: Iterable[str]) -> None:
-    metrics.in_grace.watch(lambda: tracker.in_grace(now()), side="overlay", site="")
+    def drones_kept(site: str) -> int:
+        return len(list(tracker.payload_check.kept_for(site, now())))
+
+    def longest_kept(site: str) -> float:
+        return max(tracker.payload_check.kept_for(site, now()), default=0)
+
+    metrics.in_grace.watch(
+        lambda: tracker.count_in_grace(now()), side="overlay", site=""
+    )
     for site in sites:
-        _watch_releases(tracker, site)
-
-
-def _watch_releases(tracker: StartdTracker, site: str) -> None:
-    def kept_for() -> list[float]:
-        return list(tracker.inquiries.kept(site, now()))
-
-    counters.start_overlay_series(site)
-    metrics.kept.watch(lambda: len(kept_for()), site=site)
-    metrics.longest_kept.watch(lambda: max(kept_for(), default=0), site=site)
+        counters.start_overlay_series(site)
+        metrics.kept.watch(partial(drones_kept, site), site=site)
+        metrics.longest_kept.watch(partial(longest_kept, site), site=site)
 
 
 def watch_collector(
-    address: str, tracker: StartdTracker, answered: Callable[[], float]
+    address: str, tracker: StartdTracker, last_answer: Callable[[], float]
 ) -> None:
-    trust = tracker.collectors[address].trust
-    doubt_until = tracker.roll_call.mass_absence.doubt_until
-    metrics.collector_age.watch(lambda: trust.age(now()), collector=address)
-    metrics.collector_trusted.watch(
-        lambda: int(trust.trusted(now()) and now() >= doubt_until()),
-        collector=address,
+    def can_show_absence() -> int:
+        held_off = now() < tracker.rounds.mass_absence.hold_off_until()
+        return int(tracker.collectors.get(address).is_trusted(now()) and not held_off)
+
+    metrics.collector_trusted.watch(can_show_absence, collector=address)
+    metrics.collector_age.watch(
+        lambda: tracker.collectors.get(address).age.at(now()), collector=address
     )
     metrics.answer_age.watch(
-        lambda: now() - answered(), daemon="collector", target=address
+        lambda: now() - last_answer(), daemon="collector", target=address
     )
 
 

@@ -43,5 +43,5 @@ def test_diagram_has_the_transitions_of_the_code():
         (f"{half}_{before.name.lower()}", f"{half}_{after.name.lower()}")
         for half, module in (("job", job_phases), ("startd", startd_phases))
         for (before, _), after in module.TRANSITIONS.items()
-        if before is not after
+        if after not in (before, None)
     }

@@ -89,6 +89,8 @@ class History(logging.Handler):
             outcome = handle(fleet, event, at)
             self.reached.update((d.before, d.reason) for d in outcome.decisions)
             self.referee.observe(event)
+            for unknown in outcome.unknown_transitions:
+                self.referee.violate("unknown transition", f"{unknown}, at {event}")
             for decision in outcome.decisions:
                 if decision.after is StartdPhase.RELEASED:
                     self.referee.check_release(decision.drone)

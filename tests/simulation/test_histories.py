@@ -10,24 +10,26 @@ from tardis_resilient.adapters import overlay as overlay_adapter
 from tardis_resilient.adapters import site as site_adapter
 from tardis_resilient.condor.jdl import Jdl
 from tardis_resilient.control.site.payload_guard import PayloadGuard
-from tardis_resilient.control.site.schedd_poller import ScheddPoller
 from tardis_resilient.core.job import actions as job_actions
-from tardis_resilient.core.job import identity
+from tardis_resilient.core.job import identity, payload_guard
 from tardis_resilient.core.job import phases as job_phases
-from tardis_resilient.core.job import status as verdicts
+from tardis_resilient.core.job import status as job_status
+from tardis_resilient.core.job.hidden import HiddenJobs
 from tardis_resilient.core.job.site import JobIdOwners
 from tardis_resilient.core.model.ads import Action
+from tardis_resilient.core.model.drone import Intent
+from tardis_resilient.core.model.outcome import Outcome
 from tardis_resilient.core.model.reasons import Reason
 from tardis_resilient.core.model.timer import EvidenceTimer
 from tardis_resilient.core.orders import Orders
-from tardis_resilient.core.payload import gate, schedds
+from tardis_resilient.core.payload import schedds
 from tardis_resilient.core.payload.running_jobs import RunningJobs
 from tardis_resilient.core.payload.schedds import OverlaySchedd, OverlaySchedds
-from tardis_resilient.core.startd import deadline
 from tardis_resilient.core.startd import phases as startd_phases
-from tardis_resilient.core.startd.collector_age import CollectorAge
+from tardis_resilient.core.startd.collectors import Collector, Round
 from tardis_resilient.core.startd.tracker import StartdTracker
 from tardis_resilient.failures import Failure
+from tests.support.model import ModelSchedd
 
 from . import ending_scenarios  # noqa: F401  (it adds to SCENARIOS)
 from .faults import Faults
@@ -61,7 +63,8 @@ def test_histories_hold_and_reach_every_fault_and_transition(count, fewest_strik
     assert [kind for kind in Faults.kinds() if reached[kind] < fewest_strikes] == []
     for name in SCENARIOS:
         reached += reached_by(name)
-    transitions = {*job_phases.TRANSITIONS, *startd_phases.TRANSITIONS}
+    tables = job_phases.TRANSITIONS | startd_phases.TRANSITIONS
+    transitions = {step for step, after in tables.items() if after is not None}
     assert transitions - reached.keys() == set()
     reasons = {key[1] for key in reached if isinstance(key, tuple)}
     assert set(Reason) - reasons == set()
@@ -80,27 +83,35 @@ def overlay(**values):
     return setting(overlay_adapter, "overlay_settings", **values)
 
 
-def spare(spared, each=PayloadGuard.try_now):
-    def try_now(self, site, acts, since):
-        return each(self, site, [a for a in acts if a.reason is not spared], since)
+def spare(spared, ask=PayloadGuard.ask):
+    def ask_about_the_others(self, site, actions, since):
+        return ask(self, site, [a for a in actions if a.reason is not spared], since)
 
-    return patch.object(PayloadGuard, "try_now", try_now)
+    return patch.object(PayloadGuard, "ask", ask_about_the_others)
 
 
-async def failure_as_empty_queue(self, scope, query=ScheddPoller._query):
+async def failure_as_empty_queue(self, scope, queue=ModelSchedd.queue):
     try:
-        return await query(self, scope)
+        return await queue(self, scope)
     except Failure:
-        return [], {}
+        return []
 
 
-def word_of_any_collector(answers, listed_by, word_of=deadline.word_of):
-    return word_of(answers, answers.addresses)
+def evidence_of_any_collector(self, listed_by, evidence=Round.evidence):
+    return evidence(self, self.addresses)
+
+
+def never_stopped(self, drone, intent, reason, raise_intent=Outcome.raise_intent):
+    if (intent, reason) != (Intent.STOP, Reason.STOP_ASKED):
+        raise_intent(self, drone, intent, reason)
 
 
 def never_missing(job, window, out, **_):
     job.absence.add(out.now)
 
+
+WITHOUT_ONE_ROW = dict(job_phases.TRANSITIONS)
+del WITHOUT_ONE_ROW[job_phases.QUEUED, Reason.BACK_IN_QUEUE]
 
 STOPPED, STAYS = "healthy drone stopped", "dead drone stays"
 LEAK, EXCEPTION, STRANGER = "not one to one", "exception", "stranger"
@@ -108,21 +119,29 @@ RELEASED, KILLED = "released with a payload", "payload killed"
 #: How to turn each off, the check that then fails, and a seed at which it does. After
 #: a change to the faults, the search goes on from that seed: put in the one it finds.
 SAFEGUARDS = {
-    "the witness": (patch.object(RunningJobs, "run_on", lambda *_: False), RELEASED, 6),
-    "the gate": (patch.object(gate, "admit", lambda _, acts, *__: acts), KILLED, 8),
-    "memory of schedds": (patch.object(schedds, "_FORGET", -1), RELEASED, 35),
+    "the overlay's schedds": (
+        patch.object(RunningJobs, "run_on", lambda *_: False),
+        RELEASED,
+        6,
+    ),
+    "the payload guard": (
+        patch.object(payload_guard, "_is_harmless", lambda *_: True),
+        KILLED,
+        8,
+    ),
+    "memory of schedds": (patch.object(schedds, "_FORGET_AFTER", -1), RELEASED, 35),
     "silence ends": (
-        patch.object(OverlaySchedd, "silent_until", lambda *_: -1),
+        patch.object(OverlaySchedd, "silent_until", lambda *_: None),
         STAYS,
         8,
     ),
     "the ad vouches for the job": (
-        patch.object(StartdTracker, "advertises", lambda *_: False),
+        patch.object(StartdTracker, "renews_ad", lambda *_: False),
         STOPPED,
         7,
     ),
     "timers pause": (
-        patch.object(EvidenceTimer, "resume", lambda self, *_: self.reset()),
+        patch.object(EvidenceTimer, "skip_outage", lambda self, *_: self.reset()),
         STAYS,
         87,
     ),
@@ -130,7 +149,7 @@ SAFEGUARDS = {
     "overlay absence debounce": (overlay(absence=0), STOPPED, 79),
     "overlay absence ends": (overlay(absence=10**9, limit=None), STAYS, 2),
     "collector warm-up": (
-        patch.object(CollectorAge, "trusted", lambda *_: True),
+        patch.object(Collector, "is_trusted", lambda *_: True),
         STOPPED,
         65,
     ),
@@ -141,26 +160,26 @@ SAFEGUARDS = {
         65,
     ),
     "Owner counts as missing": (
-        patch.object(startd_phases, "slot_verdict", lambda _: verdicts.AVAILABLE),
+        patch.object(startd_phases, "slot_status", lambda _: startd_phases.AVAILABLE),
         STAYS,
         6,
     ),
     "job absence debounce": (site(absence=0), STOPPED, 107),
     "failure is no empty queue": (
-        patch.object(ScheddPoller, "_query", failure_as_empty_queue),
+        patch.object(ModelSchedd, "queue", failure_as_empty_queue),
         STOPPED,
         65,
     ),
     "grace for held jobs": (site(held=0), STOPPED, 21),
     "patience with spooling": (
-        patch.object(verdicts, "_SPOOLING_LIMIT", 0),
+        patch.object(job_status, "_SPOOLING_LIMIT", 0),
         STOPPED,
         4,
     ),
-    "failures add up": (patch.object(verdicts, "_MOST_FAILURES", 10**9), STAYS, 10),
+    "failures add up": (patch.object(job_status, "_MOST_FAILURES", 10**9), STAYS, 10),
     "forced removal": (site(removal=None), STAYS, 0),
     "stop without suspend": (
-        patch.object(job_actions, "stopped", lambda *_: None),
+        patch.object(Outcome, "raise_intent", never_stopped),
         STAYS,
         2,
     ),
@@ -173,7 +192,7 @@ SAFEGUARDS = {
         8,
     ),
     "one holder per job id": (
-        patch.object(JobIdOwners, "claim", lambda *_: True),
+        patch.object(JobIdOwners, "id_for_tardis", lambda _, job: job.id),
         EXCEPTION,
         5,
     ),
@@ -184,8 +203,13 @@ SAFEGUARDS = {
     ),
     "pauses": (patch.object(Orders, "paused", lambda *_: False), "pause ignored", 4),
     "drain orders": (patch.object(Orders, "pass_on_drain", lambda *_: None), STAYS, 0),
+    "each transition is listed": (
+        patch.dict(job_phases.TRANSITIONS, WITHOUT_ONE_ROW, clear=True),
+        "unknown transition",
+        0,
+    ),
     "phase follows the answer": (
-        patch.object(job_phases, "lacking", never_missing),
+        patch.object(job_phases, "not_in_queue", never_missing),
         "invariant",
         2,
     ),
@@ -205,12 +229,12 @@ def test_history_fails_without(safeguard):
 
 #: for what few drawn histories need: how to turn each off, and the scenario that fails
 RARER_SAFEGUARDS = {
-    "the gate for grid jobs": (
+    "the payload guard for grid jobs": (
         patch.object(Jdl, "is_grid", False),
         "grid_job_shows_as_idle_and_has_no_ad",
     ),
     "the ad of an idle job": (
-        patch.object(gate, "_runs_unseen", lambda *_: False),
+        patch.object(payload_guard, "_runs_unseen", lambda *_: False),
         "routed_job_shows_as_idle",
     ),
     "remove only while idle": (
@@ -218,15 +242,19 @@ RARER_SAFEGUARDS = {
         "job_starts_as_it_is_removed",
     ),
     "a new run": (
-        patch.object(StartdTracker, "job_started", lambda *_: None),
+        patch.object(StartdTracker, "job_started_again", lambda *_: None),
         "job_starts_again_while_missing_or_released",
     ),
     "a collector that had the ad": (
-        patch.object(deadline, "word_of", word_of_any_collector),
+        patch.object(Round, "evidence", evidence_of_any_collector),
         "only_collector_that_had_the_drones_is_down",
     ),
+    "hidden jobs": (
+        patch.object(HiddenJobs, "update", lambda *_: None),
+        "queries_do_not_show_the_jobs_that_we_submit",
+    ),
     "unknown schedds": (
-        patch.object(OverlaySchedds, "collector_started", lambda *_: None),
+        patch.object(OverlaySchedds, "may_be_unlisted", False),
         "tardis_restarts_and_no_collector_names_the_schedds",
     ),
 }

@@ -7,10 +7,10 @@ import asyncio
 import re
 from dataclasses import dataclass, field
 
-from tardis_resilient.condor.interface import DRONE, Tail
+from tardis_resilient.condor.interface import DRONE, NewJobs, Tail
 from tardis_resilient.core.model.ads import (
+    NOT_RUNNING,
     SPOOLING,
-    WAITING,
     Action,
     CollectorAnswer,
     Job,
@@ -19,6 +19,7 @@ from tardis_resilient.core.model.ads import (
     Start,
     cluster_of,
 )
+from tardis_resilient.core.model.scope import Scope
 from tardis_resilient.core.payload.running_jobs import RunningJobs
 from tardis_resilient.failures import Failure, OverQuota, Refused, Timeout
 from tardis_resilient.pacing import now
@@ -195,6 +196,16 @@ class ModelSchedd(Daemon):
         self._queries += 1
         if now() < self.flaky_until and self._queries % 2:
             raise Failure("failed to fetch ads")
+        jobs = self._answer(scope)
+        await asyncio.sleep(self.latency)
+        return jobs
+
+    async def tagged_jobs(self, site, near):
+        if not self.reachable:
+            raise Failure("failed to connect")
+        return self._answer(Scope((site,)), near)
+
+    def _answer(self, scope, ids=None):
         clock = self.clock()
         jobs = [
             job.ad(clock, scope.names)
@@ -205,10 +216,9 @@ class ModelSchedd(Daemon):
                 and any(a <= cluster_of(job.id) <= b for a, b in scope.untagged)
             )
         ]
-        blind = now() < self.blind_until
+        jobs = [job for job in jobs if ids is None or job.id in ids]
         jobs = jobs[:1] if now() < self.curt_until else jobs
-        await asyncio.sleep(self.latency)
-        return [] if blind else jobs
+        return [] if now() < self.blind_until else jobs
 
     async def submit(self, description, site, drones, options):
         tags = [{"uuid": drone, "site": site} for drone in drones]
@@ -225,7 +235,7 @@ class ModelSchedd(Daemon):
         except Timeout:
             self.pending.append(tags)
             raise
-        return await self._deliver(commit)
+        return NewJobs(await self._deliver(commit))
 
     def matches(self, job, wanted):
         if job.uuid or wanted.uuid:
@@ -262,7 +272,7 @@ class ModelSchedd(Daemon):
                 self.on_action(job, action)
                 job.move(SUSPENDED)
         elif job.status != REMOVED and (
-            action is Action.REMOVE or job.status in WAITING
+            action is Action.REMOVE or job.status in NOT_RUNNING
         ):
             self.on_action(job, action)
             job.move(REMOVED)
@@ -347,7 +357,7 @@ class ModelCollectors:
     async def addresses(self):
         return list(self.members)
 
-    async def query(self, address):
+    async def query(self, address, read_clock=True):
         return await self.members[address].query()
 
     async def payloads(self, schedd, address):

@@ -15,9 +15,8 @@ from enum import Enum
 
 import typer
 
-from ...core.job.status import slot_verdict
 from ...core.model.ads import FINISHED, JobStatus, parse_job_id
-from ...core.model.drone import OverlayStatus
+from ...core.model.drone import OverlayStatus, slot_status
 from ...core.orders import Order, OrderKind
 from ...failures import Failure
 from ...journal import orders
@@ -194,7 +193,7 @@ class _Drain:
         managed = self._is_managed(drone)
         site_follows = setup.adapters.get(f"Sites[{drone.site}].adapter") == OURS
         overlay_follows = setup.adapters.get("BatchSystem.adapter") == OURS
-        if slot_verdict(slot) in (OverlayStatus.DRAINING, OverlayStatus.DRAINED):
+        if slot_status(slot) in (OverlayStatus.DRAINING, OverlayStatus.DRAINED):
             step = Step.DRAINING
         elif slot is not None:
             step = Step.DRAIN

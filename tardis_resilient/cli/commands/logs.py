@@ -163,7 +163,9 @@ class _JobSearch:
         jobs = (fleet.drones[uuid].job for uuid in self._uuids & fleet.drones.keys())
         return any(
             job.id == ad.id
-            and owns(job, ad, (asked, asked), fleet.tracker_of(job).names(job))
+            and owns(
+                job, ad, (asked, asked), fleet.tracker_of(job).site.jdl_names_drone(job)
+            )
             for job in filter(None, jobs)
         )
 

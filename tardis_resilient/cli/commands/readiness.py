@@ -186,7 +186,7 @@ async def check_overlay_schedds(setup: Setup, view: View) -> None:
     await asyncio.gather(
         *(
             _query_payloads(schedd, setup.collectors, setup)
-            for schedd in overlay.witnesses.all()
+            for schedd in overlay.schedds
         )
     )
     if nameless := [

@@ -1,1 +1,1 @@
-"""The loops that talk to the overlay."""
+"""The loops that talk to the collectors, schedds and startds of the overlay."""

@@ -1,4 +1,4 @@
-"""Ask all collectors side by side, once per refresh"""
+"""Query all collectors side by side, once per refresh. That is one *round*."""
 
 import asyncio
 import logging
@@ -8,130 +8,130 @@ from ...condor.interface import Collectors
 from ...core.model.events import (
     CollectorAnswered,
     CollectorFailed,
-    CollectorsPolled,
+    RoundEnded,
     ScheddIntervalFound,
 )
-from ...core.model.instructions import QueryOverlaySchedds
 from ...core.startd.tracker import StartdTracker
 from ...failures import Failure
 from ...pacing import FailureStreak, Refresher, now, running, spawn
 from ...telemetry import gauges
 from .. import Prepare, Tell
-from .schedd_poller import OverlayScheddPoller
 
-#: seconds that a round waits for the other collectors once one has answered
-_PATIENCE = 2
-#: seconds after which we look up the list of collectors again
-_ADDRESSES_FOR = 600
+#: Once one collector has answered, a round waits so many seconds for the others.
+_WAIT_FOR_OTHERS = 2
+#: We look up the list of collectors again after so many seconds.
+_LIST_EVERY = 600
 
 
-class _Collector:
-    """One collector, with at most one query under way"""
+class _Queries:
+    """The queries of one collector. At most one is under way at a time."""
 
-    def __init__(self, address: str, source: Collectors, refresh: float, tell: Tell):
-        self._address, self._source, self._tell = address, source, tell
-        self.query: asyncio.Task[bool] | None = None
+    def __init__(self, address: str, refresh: float):
+        self.task: asyncio.Task[bool] | None = None
+        #: When the collector last answered. Before its first answer, when we began.
         self.answered = now()
-        self.outage = FailureStreak(
+        self.streak = FailureStreak(
             f"query the collector {address}",
-            "No drone is released on its word",
+            "No drone is given up because this collector lacks it",
             refresh,
         )
-
-    def ask(self, *, regardless: bool) -> None:
-        if not running(self.query) and (regardless or now() >= self.outage.retry_at):
-            self.query = spawn(self._query())
-
-    async def _query(self) -> bool:
-        try:
-            answer = await self._source.query(self._address)
-        except Exception as error:
-            self.outage.failed(error)
-            self._tell(CollectorFailed(self._address, str(error)))
-            return False
-        self.outage.over()
-        self.answered = now()
-        self._tell(CollectorAnswered(self._address, answer))
-        return True
 
 
 class CollectorPoller:
     def __init__(
-        self,
-        source: Collectors,
-        tracker: StartdTracker,
-        prepare: Prepare,
-        witnesses: OverlayScheddPoller,
-        tell: Tell,
+        self, source: Collectors, tracker: StartdTracker, prepare: Prepare, tell: Tell
     ):
         self._source, self._tracker = source, tracker
-        self._prepare, self._witnesses, self._tell = prepare, witnesses, tell
+        self._prepare, self._tell = prepare, tell
         self._refresh = refresh = tracker.settings.refresh
-        self._collectors: dict[str, _Collector] = {}
-        self._listed = -math.inf
-        self._interval_sought = False
-        self._listing = FailureStreak(
+        #: By the collector's address.
+        self._queries: dict[str, _Queries] = {}
+        self._listed_at = -math.inf
+        self._schedd_interval_sought = False
+        self._listing_streak = FailureStreak(
             "find the overlay's collectors", "Drones keep their status", refresh
         )
-        # Each cause has its own line in the log; this one paces the rounds.
-        outage = FailureStreak(
+        # Each collector logs its own failures. This streak only spaces out the rounds.
+        streak = FailureStreak(
             "query any collector", "Drones keep their status", refresh, logging.DEBUG
         )
-        self.refresher = Refresher(self._round, refresh, outage)
+        self.refresher = Refresher(self._round, refresh, streak)
 
     @property
     def has_answered(self) -> bool:
-        """Whether any collector ever has"""
-        return self._tracker.witnesses.listed_once
+        """Whether any collector has ever answered."""
+        return self._tracker.schedds.listed_once
 
     async def _round(self) -> None:
         await self._prepare()
         await self._list_collectors()
-        collectors = list(self._collectors.values())
-        healthy = any(collector.outage.failure is None for collector in collectors)
-        for collector in collectors:
-            collector.ask(regardless=not healthy)
-        pending = {c.query for c in collectors if c.query and not c.query.done()}
+        pending = self._start_queries()
         while pending:
             done, pending = await asyncio.wait(pending, return_when="FIRST_COMPLETED")
             if any(query.result() for query in done):
                 break
         if pending:
-            await asyncio.wait(pending, timeout=min(_PATIENCE, self._refresh / 2))
-        for order in self._tell(CollectorsPolled(list(self._collectors))):
-            assert isinstance(order, QueryOverlaySchedds)
-            self._witnesses.start(order)
+            timeout = min(_WAIT_FOR_OTHERS, self._refresh / 2)
+            await asyncio.wait(pending, timeout=timeout)
+        self._tell(RoundEnded(list(self._queries)))
         if not self._tracker.sources:
-            raise Failure("none answers")
-        if not self._interval_sought and self._tracker.witnesses.in_doubt:
-            self._interval_sought = True
+            raise Failure("no collector answers")
+        if self._tracker.schedds.may_be_unlisted and not self._schedd_interval_sought:
+            self._schedd_interval_sought = True
             spawn(self._find_schedd_interval())
 
+    def _start_queries(self) -> "set[asyncio.Task[bool]]":
+        """Query each collector that is due, and return all queries that are under way.
+
+        A collector that is down is queried less often, unless all of them are down.
+        """
+        collectors = map(self._tracker.collectors.get, self._queries)
+        all_down = all(collector.outage.error is not None for collector in collectors)
+        for address, queries in self._queries.items():
+            if not running(queries.task):
+                if all_down or now() >= queries.streak.retry_at:
+                    queries.task = spawn(self._query(address, queries))
+        return {q.task for q in self._queries.values() if q.task and not q.task.done()}
+
+    async def _query(self, address: str, queries: _Queries) -> bool:
+        """Tell the core the collector's answer, and return whether there was one."""
+        # While a collector keeps answering, the core follows its age on our own clock.
+        read_clock = not self._tracker.collectors.get(address).answers
+        try:
+            answer = await self._source.query(address, read_clock=read_clock)
+        except Exception as error:
+            queries.streak.failed(error)
+            self._tell(CollectorFailed(address, str(error)))
+            return False
+        queries.streak.over()
+        queries.answered = now()
+        self._tell(CollectorAnswered(address, answer))
+        return True
+
     async def _find_schedd_interval(self) -> None:
-        """It tells how long a collector that has started may lack the schedds' ads"""
+        """Find out for how long a new collector may lack the ads of the schedds."""
         if seconds := await self._source.interval("SCHEDD_INTERVAL"):
             self._tell(ScheddIntervalFound(seconds))
 
     async def _list_collectors(self) -> None:
-        if now() < self._listed + _ADDRESSES_FOR:
+        if now() < self._listed_at + _LIST_EVERY:
             return
         try:
             addresses = await self._source.addresses()
         except Failure as failure:
-            self._listing.failed(failure)
-            if self._collectors:
-                self._listed = now()
+            self._listing_streak.failed(failure)
+            if self._queries:  # The old list will do for now.
+                self._listed_at = now()
             return
-        self._listing.over()
-        self._listed = now()
-        for address in self._collectors.keys() - set(addresses):
-            del self._collectors[address]
+        self._listing_streak.over()
+        self._listed_at = now()
+        for address in self._queries.keys() - set(addresses):
+            del self._queries[address]
             gauges.forget_collector(address)
         for address in addresses:
-            if address not in self._collectors:
+            if address not in self._queries:
                 self._add(address)
 
     def _add(self, address: str) -> None:
-        collector = _Collector(address, self._source, self._refresh, self._tell)
-        self._collectors[address] = collector
-        gauges.watch_collector(address, self._tracker, lambda: collector.answered)
+        queries = self._queries[address] = _Queries(address, self._refresh)
+        gauges.watch_collector(address, self._tracker, lambda: queries.answered)

@@ -1,8 +1,10 @@
-"""TARDIS's calls about the drones' startds. A refresh that fails changes no status."""
+"""TARDIS's calls about the drones' startds.
+
+No call fails. If no collector answers, each drone keeps its last status.
+"""
 
 from ...core.model import events
 from ...core.model.drone import OverlayStatus
-from ...core.model.instructions import Drain, TellRatios
 from ...core.startd.tracker import StartdTracker
 from ...pacing import Refresher
 from .. import Tell
@@ -13,8 +15,7 @@ class OverlayController:
     def __init__(
         self, tracker: StartdTracker, refresher: Refresher, drainer: Drainer, tell: Tell
     ):
-        self._tracker, self._refresher = tracker, refresher
-        self._drainer, self._tell = drainer, tell
+        self._refresher, self._drainer, self._tell = refresher, drainer, tell
         self.presence = tracker.presence
 
     def integrate(self, uuid: str) -> None:
@@ -22,20 +23,13 @@ class OverlayController:
 
     async def status(self, uuid: str) -> OverlayStatus:
         await self._refresher.refresh_if_due()
-        for order in self._tell(events.MachineStatusAsked(uuid)):
-            assert isinstance(order, Drain)
-            self._drainer.start(order)
-        return self._tracker.startd_of(uuid).status
+        return self._tell(events.MachineStatusAsked(uuid))
 
     async def ratios(self, uuid: str) -> list[float]:
         await self._refresher.refresh_if_due()
-        (order,) = self._tell(events.RatiosAsked(uuid))
-        assert isinstance(order, TellRatios)
-        return order.ratios
+        return self._tell(events.RatiosAsked(uuid))
 
     async def drain(self, uuid: str) -> None:
         await self._refresher.refresh_if_due()
-        for order in self._tell(events.DrainAsked(uuid)):
-            assert isinstance(order, Drain)
-            self._drainer.start(order)
-            await self._drainer.wait_for(order.uuid)
+        self._tell(events.DrainAsked(uuid))
+        await self._drainer.wait_for(uuid)

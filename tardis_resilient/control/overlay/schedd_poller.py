@@ -7,7 +7,7 @@ from ...condor.interface import Collectors
 from ...core.model.events import OverlayScheddAnswered, OverlayScheddQueried
 from ...core.model.instructions import QueryOverlaySchedds
 from ...core.payload.running_jobs import RunningJobs
-from ...core.payload.schedds import PATIENCE
+from ...core.payload.schedds import SILENT_AFTER
 from ...limiter import Limiter
 from ...pacing import FailureStreak, spawn
 from .. import Tell
@@ -42,7 +42,7 @@ class OverlayScheddPoller:
         Stop waiting after the time in which the core expects a schedd to answer.
         """
         if queries := [self._queries[name] for name in names if name in self._queries]:
-            await asyncio.wait(queries, timeout=PATIENCE)
+            await asyncio.wait(queries, timeout=SILENT_AFTER)
 
     async def _query(self, name: str, address: str) -> None:
         async def ask() -> RunningJobs:

@@ -1,1 +1,1 @@
-"""The loops that talk to the sites' schedds."""
+"""The loops that talk to the schedds of the sites."""

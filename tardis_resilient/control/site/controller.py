@@ -1,91 +1,73 @@
-"""TARDIS's calls about the drones of one site at one schedd"""
+"""TARDIS's calls about the drones of one site at one schedd."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 
 from ...core.job.tracker import JobTracker
 from ...core.model import events
-from ...core.model.drone import DroneJob, Intent, KnownDrone, SiteStatus
-from ...core.model.instructions import (
-    FetchDetails,
-    Instruction,
-    JobAction,
-    RemoveUnwantedJobs,
-    Submit,
-    WritePostMortem,
-)
+from ...core.model.drone import DroneJob, Intent, KnownDrone
+from ...core.model.instructions import JobAction, JobReport
 from ...failures import Failure
 from .. import Tell
 from .diagnostics import JobDiagnostics
 from .job_ender import JobEnder
 from .payload_guard import PayloadGuard
-from .schedd_poller import ScheddPoller
+from .schedd_poller import ScheddPoller, raise_if_down
 from .submitter import Submitter
 
 
 class SiteController:
-    def __init__(
-        self, tracker: JobTracker, poller: ScheddPoller, gate: PayloadGuard, tell: Tell
-    ):
-        self.tracker, self.poller, self._tell = tracker, poller, tell
-        #: by machine type
-        self.submitters: dict[str, Submitter] = {}
-        settings = tracker.site.settings
-        self._ender = JobEnder(settings, poller.schedd, gate, tell)
-        self._diagnostics = JobDiagnostics(settings, poller.schedd, tell)
-        poller.serve(settings, self._start)
+    """A call raises a ``Failure`` if it cannot be done now. TARDIS then repeats it."""
 
-    def _start(self, instructions: Sequence[Instruction]) -> None:
-        """Follow the instructions for which no call of TARDIS's waits"""
-        for instruction in instructions:
-            match instruction:
-                case FetchDetails():
-                    self._diagnostics.fetch(instruction.jobs)
-                case RemoveUnwantedJobs():
-                    self._ender.remove_strays(instruction.acts)
-                case WritePostMortem():
-                    self._diagnostics.write_post_mortems([instruction])
-                case Submit(job):
-                    self.submitters[job.machine_type].submit_in_background(job)
+    def __init__(
+        self, tracker: JobTracker, poller: ScheddPoller, guard: PayloadGuard, tell: Tell
+    ):
+        self.tracker, self._poller, self._tell = tracker, poller, tell
+        settings = tracker.site.settings
+        #: The submitter of each machine type.
+        self.submitters: dict[str, Submitter] = {}
+        self.ender = JobEnder(settings, poller.schedd, guard, tell)
+        self.diagnostics = JobDiagnostics(settings, poller.schedd, tell)
+        poller.add_site(tracker)
 
     def introduce(self, drone: KnownDrone) -> DroneJob:
-        self._start(self._tell(events.DroneIntroduced(drone)))
-        return self.tracker.jobs[drone.uuid]
+        return self._tell(events.DroneIntroduced(drone))
 
-    async def status(self, job: DroneJob) -> SiteStatus:
-        await self.poller.refresher.refresh_if_due()
-        self.poller.check_answer(job.drone.site)
+    async def status(self, job: DroneJob) -> JobReport:
+        if self._poller.refresher.is_due():
+            await self._poller.refresher.refresh()
+        raise_if_down(self.tracker)
         if not job.observed:
-            await self.poller.wait_until_observed(job)
-        if job in self._diagnostics.pending:
-            await self._diagnostics.give_head_start()
-        if instructions := self._tell(events.StatusAsked(job)):
-            self._start(instructions)
-            # If the clean-up fails, the verdict is still that of the last answer.
+            await self._poller.wait_until_observed(self.tracker, job)
+        if job in self.diagnostics.pending:
+            await self.diagnostics.give_head_start()
+        reply = self._tell(events.StatusAsked(job))
+        if isinstance(reply, JobAction):
+            # If the clean-up fails, the status is still that of the last answer.
             with suppress(Failure):
-                await self._carry_out(instructions)
-            self._start(self._tell(events.StatusAsked(job, followed_up=True)))
-        if job.reported is None:
+                await self.ender.carry_out(reply)
+            reply = self._tell(events.StatusAsked(job, cleaned_up=True))
+        if not isinstance(reply, JobReport):
             raise Failure(f"the job of drone {job.drone.uuid} is not in the queue")
-        return job.reported
+        return reply
 
     async def stop(self, job: DroneJob) -> None:
-        await self.poller.wait_until_observed(job)
+        await self._poller.wait_until_observed(self.tracker, job)
+        if (suspend := self._tell(events.StopAsked(job))) is None:
+            return
         try:
-            await self._carry_out(self._tell(events.StopAsked(job)))
+            await self.ender.carry_out(suspend)
         except Failure:
-            if job.drone.intent is not Intent.STOP:  # it has not passed the gate
+            # A suspend that the payload check has allowed may fail: the removal is
+            # next.
+            if job.drone.intent is not Intent.STOP:
                 raise
 
     async def terminate(self, job: DroneJob) -> None:
-        # Without a pause if there is no job: ``status`` may just have ordered one.
+        # Do not wait if the drone has no job. ``status`` may just have started a
+        # submit, and we can still cancel that.
         if job.ad is not None or not job.observed:
-            await self.poller.wait_until_observed(job)
-        if job in self._diagnostics.pending:
-            await self._diagnostics.give_head_start()
-        await self._carry_out(self._tell(events.TerminateAsked(job)))
-
-    async def _carry_out(self, instructions: Sequence[Instruction]) -> None:
-        for act in instructions:
-            if isinstance(act, JobAction):
-                await self._ender.carry_out(act)
+            await self._poller.wait_until_observed(self.tracker, job)
+        if job in self.diagnostics.pending:
+            await self.diagnostics.give_head_start()
+        if (removal := self._tell(events.TerminateAsked(job))) is not None:
+            await self.ender.carry_out(removal)

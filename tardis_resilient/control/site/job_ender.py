@@ -1,6 +1,7 @@
-"""Suspend and remove the jobs of one site at one schedd, in bulks.
+"""Suspend and remove the jobs of one site at one schedd, many jobs with one command.
 
-Both ways in lead through the gate.
+There are two ways in, ``carry_out`` and ``remove_unwanted``. Both ask the payload
+guard.
 """
 
 import asyncio
@@ -18,80 +19,84 @@ from ...settings import SiteSettings
 from .. import Tell
 from .payload_guard import PayloadGuard
 
-#: what the jobs of one bulk share: the action, and its reason
-_Kind = tuple[Action, str]
+#: What all jobs of one command share: the action, and the ``RemoveReason``.
+_Command = tuple[Action, str]
 
 
-def _kind(act: JobAction) -> _Kind:
-    return act.action, "" if act.action is Action.SUSPEND else act.explanation
+def _command_for(action: JobAction) -> _Command:
+    return action.action, "" if action.action is Action.SUSPEND else action.explanation
 
 
 class JobEnder:
     def __init__(
-        self, settings: SiteSettings, schedd: Schedd, gate: PayloadGuard, tell: Tell
+        self, settings: SiteSettings, schedd: Schedd, guard: PayloadGuard, tell: Tell
     ):
-        self._site, self._schedd, self._tell = settings.name, schedd, tell
-        self._gate = gate
-        #: for strays: those that the gate admits at once, and those that wait there
-        self._sweep: asyncio.Task[None] | None = None
-        self._held_sweep: asyncio.Task[None] | None = None
-        self._batchers: dict[_Kind, Batcher[JobAction, bool]] = defaultdict(
-            lambda: Batcher(self._bulk, settings.bulk_size, settings.bulk_delay)
+        self._site, self._schedd = settings.name, schedd
+        self._guard, self._tell = guard, tell
+        self._batchers: dict[_Command, Batcher[JobAction, bool]] = defaultdict(
+            lambda: Batcher(self._send, settings.bulk_size, settings.bulk_delay)
         )
+        #: One task removes the unwanted jobs that are allowed at once. Another waits
+        #: for the overlay's schedds, so that a silent one delays only those removals.
+        self._removing: asyncio.Task[None] | None = None
+        self._removing_after_check: asyncio.Task[None] | None = None
 
-        def outage(what: str, meanwhile: str) -> FailureStreak:
+        def streak(what: str, meanwhile: str) -> FailureStreak:
             where = f"{what} at the schedd {schedd.label}"
             return FailureStreak(where, meanwhile, settings.refresh)
 
-        # A restricted shell can refuse one of these alone; the others must go on.
-        removing = outage("stop or remove jobs", "TARDIS asks again")
-        self._outages = {
-            Action.SUSPEND: outage("suspend jobs", "They are removed without that"),
-            Action.REMOVE: removing,
-            Action.REMOVE_UNLESS_RUNNING: removing,
-            Action.FORCE: outage("force jobs out", "They stay as Removed"),
+        # A restricted shell can refuse one of these commands. The others must go on.
+        removals = streak("stop or remove jobs", "TARDIS asks again")
+        self._streaks = {
+            Action.SUSPEND: streak("suspend jobs", "They are removed without that"),
+            Action.REMOVE: removals,
+            Action.REMOVE_UNLESS_RUNNING: removals,
+            Action.FORCE: streak("force jobs out", "They stay as Removed"),
         }
 
-    async def carry_out(self, act: JobAction) -> None:
-        """Raises a ``Failure`` unless it is done"""
-        if not await self._gate.admit(self._site, [act]):
-            raise Refused(f"drone {act.uuid} has a payload, or may have one")
-        if not await self._batchers[_kind(act)](act):
-            raise Refused(f"the schedd did not {act.action.value} job {act.ad.id}")
+    async def carry_out(self, action: JobAction) -> None:
+        """Return when the action is done, or raise a ``Failure``."""
+        if not await self._guard.allowed(self._site, [action]):
+            raise Refused(f"drone {action.uuid} has a payload, or may have one")
+        if not await self._batchers[_command_for(action)](action):
+            raise Refused(
+                f"the schedd did not {action.action.value} job {action.ad.id}"
+            )
 
-    def remove_strays(self, acts: Sequence[JobAction]) -> None:
-        """In the background. What is left is ordered again after the next answer."""
-        if running(self._sweep):
+    def remove_unwanted(self, actions: Sequence[JobAction]) -> None:
+        """Start these removals. After each answer, the core repeats those left."""
+
+        async def remove_after_check(held_back: Sequence[JobAction]) -> None:
+            await self._send_all(await self._guard.allowed(self._site, held_back))
+
+        if running(self._removing):
             return
-        admitted, held, _ = self._gate.try_now(self._site, acts, now())
-        self._sweep = spawn(self._in_bulks(admitted))
-        if held and not running(self._held_sweep):
-            self._held_sweep = spawn(self._after_the_gate(held))
+        allowed, held_back, _ = self._guard.ask(self._site, actions, now())
+        self._removing = spawn(self._send_all(allowed))
+        if held_back and not running(self._removing_after_check):
+            self._removing_after_check = spawn(remove_after_check(held_back))
 
-    async def _after_the_gate(self, acts: Sequence[JobAction]) -> None:
-        await self._in_bulks(await self._gate.admit(self._site, acts))
-
-    async def _in_bulks(self, acts: Sequence[JobAction]) -> None:
-        by_kind = defaultdict(list)
-        for act in acts:
-            by_kind[_kind(act)].append(act)
-        for bulk in by_kind.values():
+    async def _send_all(self, actions: Sequence[JobAction]) -> None:
+        by_command = defaultdict(list)
+        for action in actions:
+            by_command[_command_for(action)].append(action)
+        for bulk in by_command.values():
             with suppress(Failure):
-                await self._bulk(bulk)
+                await self._send(bulk)
 
-    async def _bulk(self, acts: Sequence[JobAction]) -> list[bool]:
-        action, reason = _kind(acts[0])
-        outage = self._outages[action]
-        outage.check()
+    async def _send(self, bulk: Sequence[JobAction]) -> list[bool]:
+        """Send actions that share one command. Return for each whether it worked."""
+        action, reason = _command_for(bulk[0])
+        streak = self._streaks[action]
+        streak.raise_until_retry()
         try:
-            left = await self._schedd.act(action, [act.ad for act in acts], reason)
+            left = await self._schedd.act(action, [each.ad for each in bulk], reason)
         except Exception as error:
-            raise outage.failed(error) from error
-        outage.over()
+            raise streak.failed(error) from error
+        streak.over()
         unmoved: dict[object, Job] = {ad.identity: ad for ad in left}
-        following = self._tell(
-            ActionsEnded(self._site, self._schedd.label, acts, unmoved)
+        # What follows only forces out removed jobs, so it needs no payload check.
+        await self._send_all(
+            self._tell(ActionsEnded(self._site, self._schedd.label, bulk, unmoved))
         )
-        # These force out what has been removed, and so has passed the gate before.
-        await self._in_bulks([act for act in following if isinstance(act, JobAction)])
-        return [act.ad.identity not in unmoved for act in acts]
+        return [each.ad.identity not in unmoved for each in bulk]

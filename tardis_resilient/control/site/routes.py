@@ -1,4 +1,4 @@
-"""Which schedd serves which machine type"""
+"""Which schedd serves which machine type."""
 
 from collections.abc import Hashable
 from itertools import chain, count
@@ -14,9 +14,10 @@ class Routes:
         self._schedds: dict[Hashable, Schedd] = {}
 
     def schedd_for(self, site: SiteSettings, machine_type: MachineType) -> Schedd:
-        """The same for all machine types that one query can serve.
+        """Return the same object for all machine types that one query can serve.
 
-        No two have the same label, which names them in logs, metrics and the core.
+        Each schedd gets a label of its own, which names it in logs, metrics and the
+        core.
         """
         access, address = site.access, machine_type.schedd
         key = access.backend, access.timeout, place(access.executor), address

@@ -1,4 +1,4 @@
-"""Get each new drone of one machine type exactly one job"""
+"""Get exactly one job for each new drone of one machine type."""
 
 import asyncio
 import errno
@@ -9,11 +9,10 @@ from contextlib import suppress
 from ... import blocking
 from ...closure import Closed, Closure
 from ...condor import jdl
-from ...core.job.site import Site
+from ...core.job.tracker import JobTracker
 from ...core.model import events
 from ...core.model.drone import DroneJob, JobPhase
-from ...core.model.instructions import Submit, TurnAway, WaitForBackoff
-from ...core.orders import OrderKind
+from ...core.model.instructions import TurnAway, WaitForBackoff
 from ...failures import Failure, OverQuota, Refused
 from ...pacing import Batcher, FailureStreak, now, running, spawn
 from ...settings import MachineType, SettingsError
@@ -21,98 +20,117 @@ from ...telemetry.log import site_logger
 from .. import Tell
 from .schedd_poller import ScheddPoller
 
-#: errors in reading the JDL that say nothing about the file
-_PASSING = (
-    *(errno.EAGAIN, errno.EBUSY, errno.EINTR, errno.ESTALE, errno.EMFILE),
-    *(errno.ENFILE, errno.EIO, errno.ETIMEDOUT),
+#: These errors in reading the JDL come from the system, and say nothing about the file.
+_PASSING_ERRORS = (
+    errno.EAGAIN,
+    errno.EBUSY,
+    errno.EINTR,
+    errno.EIO,
+    errno.EMFILE,
+    errno.ENFILE,
+    errno.ESTALE,
+    errno.ETIMEDOUT,
 )
-#: seconds that reading the JDL may take, on a network file system
-_READ_TIME = 10
+#: Reading the JDL may take so many seconds, for it can be on a network file system.
+_READ_TIMEOUT = 10
 
 
 class Submitter:
     def __init__(
-        self, site: Site, machine_type: MachineType, poller: ScheddPoller, tell: Tell
+        self,
+        tracker: JobTracker,
+        machine_type: MachineType,
+        poller: ScheddPoller,
+        tell: Tell,
     ):
-        self._site, self._type, self._poller = site, machine_type, poller
-        self._tell, settings = tell, site.settings
+        self._tracker, self._site, self._type = tracker, tracker.site, machine_type
+        self._poller, self._tell = poller, tell
+        #: The JDL as we last read it. None until a read has succeeded.
         self._jdl: jdl.Jdl | None = None
         try:
             self._use(jdl.read(machine_type))
-        except OSError as error:  # after a passing one, the first submit reads it
-            if error.errno not in _PASSING:
+        except OSError as error:
+            # After a passing error, the first submit tries again.
+            if error.errno not in _PASSING_ERRORS:
                 raise jdl.unreadable(machine_type, error) from None
-        #: the batch system's factors for cores, memory and disk, from the last deploy
+        #: The batch system's factors for cores, memory and disk. TARDIS passes them
+        #: with each deploy, so this is None until the first one.
         self._units: Mapping[str, float] | None = None
         self._backoff_queue = asyncio.Lock()
-        self._batcher: Batcher[DroneJob, None] = Batcher(
-            self._bulk, settings.bulk_size, settings.bulk_delay
+        settings, label = (
+            self._site.settings,
+            f"{machine_type.name} at {self._site.name}",
         )
-        label = f"{machine_type.name} at {site.name}"
-        self._submitting = FailureStreak(
+        self._batcher: Batcher[DroneJob, None] = Batcher(
+            self._submit_bulk, settings.bulk_size, settings.bulk_delay
+        )
+        self._submit_streak = FailureStreak(
             f"submit {label}", "COBalD will ask for new drones", settings.refresh
         )
-        self._reading = FailureStreak(
+        self._jdl_streak = FailureStreak(
             f"use the JDL of {label}",
-            "Submits pause until it is mended, and running drones go on",
+            "Nothing is submitted until it is mended, and running drones go on",
             settings.refresh,
             logging.ERROR,
         )
         self._rereading: asyncio.Task[jdl.Jdl] | None = None
 
     def closure(self) -> Closure | None:
-        """Return what keeps new drones from getting a job, or None if nothing does. A
-        broken JDL is read again."""
+        """Return what keeps new drones from getting a job, or None if nothing does.
+
+        A broken JDL is read again, because no submit comes along to do that.
+        """
         site, backoff = self._site, self._site.backoffs[self._type.name]
-        if site.orders.paused(OrderKind.SUBMITS, site.name):
+        if site.submits_paused:
             return Closure(Closed.PAUSE)
-        if self._poller.silent_for(site.name) > site.settings.absence:
+        if self._tracker.outage.lasted(now()) > site.settings.absence:
             return Closure(Closed.OUTAGE)
-        if self._reading.failure is not None:
-            if now() >= self._reading.retry_at and not running(self._rereading):
+        if self._jdl_streak.failure is not None:
+            if now() >= self._jdl_streak.retry_at and not running(self._rereading):
                 self._rereading = spawn(self._current_jdl())
             return Closure(Closed.JDL)
-        if backoff.pause:
-            return Closure(Closed.BACKOFF, backoff.opens_at)
-        if (failure := self._submitting.failure) is not None:
+        if backoff.delay:
+            return Closure(Closed.BACKOFF, backoff.next_trial_at)
+        if (failure := self._submit_streak.failure) is not None:
             at_limit = isinstance(failure, OverQuota)
             reason = Closed.JOB_LIMIT if at_limit else Closed.SUBMIT
-            return Closure(reason, self._submitting.retry_at)
+            return Closure(reason, self._submit_streak.retry_at)
         return None
 
-    async def deploy(self, job: DroneJob, units: Mapping[str, float]) -> None:
-        """Find the drone's job, or make one.
+    async def deploy(self, job: DroneJob, units: Mapping[str, float]) -> str | None:
+        """Find the drone's job, or submit one. Return the job id for TARDIS, if any.
 
-        TARDIS forgets a drone whose deploy raises. So this raises only if there is
-        no job; if we cannot tell, the drone stays, for now without a job id.
+        TARDIS forgets a drone whose deploy raises. So this raises only if the drone
+        surely has no job. If we cannot tell, the drone stays, for now without a job id.
         """
         self._units, queue_known = units, False
         try:
-            await self._poller.wait_until_observed(job)
+            await self._poller.wait_until_observed(self._tracker, job)
             queue_known = True
-            if await self._wait_for_order(job):
+            if await self._may_submit(job):
                 await self._batcher(job)
         except Failure as failure:
             self._tell(events.DeployFailed(job, queue_known, str(failure)))
             if job.phase is JobPhase.ENDED:
                 raise
+        return self._tell(events.DeployEnded(job))
 
-    async def _wait_for_order(self, job: DroneJob) -> bool:
-        """Whether the core orders a submit. In a backoff, one drone asks at a time."""
+    async def _may_submit(self, job: DroneJob) -> bool:
+        """Return whether the core wants a submit. In a backoff, drones take turns."""
         since, refresh = now(), self._site.settings.refresh
-        orders = self._tell(events.DeployAsked(job))
-        if orders and isinstance(orders[0], WaitForBackoff):
+        reply = self._tell(events.DeployAsked(job))
+        if isinstance(reply, WaitForBackoff):
             async with self._backoff_queue:
-                while orders := self._tell(events.DeployAsked(job, since)):
-                    if not isinstance(wait := orders[0], WaitForBackoff):
-                        break
-                    await asyncio.sleep(min(wait.until - now(), refresh))
-        if orders and isinstance(orders[0], TurnAway):
-            raise Refused(orders[0].why)
-        return Submit(job) in orders
+                reply = self._tell(events.DeployAsked(job, since))
+                while isinstance(reply, WaitForBackoff):
+                    await asyncio.sleep(min(reply.until - now(), refresh))
+                    reply = self._tell(events.DeployAsked(job, since))
+        if isinstance(reply, TurnAway):
+            raise Refused(reply.why)
+        return reply is not None
 
     def submit_in_background(self, job: DroneJob) -> None:
-        """For a drone that has gone on to Booting without a job"""
+        """Submit the job of a drone that has gone on to Booting without one."""
 
         async def submit() -> None:
             try:
@@ -126,10 +144,11 @@ class Submitter:
             spawn(submit())
 
     def _use(self, template: jdl.Jdl) -> jdl.Jdl:
-        # The first that we read is the nearest to the JDL of restored drones.
-        if self._jdl is None and template.names_drone:
-            self._site.naming_types.add(self._type.name)
-        self._site.status_lags |= template.is_grid
+        self._tell(
+            events.JdlRead(
+                self._site.name, self._type.name, template.names_drone, template.is_grid
+            )
+        )
         if self._jdl is None or self._jdl.warnings != template.warnings:
             for warning in template.warnings:
                 site_logger.warning("%s.", warning)
@@ -137,58 +156,66 @@ class Submitter:
         return template
 
     async def _current_jdl(self) -> jdl.Jdl:
+        """Read the JDL again, so that an operator's change needs no restart."""
         try:
             template = await blocking.run_with_timeout(
                 lambda: jdl.read(self._type),
-                timeout=_READ_TIME,
+                timeout=_READ_TIMEOUT,
                 what=str(self._type.jdl),
             )
         except (OSError, SettingsError, Failure) as error:
             if isinstance(error, OSError):
-                if error.errno in _PASSING and self._jdl and not self._reading.failure:
+                was_usable = self._jdl_streak.failure is None
+                if error.errno in _PASSING_ERRORS and self._jdl and was_usable:
                     return self._jdl
                 error = jdl.unreadable(self._type, error)
-            raise self._reading.failed(Refused("; ".join(error.args))) from None
-        self._reading.over()
+            raise self._jdl_streak.failed(Refused("; ".join(error.args))) from None
+        self._jdl_streak.over()
         return self._use(template)
 
-    def _still_due(self, job: DroneJob) -> bool:
-        """While it waited, it may have been cancelled or paused, or adopted a job"""
+    def _still_needs_job(self, job: DroneJob) -> bool:
+        """A drone that waits for its bulk can be cancelled or paused, or get a job."""
         return job.phase is JobPhase.NEW and self._site.may_submit(job.drone)
 
-    async def _bulk(self, jobs: Sequence[DroneJob]) -> list[Failure | None]:
+    async def _submit_bulk(self, jobs: Sequence[DroneJob]) -> list[Failure | None]:
+        """Submit these jobs. Return for each one why it has failed, or None."""
         assert self._units is not None
-        self._submitting.check()
+        self._submit_streak.raise_until_retry()
         description = (await self._current_jdl()).render(self._units)
         waiting, size = list(dict.fromkeys(jobs)), len(jobs)
-        while waiting := list(filter(self._still_due, waiting)):
+        while waiting := list(filter(self._still_needs_job, waiting)):
             try:
                 await self._submit(description, waiting[:size])
             except Failure as failure:
-                # A submit is all or nothing, so find by halving what still fits.
+                # A submit makes all of its jobs or none. At the schedd's limit, we find
+                # how many still fit by halving.
                 if isinstance(failure, OverQuota) and min(size, len(waiting)) > 1:
                     size = (min(size, len(waiting)) + 1) // 2
                     continue
-                self._submitting.failed(failure)
+                self._submit_streak.failed(failure)
                 if not isinstance(failure, OverQuota):
                     # The queue may show the jobs, whatever we were told.
                     with suppress(Failure):
                         await self._poller.refresher.renew(0)
                 failed = set(waiting)
                 return [failure if job in failed else None for job in jobs]
-            self._submitting.over()
+            self._submit_streak.over()
         return [None] * len(jobs)
 
     async def _submit(self, description: str, jobs: Sequence[DroneJob]) -> None:
-        ids, refused = None, False
+        search = self._poller.searches[self._site.name]
+        uuids, ids, refused = [job.drone.uuid for job in jobs], None, False
         self._tell(events.SubmitBegan(jobs))
         try:
-            ids = await self._poller.schedd.submit(
-                description,
-                self._site.name,
-                [job.drone.uuid for job in jobs],
-                self._type.submit_options,
+            await search.before_submit()
+            ids, complete = await self._poller.schedd.submit(
+                description, self._site.name, uuids, self._type.submit_options
             )
+            # Only right after the submit can we tell a hidden job from one that has
+            # ended. The schedd may drop the jobs of an incomplete submit without a
+            # trace.
+            if complete:
+                await search.look_for(dict(zip(ids, uuids, strict=True)))
         except Refused:
             refused = True
             raise

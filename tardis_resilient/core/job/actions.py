@@ -1,193 +1,209 @@
-"""What is done to a drone's job: its submit, and the steps that end it"""
+"""TARDIS's four calls about a drone's job, and the actions that follow from them.
+
+TARDIS *deploys* a drone once, and then asks for its *status* at each heartbeat. To end
+a drone, TARDIS *stops* it, which suspends the job, and then *terminates* it, which
+removes the job. Each suspend and each removal has to pass ``payload_guard.py``.
+"""
 
 import math
 
-from ..model.ads import WAITING, Action, Job, JobStatus
-from ..model.drone import DroneJob, Intent, SiteStatus
-from ..model.instructions import JobAction, Submit, TurnAway, WaitForBackoff
+from ..model.ads import NOT_RUNNING, Action, Job, JobStatus
+from ..model.drone import DroneJob, Intent
+from ..model.instructions import JobAction, JobReport, Submit, TurnAway, WaitForBackoff
 from ..model.outcome import Outcome
 from ..model.reasons import Cause, Reason
 from . import phases
-from .phases import ENDED, NEW, QUEUED
-from .status import DELETED, cause_of_finish, end_cause, job_verdict
+from .phases import ENDED, NEW, QUEUED, RESTORED
+from .status import BOOTING, DELETED, ERROR, cause_of_finish, end_cause, status_of
 from .tracker import JobTracker
-
-_COMPLETED = JobStatus.COMPLETED
 
 
 def deploy(
     tracker: JobTracker, job: DroneJob, waiting_since: float | None, out: Outcome
-) -> None:
-    """Order a submit, or a wait, or nothing: then the drone goes on to Booting.
+) -> Submit | WaitForBackoff | TurnAway | None:
+    """Decide whether to submit a job now. On None, the drone just goes on to Booting.
 
-    While a drone waits here for a backoff, we cannot see whether COBalD has cancelled
-    it. So when the backoff ends or its trial is cancelled, all that have waited go on
-    without a job. TARDIS terminates the cancelled ones; ``status`` submits the rest.
-    In a pause of submits, each drone goes on like that at once.
+    While a drone waits in this call for a backoff, we cannot see whether COBalD has
+    cancelled the drone. So when the backoff ends, or its trial drone is cancelled, all
+    waiting drones go on without a job. TARDIS then terminates the cancelled drones, and
+    ``status`` submits the others. While submits are paused, each drone goes on like
+    that at once.
     """
     if job.ad is not None:
-        return
+        return None
     phases.move(job, Reason.NO_JOB_TO_ADOPT, out)
     site = tracker.site
+    if site.orders.empties(site.name):
+        return TurnAway("its site is drained, and submits paused")
     if not site.may_submit(job.drone):
-        if site.orders.closed(site.name):
-            out.instructions.append(TurnAway("its site is drained, and submits paused"))
-        return
+        return None
     backoff = site.backoffs[job.machine_type]
-    if waiting_since is not None and backoff.sends_on(waiting_since, out.now):
-        return
-    admitted = backoff.admit(job.drone, out.now)
-    out.instructions.append(
-        Submit(job) if admitted else WaitForBackoff(backoff.opens_at)
-    )
+    if waiting_since is not None and backoff.wait_is_over(waiting_since, out.now):
+        return None
+    if backoff.admit(job.drone, out.now):
+        return Submit(job)
+    return WaitForBackoff(backoff.next_trial_at)
 
 
 def deploy_failed(
     tracker: JobTracker, job: DroneJob, queue_known: bool, error: str, out: Outcome
 ) -> None:
-    """TARDIS forgets a drone whose deploy fails: let it, only if there is no job"""
-    if not queue_known:
+    """End the drone if it surely has no job. Otherwise the queue has to decide."""
+    if job.phase is RESTORED and not queue_known:
         phases.move(job, Reason.QUEUE_UNKNOWN, out, error=error)
-    phases.move(job, Reason.NOT_SUBMITTED, out, error=error)
+    elif job.phase is NEW:
+        phases.move(job, Reason.NOT_SUBMITTED, out, error=error)
     if job.phase is ENDED:
-        out.ending(job.drone, Cause.NOT_SUBMITTED)
-        # An executor may have sent a refused submit twice, and once with success.
-        untouched = job.acted_at == -math.inf and job.reported is None
-        tracker.forget(job, out, watch=job.inherited or not untouched)
+        out.set_end_cause(job.drone, Cause.NOT_SUBMITTED)
+        # Even a refused submit can leave a job: an executor may have sent it twice.
+        never_submitted = job.acted_at == -math.inf and job.reported is None
+        tracker.forget(job, out, watch=job.inherited or not never_submitted)
 
 
-def status(tracker: JobTracker, job: DroneJob, followed_up: bool, out: Outcome) -> None:
-    """Set ``job.reported``, unless there is something to be done first"""
-    if tracker.site.orders.drains:
-        tracker.site.orders.pass_on_drain(job.drone, out)
-    if not followed_up and (first := _pending(tracker, job, out.now)) is not None:
-        if job.ad is not None:  # it has finished, and is to be cleared away
-            out.ending(job.drone, cause_of_finish(job.ad))
-        out.instructions.append(first)
-        return
-    if (verdict := job_verdict(job, tracker.site.settings)) is None:
-        return
-    if verdict[0] is not job.reported:
-        out.decide(verdict[1], job.drone, job.reported, verdict[0], job=job.id)
-        job.reported = verdict[0]
-        if (cause := end_cause(job, verdict)) is not None:
-            out.ending(job.drone, cause)
-        if job.reported is DELETED:
+def status(
+    tracker: JobTracker, job: DroneJob, cleaned_up: bool, out: Outcome
+) -> JobReport | JobAction | None:
+    """Return what to tell TARDIS, or first the action that clears a finished job."""
+    site = tracker.site
+    site.orders.pass_on_drain(job.drone, out)
+    if job.phase is NEW and site.may_submit(job.drone):
+        # The drone has left ``deploy`` without a job.
+        if site.backoffs[job.machine_type].admit(job.drone, out.now):
+            out.instructions.append(Submit(job))
+    elif job.finished and not cleaned_up and (action := _clean_up(tracker, job)):
+        out.set_end_cause(job.drone, cause_of_finish(action.ad))
+        return action
+
+    if (found := status_of(job, site.settings)) is None:
+        if job.reported is None:
+            return None
+    elif found[0] is not job.reported:
+        new_status, reason = found
+        out.decide(reason, job.drone, job.reported, new_status, job=job.id)
+        job.reported = new_status
+        if (cause := end_cause(job, new_status, reason)) is not None:
+            out.set_end_cause(job.drone, cause)
+        if new_status is DELETED:
             tracker.forget(job, out, watch=True)
+    assert job.reported is not None
+    return JobReport(job.reported, site.job_ids.id_for_tardis(job))
 
 
-def _act(action: Action, job: DroneJob, reason: Reason) -> JobAction:
-    assert job.ad is not None
-    return JobAction(action, job.ad, reason, job.drone.uuid, job)
-
-
-def _pending(
-    tracker: JobTracker, job: DroneJob, now: float
-) -> JobAction | Submit | None:
-    ad = job.ad
-    if job.phase is QUEUED and ad is not None:
-        if ad.status is _COMPLETED:
-            return _act(Action.REMOVE_UNLESS_RUNNING, job, Reason.CLEARED)
-        if job.removed_at <= now and ad.status is JobStatus.REMOVED:
-            if _removal_overdue(tracker, job):
-                return _act(Action.FORCE, job, Reason.FORCED_OUT)
-    elif job.phase is NEW and tracker.site.may_submit(job.drone):
-        if tracker.site.backoffs[job.machine_type].admit(job.drone, now):
-            return Submit(job)
+def _clean_up(tracker: JobTracker, job: DroneJob) -> JobAction | None:
+    """Return the action that takes a finished job out of the queue, if one is due."""
+    if job.phase is not QUEUED or job.ad is None:
+        return None
+    if job.ad.status is JobStatus.COMPLETED:
+        return _action(Action.REMOVE_UNLESS_RUNNING, job, Reason.CLEARED)
+    if _removal_overdue(tracker, job):
+        return _action(Action.FORCE, job, Reason.FORCED_OUT)
     return None
 
 
 def _removal_overdue(tracker: JobTracker, job: DroneJob) -> bool:
+    """Return whether the job was still queued ``grace.removal`` after its removal."""
     limit = tracker.site.settings.removal
-    return limit is not None and job.seen - job.removed_at >= limit
+    if limit is None or job.removed_at is None:
+        return False
+    return job.seen - job.removed_at >= limit
 
 
-def stop(job: DroneJob, out: Outcome) -> None:
-    """Order a suspend. The drone is not stopped until that has passed the gate."""
+def _action(action: Action, job: DroneJob, reason: Reason) -> JobAction:
+    assert job.ad is not None
+    return JobAction(action, job.ad, reason, job.drone.uuid, job)
+
+
+def stop(job: DroneJob, out: Outcome) -> JobAction | None:
+    """Return the suspend. The drone is stopped once the payload check allows that."""
     if job.ad is None:
-        stopped(job, out)
-    else:
-        out.intend(job.drone, Intent.DRAIN, Reason.STOP_ASKED)
-        out.instructions.append(_act(Action.SUSPEND, job, Reason.STOP_ASKED))
+        out.raise_intent(job.drone, Intent.STOP, Reason.STOP_ASKED)
+        return None
+    out.raise_intent(job.drone, Intent.DRAIN, Reason.STOP_ASKED)
+    return _action(Action.SUSPEND, job, Reason.STOP_ASKED)
 
 
-def stopped(job: DroneJob, out: Outcome) -> None:
-    """The drone counts as Stopped even if the suspend fails: removal comes next"""
-    out.intend(job.drone, Intent.STOP, Reason.STOP_ASKED)
-
-
-def terminate(job: DroneJob, out: Outcome) -> None:
-    out.intend(job.drone, Intent.DRAIN, Reason.TERMINATE_ASKED)
-    phases.move(job, Reason.CANCELLED, out)
-    if job.ad is not None and job.ad.status is not JobStatus.REMOVED:
-        out.instructions.append(_act(removal_for(job), job, Reason.TERMINATE_ASKED))
+def terminate(job: DroneJob, out: Outcome) -> JobAction | None:
+    """Return the removal, or None if there is no job to remove."""
+    out.raise_intent(job.drone, Intent.DRAIN, Reason.TERMINATE_ASKED)
+    if job.phase is NEW:
+        phases.move(job, Reason.CANCELLED, out)
+    if job.ad is None or job.ad.status is JobStatus.REMOVED:
+        return None
+    return _action(removal_for(job), job, Reason.TERMINATE_ASKED)
 
 
 def removal_for(job: DroneJob) -> Action:
-    """TARDIS does not drain a drone that it takes for not running"""
-    waiting = job.reported in (SiteStatus.BOOTING, SiteStatus.ERROR)
-    waiting |= job.ad is not None and job.ad.status in WAITING
-    return Action.REMOVE_UNLESS_RUNNING if waiting else Action.REMOVE
+    """Return the kind of removal that is safe for this job.
+
+    TARDIS does not drain a drone that it believes not to be running. If that job has
+    started meanwhile, the removal must fail, so that TARDIS drains the drone first.
+    """
+    told_not_running = job.reported in (BOOTING, ERROR)
+    if told_not_running or (job.ad is not None and job.ad.status in NOT_RUNNING):
+        return Action.REMOVE_UNLESS_RUNNING
+    return Action.REMOVE
 
 
 def action_ended(
-    tracker: JobTracker, act: JobAction, unmoved: Job | None, out: Outcome
-) -> None:
-    """The schedd has done it, or else has the job ``unmoved``. Order what follows."""
-    job = act.job
-    if unmoved is not None and _held_again(act, unmoved):
+    tracker: JobTracker, done: JobAction, unmoved: Job | None, out: Outcome
+) -> JobAction | None:
+    """Take in the result of an action. Return the action that follows, if any.
+
+    :param unmoved: the job's present ad if the action had no effect, or else None
+    """
+    if unmoved is not None and _held_again(done, unmoved):
         unmoved = None
-    if unmoved is not None and _refused(act.action, unmoved):
+    if unmoved is not None and _was_refused(done.action, unmoved):
         out.note(
             Reason.REMOVAL_REFUSED,
-            *(tracker.site.name, act.uuid),
+            tracker.site.name,
+            done.uuid,
             job=unmoved.id,
             schedd=tracker.schedd,
         )
-    if job is None:
-        if unmoved is None:
-            tracker.strays.removed(act, out)
-        return
+    if (job := done.job) is None:
+        return tracker.unwanted.removed(done, out) if unmoved is None else None
     job.acted_at = out.now
-    if unmoved is None and act.reason in (Reason.STOP_ASKED, Reason.TERMINATE_ASKED):
-        done = "suspended" if act.action is Action.SUSPEND else "removed"
-        out.decide(Reason.ACTED, job.drone, job=act.ad.id, done=done)
-    if job.id != act.ad.id:
-        return
+    if unmoved is None and done.reason in (Reason.STOP_ASKED, Reason.TERMINATE_ASKED):
+        what = "suspended" if done.action is Action.SUSPEND else "removed"
+        out.decide(Reason.ACTED, job.drone, job=done.ad.id, done=what)
+    if job.id != done.ad.id:
+        return None  # The drone has adopted another job meanwhile.
     if unmoved is not None:
         tracker.take_ad(job, unmoved, out)
-    elif act.action is Action.FORCE:
-        phases.move(job, act.reason, out, window=tracker.site.settings.removal)
-    elif act.action is not Action.SUSPEND:
-        _after_removal(tracker, job, act, out)
+    elif done.action is Action.FORCE:
+        phases.move(job, done.reason, out, window=tracker.site.settings.removal)
+    elif done.action is not Action.SUSPEND:
+        return _after_removal(tracker, job, done, out)
+    return None
 
 
 def _after_removal(
-    tracker: JobTracker, job: DroneJob, act: JobAction, out: Outcome
-) -> None:
-    if act.reason is not Reason.CLEARED:
-        removed_before = job.removed_at <= out.now
-        phases.removed(job, act.ad, out)
-        # A grid job that is held again after each removal is never seen as Removed.
-        if removed_before and job.phase is QUEUED and _removal_overdue(tracker, job):
-            out.instructions.append(
-                act._replace(action=Action.FORCE, reason=Reason.FORCED_OUT)
-            )
-        return
-    # With leave_in_queue, the job would stay on as Removed. If this fails, it is late.
-    if tracker.site.settings.removal is not None:
-        out.instructions.append(act._replace(action=Action.FORCE))
-    phases.move(job, Reason.CLEARED, out)
+    tracker: JobTracker, job: DroneJob, done: JobAction, out: Outcome
+) -> JobAction | None:
+    if done.reason is Reason.CLEARED:
+        phases.move(job, Reason.CLEARED, out)
+        # With leave_in_queue, the completed job would stay in the queue as Removed. If
+        # forcing it out fails, it is found again as a late job.
+        may_force = tracker.site.settings.removal is not None
+        return done._replace(action=Action.FORCE) if may_force else None
+    removed_before = job.removed_at is not None
+    phases.removed(job, done.ad, out)
+    # A grid job that is held again after each removal is never seen as Removed.
+    if removed_before and job.phase is QUEUED and _removal_overdue(tracker, job):
+        return done._replace(action=Action.FORCE, reason=Reason.FORCED_OUT)
+    return None
 
 
-def _held_again(act: JobAction, now: Job) -> bool:
-    """Whether the job was removed, and then held anew before we could look"""
-    removal = act.action in (Action.REMOVE, Action.REMOVE_UNLESS_RUNNING)
-    held = act.ad.status is now.status is JobStatus.HELD
-    return removal and held and now.interruptions > act.ad.interruptions
+def _held_again(done: JobAction, present_ad: Job) -> bool:
+    """Return whether the job was removed, and then held again before we could look."""
+    removal = done.action in (Action.REMOVE, Action.REMOVE_UNLESS_RUNNING)
+    held = done.ad.status is present_ad.status is JobStatus.HELD
+    return removal and held and present_ad.interruptions > done.ad.interruptions
 
 
-def _refused(action: Action, unmoved: Job) -> bool:
+def _was_refused(action: Action, unmoved: Job) -> bool:
+    """Return whether the schedd should have removed this job, and has not."""
     if action is Action.REMOVE_UNLESS_RUNNING:
-        return unmoved.status in WAITING
+        return unmoved.status in NOT_RUNNING
     return action is not Action.SUSPEND

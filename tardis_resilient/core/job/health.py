@@ -1,14 +1,24 @@
 """Which drones are broken, and which are sound.
 
-A job has one *try* after another: a hold, an exit or a failed start ends one, and
-HTCondor may then run the job again under the same id. Each try counts at most once for
-the backoff, by the table in ``docs/verdicts.md``.
+A job can have several *tries*. A hold, an exit or a failed start ends one try, and
+HTCondor may then run the job again under the same id. A try is *early* if it ends
+before it has run for ``backoff.lifetime``. Each try counts at most once for the
+backoff:
 
-The failures of one job add up until a try runs for ``backoff.lifetime``: see
-``verdicts``.
+sound
+    The try runs for ``backoff.lifetime``. Or the drone has joined the overlay, and its
+    job completes with code 0.
+broken
+    The job is held, or the try ends early with an error. Or the try ends early, not by
+    an eviction, and the drone never joined. A try is not broken if TARDIS had begun to
+    end the drone.
+
+The holds and other broken tries of one job add up until a try is sound. ``status.py``
+ends a drone whose job has too many of them.
 """
 
 from ..model.ads import FINISHED, Job, JobDetails, JobStatus
+from ..model.decision import Evidence
 from ..model.drone import DroneJob, Health, Intent, Restart
 from ..model.instructions import WritePostMortem
 from ..model.outcome import Outcome
@@ -16,10 +26,14 @@ from ..model.reasons import Reason
 from .site import Site
 
 
-def status_changed(
+def ad_changed(
     site: Site, job: DroneJob, last: Job | None, last_age: float, out: Outcome
 ) -> None:
-    """The job has a new ad. The ``last`` one had had its status for ``last_age``."""
+    """Count the try that has ended, if the job's new ad shows a hold or a restart.
+
+    :param last: the ad before the new one, or None
+    :param last_age: the seconds for which the job had the status in that ad
+    """
     ad = job.ad
     assert ad is not None
     if last is None or last.id != ad.id:
@@ -35,34 +49,28 @@ def status_changed(
         health.held_before += last_age
         health.counted_for_backoff = False
     if ad.held_for_cause:
-        _failed(site, job, out)
+        _count_failure(site, job, out)
         drone.joined = False
     elif interrupted and ad.status in (JobStatus.IDLE, JobStatus.RUNNING):
         if not health.counted_for_backoff:
             health.restart = Restart.JOINED if drone.joined else Restart.UNJOINED
         if health.restart is Restart.UNJOINED:
-            _failed(site, job, out)
-        health.counted_for_backoff = drone.joined = False
-
-
-def _failed(site: Site, job: DroneJob, out: Outcome) -> None:
-    job.health.failures.add(out.now)
-    _count(site, job, out, broken=True)
+            _count_failure(site, job, out)
+        health.counted_for_backoff = drone.joined = False  # A new try begins.
 
 
 def still_running(site: Site, job: DroneJob, out: Outcome) -> None:
-    """For a job that runs, and whose try has not counted yet"""
-    _infer_join(site, job, job.status_age)
+    """Count the job's present try as sound, once it has run for long enough."""
+    _assume_joined(site, job, job.status_age)
     if job.status_age >= site.settings.lifetime:
-        _count(site, job, out, broken=False)
+        _count_try(site, job, out, broken=False)
         job.health.failures.reset()
         job.health.held_before = 0.0
-        # A drone that has lasted is not broken, however this try ends.
-        job.drone.joined = True
+        job.drone.joined = True  # However this try ends, the drone is not broken.
 
 
 def wants_details(job: DroneJob, ad: Job) -> bool:
-    """Whether a job in the queue may have something to tell for a post-mortem"""
+    """Return whether a job in the queue may have something to tell in a post-mortem."""
     if ad.status is JobStatus.REMOVED:
         return job.drone.intent is Intent.KEEP
     completed = ad.status is JobStatus.COMPLETED
@@ -70,84 +78,90 @@ def wants_details(job: DroneJob, ad: Job) -> bool:
 
 
 def details_found(site: Site, job: DroneJob, details: JobDetails, out: Outcome) -> None:
-    """Count a job that has ended, and order a post-mortem if there is cause"""
+    """Count the try that the details are about. Ask for a post-mortem if it failed."""
     ad, reason = details.job, None
     if ad.status in FINISHED:
-        _infer_join(site, job, details.run_time)
+        out.decide(Reason.JOB_END, job.drone, **_evidence(job, details))
+        _assume_joined(site, job, details.run_time)
         lasted = details.run_time if details.started else ad.changed - ad.queued
         early = lasted < site.settings.lifetime
         if details.failed:
             reason = Reason.FAILED
-            _count(site, job, out, broken=early)
-        elif early and _unjoined(job):
+            _count_try(site, job, out, broken=early)
+        elif early and _should_have_joined(job):
             reason = Reason.ENDED_UNJOINED
-            _count(site, job, out, broken=True)
+            _count_try(site, job, out, broken=True)
         elif ad.status is JobStatus.COMPLETED and (job.drone.joined or not early):
-            _count(site, job, out, broken=False)
+            _count_try(site, job, out, broken=False)
         job.health.counted_for_backoff = True
     elif ad.held_for_cause:
-        reason = Reason.HELD if job.removed_at > out.now else None
+        reason = Reason.HELD if job.removed_at is None else None
     elif job.health.restart is Restart.UNJOINED:
         reason = Reason.RESTARTED
     elif job.health.restart is Restart.JOINED and details.exit_code != 0:
         reason = Reason.RESTARTED
-        _failed(site, job, out)
-        job.health.counted_for_backoff = False  # that was the try before this one
+        _count_failure(site, job, out)
+        job.health.counted_for_backoff = False  # That was the try before this one.
     if reason is not None:
-        _order_post_mortem(job, reason, details, out)
+        _post_mortem(job, reason, details, out)
 
 
-def gone(site: Site, job: DroneJob, out: Outcome) -> None:
-    """The drone is Deleted. If the history has not told its end, its last ad must."""
+def job_gone(site: Site, job: DroneJob, out: Outcome) -> None:
+    """Judge a job by its last ad, if it has ended and the history has not said how."""
     if (ad := job.ad) is not None:
         running = ad.status is JobStatus.RUNNING
         lasted = job.status_age if running else ad.clock - ad.queued
-        if lasted < site.settings.lifetime and _unjoined(job):
-            _count(site, job, out, broken=True)
-            _order_post_mortem(job, Reason.ENDED_UNJOINED, None, out)
+        if lasted < site.settings.lifetime and _should_have_joined(job):
+            _count_try(site, job, out, broken=True)
+            _post_mortem(job, Reason.ENDED_UNJOINED, None, out)
 
 
-def _unjoined(job: DroneJob) -> bool:
-    """Whether it never joined, was still wanted, and has not counted yet"""
+def _should_have_joined(job: DroneJob) -> bool:
+    """Return whether the drone was wanted, never joined, and is not counted yet."""
     wanted = job.drone.intent is Intent.KEEP
     return wanted and not (job.drone.joined or job.health.counted_for_backoff)
 
 
-def _infer_join(site: Site, job: DroneJob, ran: float) -> None:
-    """Beside another batch-system adapter, we cannot see a drone join.
+def _assume_joined(site: Site, job: DroneJob, ran: float) -> None:
+    """Beside another batch-system adapter, take a drone that has run a while as joined.
 
-    It then gets the benefit of the doubt, unless it ends before TARDIS can have asked
-    that adapter about it, which takes two heartbeats.
+    We cannot see a drone join then. TARDIS needs two heartbeats to ask that adapter.
     """
     if site.overlay is None and ran >= 2 * site.settings.heartbeat:
         job.drone.joined = True
 
 
-def _count(site: Site, job: DroneJob, out: Outcome, *, broken: bool) -> None:
+def _count_failure(site: Site, job: DroneJob, out: Outcome) -> None:
+    job.health.failures.add(out.now)
+    _count_try(site, job, out, broken=True)
+
+
+def _count_try(site: Site, job: DroneJob, out: Outcome, *, broken: bool) -> None:
     if not job.health.counted_for_backoff:
         job.health.counted_for_backoff = True
         backoff = site.backoffs[job.machine_type]
         if not broken:
-            backoff.drone_lasted(job.drone, out)
+            backoff.drone_was_sound(job.drone, out)
         elif job.drone.intent is Intent.KEEP:
             backoff.drone_broke(job.drone, out)
 
 
-def facts_of(details: JobDetails) -> dict[str, object]:
-    """As the evidence of a decision"""
-    return {
-        "status": details.job.status.name,
-        "hold_code": details.job.hold_code,
-        "message": details.reason,
-        "exit_code": details.exit_code,
-        "signal": details.signal,
-        "ran": details.run_time if details.started else None,
-    }
+def _evidence(job: DroneJob, details: JobDetails | None) -> Evidence:
+    if details is None:
+        return Evidence(job=job.id)
+    return Evidence(
+        job=job.id,
+        status=details.job.status.name,
+        hold_code=details.job.hold_code,
+        message=details.reason,
+        exit_code=details.exit_code,
+        signal=details.signal,
+        ran=details.run_time if details.started else None,
+    )
 
 
-def _order_post_mortem(
+def _post_mortem(
     job: DroneJob, reason: Reason, details: JobDetails | None, out: Outcome
 ) -> None:
-    evidence = {} if details is None else facts_of(details)
-    decision = out.decide(reason, job.drone, None, None, job=job.id, **evidence)
-    out.instructions.append(WritePostMortem(decision, details))
+    decision = out.decide(reason, job.drone, **_evidence(job, details))
+    out.instructions.append(WritePostMortem(job, decision, details))

@@ -1,72 +1,95 @@
-"""What holds for a whole site, whichever schedd its machine types use"""
+"""What holds for a whole site, whichever schedds its machine types use."""
 
 from collections import deque
 
 from ...settings import SiteSettings
-from ..model.drone import Drone
+from ..model.drone import Drone, DroneJob
 from ..orders import OrderKind, Orders
 from ..startd.tracker import StartdTracker
 from .backoff import Backoff
 
-#: Seconds from our last word on a drone until the registry has surely dropped it.
-#: In between, TARDIS asks the batch system once more, whose collector may be frozen.
+#: So many seconds after we have told TARDIS Deleted, its registry has surely dropped
+#: the drone. In between, TARDIS asks the batch system once more, which can take long.
 _REGISTRY_LAG = 3600
 
 
 class JobIdOwners:
-    """Which drone may be told which job id.
+    """Makes sure that TARDIS is never told one job id for two drones of a site.
 
-    The registry holds an id once per site, and a second holder ends TARDIS. That
-    happens when ids start again, or when two schedds serve one site.
+    TARDIS's registry holds an id only once per site, and a second row with the same id
+    ends the daemon. Ids repeat when a schedd has lost its queue, or when two schedds
+    serve one site. A drone whose id is taken goes without: its tag finds its job.
     """
 
     def __init__(self, *, has_registry: bool) -> None:
         self._has_registry = has_registry
-        #: whether the ids of all rows of the registry have been claimed
-        self.complete = False
-        self._holders: dict[str, str] = {}
-        self._leaving: deque[tuple[float, str]] = deque()
+        #: Whether we have read the registry, and so know all ids that it holds.
+        self.registry_read = False
+        #: The uuid of the drone that owns each id.
+        self._owners: dict[str, str] = {}
+        #: The drones that have ended, each with the time at which its ids become free.
+        self._ended: deque[tuple[float, str]] = deque()
 
     def note(self, job_id: str, uuid: str) -> None:
-        """TARDIS already has this id for the drone"""
-        self._holders.setdefault(job_id, uuid)
+        """Note that TARDIS already has this id for this drone."""
+        self._owners.setdefault(job_id, uuid)
 
-    def claim(self, job_id: str, uuid: str) -> bool:
-        if self.complete:
-            return self._holders.setdefault(job_id, uuid) == uuid
-        return not self._has_registry or self._holders.get(job_id) == uuid
+    def id_for_tardis(self, job: DroneJob) -> str | None:
+        """Reserve and return the job's id, or None if another drone may own the id."""
+        if job.id is None or not self._has_registry:
+            return job.id
+        uuid = job.drone.uuid
+        if self.registry_read:
+            self._owners.setdefault(job.id, uuid)
+        return job.id if self._owners.get(job.id) == uuid else None
 
-    def release(self, uuid: str, now: float) -> None:
-        self._leaving.append((now + _REGISTRY_LAG, uuid))
+    def drone_ended(self, uuid: str, now: float) -> None:
+        self._ended.append((now + _REGISTRY_LAG, uuid))
 
     def expire(self, now: float) -> None:
-        left = set()
-        while self._leaving and self._leaving[0][0] <= now:
-            left.add(self._leaving.popleft()[1])
-        if left:
-            self._holders = {i: u for i, u in self._holders.items() if u not in left}
+        """Free the ids of the drones that the registry has surely dropped by now."""
+        gone = set()
+        while self._ended and self._ended[0][0] <= now:
+            gone.add(self._ended.popleft()[1])
+        if gone:
+            self._owners = {
+                job_id: uuid
+                for job_id, uuid in self._owners.items()
+                if uuid not in gone
+            }
 
 
 class Site:
     def __init__(self, settings: SiteSettings, orders: Orders):
         self.settings, self.name, self.orders = settings, settings.name, orders
-        #: drones that TARDIS has or lately had; the jobs of any other are orphans
+        #: The drones that TARDIS has or lately had. A job of any other is an orphan.
         self.known: set[str] = set()
         self.job_ids = JobIdOwners(has_registry=settings.registry is not None)
-        #: by machine type
+        #: The backoff of each machine type.
         self.backoffs: dict[str, Backoff] = {}
-        #: the machine types whose JDL passes the drone's uuid on to the job
-        self.naming_types: set[str] = set()
-        #: whether a job can run while it shows as idle or held, as a grid job can
+        #: Whether the JDL puts the drone's uuid into the job, by machine type.
+        self._jdl_names_drone: dict[str, bool] = {}
+        #: Whether a job can be running while it shows as idle or held, as a grid job
+        #: can.
         self.status_lags = False
-        #: none beside another batch-system adapter
+        #: None beside another batch-system adapter.
         self.overlay: StartdTracker | None = None
 
+    def jdl_read(self, machine_type: str, *, names_drone: bool, is_grid: bool) -> None:
+        # The first version that we read is the nearest to that of restored drones.
+        self._jdl_names_drone.setdefault(machine_type, names_drone)
+        self.status_lags |= is_grid
+
+    def jdl_names_drone(self, job: DroneJob) -> bool:
+        return self._jdl_names_drone.get(job.machine_type, False)
+
     def may_submit(self, drone: Drone) -> bool:
-        """As far as the operators' orders go"""
-        return not (
-            drone.drain_ordered or self.orders.paused(OrderKind.SUBMITS, self.name)
-        )
+        """Return whether the operators' orders allow a submit for this drone."""
+        return not (drone.drain_ordered or self.submits_paused)
+
+    @property
+    def submits_paused(self) -> bool:
+        return self.orders.paused(OrderKind.SUBMITS, self.name)
 
     @property
     def shutdowns_paused(self) -> bool:

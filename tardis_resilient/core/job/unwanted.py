@@ -1,145 +1,181 @@
-"""Jobs of a site that no drone wants.
+"""Find and remove the jobs of a site that no drone wants.
 
-duplicate  a second job of a drone
-late       a job of a drone that TARDIS has given up
-orphan     a job with the site's tag whose drone TARDIS does not know
+duplicate
+    A second job of a drone. It is removed at once.
+late
+    A job of a drone that TARDIS has already dropped. It is removed at once.
+orphan
+    A job with the site's tag whose drone TARDIS does not know. It is reported. With
+    ``orphans: remove``, it is removed after ``grace.orphan``.
+
+Each removal has to pass the payload check, so a drone with a payload is drained first.
 """
 
-import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
-from ..model.ads import WAITING, Action, Job, JobStatus
+from ..model.ads import NOT_RUNNING, Action, Job, JobStatus
 from ..model.drone import DroneJob
-from ..model.instructions import JobAction, RemoveUnwantedJobs
+from ..model.instructions import JobAction
 from ..model.outcome import Outcome
 from ..model.reasons import Reason
+from ..model.scope import QueueAnswer
 from ..model.timer import EvidenceTimer
-from .identity import QueueAnswer
 from .site import Site
 
-#: seconds that we look out for the jobs of a drone that TARDIS has forgotten:
-#: in general, and after a submit of unknown outcome, which may still commit
-_WATCH, _WATCH_AFTER_DOUBT = 3600, 86400
+#: For so many seconds after TARDIS has dropped a drone, we watch for late jobs.
+_WATCH = 3600
+#: The same after a submit without a reply, which the schedd may still carry out.
+_WATCH_AFTER_UNANSWERED_SUBMIT = 86400
+
+#: The ads of jobs, by the uuid of their drone.
+JobsByDrone = Mapping[str, list[Job]]
+
+
+class _Unwanted(NamedTuple):
+    ad: Job
+    kind: Reason
+    uuid: str
+
+
+def _of_kind(kind: Reason, jobs: JobsByDrone) -> list[_Unwanted]:
+    return [_Unwanted(ad, kind, uuid) for uuid, ads in jobs.items() for ad in ads]
 
 
 class UnwantedJobs:
     def __init__(self, site: Site):
         self._site, self._settings = site, site.settings
-        #: the drones that we gave up, with the end of our watch
-        self.given_up: dict[str, float] = {}
-        #: the last job of those that had one without tags, by drone
+        #: The drones that TARDIS has dropped, each with the end of our watch.
+        self.watched: dict[str, float] = {}
+        #: The last ad of each watched drone whose job had no tags.
         self.untagged: dict[str, Job] = {}
-        #: duplicates that we remove whatever they do: never again the one to keep
-        self.condemned: set[str] = set()
+        #: The ids of the running duplicates. Such a job must never become the one that
+        #: its drone keeps, because its removal may be under way.
+        self.being_removed: set[str] = set()
+        #: The ids of the orphans that we have reported.
         self.orphans: set[str] = set()
+        #: For how long the answers have shown jobs of each drone that is unknown.
         self._unknown: dict[str, EvidenceTimer] = {}
-        #: when we first removed each stray that is still queued, by its identity
+        #: When we first removed each unwanted job that is still queued, by its
+        #: identity.
         self._removed_at: dict[object, float] = {}
 
-    def give_up(self, job: DroneJob, now: float) -> None:
-        uuid = job.drone.uuid
-        self.given_up[uuid] = max(now + _WATCH, job.doubted_at + _WATCH_AFTER_DOUBT)
+    def watch(self, job: DroneJob, now: float) -> None:
+        """Watch for late jobs of a drone that TARDIS has dropped."""
+        until = now + _WATCH
+        if (unanswered := job.unanswered_submit_at) is not None:
+            until = max(until, unanswered + _WATCH_AFTER_UNANSWERED_SUBMIT)
+        self.watched[job.drone.uuid] = until
         if job.ad is not None and job.ad.uuid is None:
-            self.untagged[uuid] = job.ad
+            self.untagged[job.drone.uuid] = job.ad
 
-    def take_back(self, uuid: str) -> bool:
-        """End the watch for a drone, if there is one"""
+    def end_watch(self, uuid: str) -> bool:
+        """Stop watching for jobs of this drone. Return whether we were watching."""
         self.untagged.pop(uuid, None)
-        return self.given_up.pop(uuid, None) is not None
+        return self.watched.pop(uuid, None) is not None
 
     def find(
         self,
         answer: QueueAnswer,
-        duplicates: Mapping[str, list[Job]],
-        untracked: Mapping[str, list[Job]],
+        duplicates: JobsByDrone,
+        untracked: JobsByDrone,
         out: Outcome,
         *,
         registry_read: bool,
-    ) -> None:
-        """Order the removal of all strays in an answer. Both mappings are by uuid.
+    ) -> list[JobAction]:
+        """Return the removals that are due for the unwanted jobs in this answer.
 
         :param untracked: the site's tagged jobs whose drone we do not track
+        :param registry_read: without the registry, we cannot tell what is an orphan
         """
-        unwanted = _each(duplicates, Reason.DUPLICATE)
-        self.condemned = {ad.id for ad, _, _ in unwanted if ad.status not in WAITING}
-        unknown = {}
-        for uuid, ads in untracked.items():
-            if uuid in self.given_up:
-                self.given_up[uuid] = max(self.given_up[uuid], out.now + _WATCH)
-                unwanted += ((ad, Reason.LATE, uuid) for ad in ads)
-            elif registry_read and uuid not in self._site.known:
-                unknown[uuid] = ads
-        for uuid, last in self.untagged.items():
-            if (ad := answer.untagged.get(last.id)) and ad.queued == last.queued:
-                self.given_up[uuid] = out.now + _WATCH
-                unwanted.append((ad, Reason.LATE, uuid))
-        unwanted += _each(self._old_orphans(unknown, out), Reason.ORPHAN)
-        for uuid in [uuid for uuid, end in self.given_up.items() if end < out.now]:
-            self.take_back(uuid)
+        unwanted = _of_kind(Reason.DUPLICATE, duplicates)
+        self.being_removed = {
+            ad.id for ad, _, _ in unwanted if ad.status not in NOT_RUNNING
+        }
+        unwanted += self._late_jobs(answer, untracked, out.now)
+        unknown = {
+            uuid: ads
+            for uuid, ads in untracked.items()
+            if registry_read and uuid not in self._site.known
+        }
+        unwanted += _of_kind(Reason.ORPHAN, self._orphans_to_remove(unknown, out))
+        for uuid in [uuid for uuid, end in self.watched.items() if end < out.now]:
+            self.end_watch(uuid)
             self._site.known.discard(uuid)
         queued = {ad.identity for ad, _, _ in unwanted}
         self._removed_at = {k: at for k, at in self._removed_at.items() if k in queued}
-        if acts := [
+        return [
             JobAction(action, ad, kind, uuid)
             for ad, kind, uuid in unwanted
-            if (action := self._action(ad, out.now))
-        ]:
-            out.instructions.append(RemoveUnwantedJobs(self._site.name, acts))
+            if (action := self._action_for(ad, out.now))
+        ]
 
-    def _old_orphans(
-        self, unknown: dict[str, list[Job]], out: Outcome
-    ) -> dict[str, list[Job]]:
-        """Report the new orphans, and give those that are to be removed"""
+    def _late_jobs(
+        self, answer: QueueAnswer, untracked: JobsByDrone, now: float
+    ) -> list[_Unwanted]:
+        """Return the jobs of watched drones. The watch goes on while there are any."""
+        late = []
+        for uuid, ads in untracked.items():
+            if uuid in self.watched:
+                self.watched[uuid] = max(self.watched[uuid], now + _WATCH)
+                late += _of_kind(Reason.LATE, {uuid: ads})
+        for uuid, last in self.untagged.items():
+            if (ad := answer.untagged.get(last.id)) and ad.queued == last.queued:
+                self.watched[uuid] = now + _WATCH
+                late.append(_Unwanted(ad, Reason.LATE, uuid))
+        return late
+
+    def _orphans_to_remove(self, unknown: JobsByDrone, out: Outcome) -> JobsByDrone:
+        """Report the new orphans, and return those that are to be removed now."""
         self._unknown = {
             uuid: self._unknown.get(uuid) or EvidenceTimer() for uuid in unknown
         }
-        for debounce in self._unknown.values():
-            debounce.add(out.now)
-        # Every drone that TARDIS has asks for its status within a heartbeat.
-        lasting = {
-            uuid: debounce
-            for uuid, debounce in self._unknown.items()
-            if debounce.lasted(self._settings.heartbeat)
-        }
-        ads = {ad.id: ad for uuid in lasting for ad in unknown[uuid]}
-        window = self._settings.orphan if self._settings.orphans == "remove" else None
-        for ad in (ad for ad in ads.values() if ad.id not in self.orphans):
-            out.note(
-                *(Reason.ORPHAN_FOUND, self._site.name, ad.uuid),
-                job=ad.id,
-                remove_after=window,
-            )
-        self.orphans = set(ads)
-        return {
-            uuid: unknown[uuid]
-            for uuid, debounce in lasting.items()
-            if window is not None and debounce.lasted(window)
-        }
+        remove = self._settings.orphans == "remove"
+        remove_after = self._settings.orphan if remove else None
+        reported, self.orphans, to_remove = self.orphans, set(), {}
+        for uuid, timer in self._unknown.items():
+            timer.add(out.now)
+            # If TARDIS has the drone, it asks about the drone within one heartbeat.
+            if not timer.lasted(self._settings.heartbeat):
+                continue
+            for ad in unknown[uuid]:
+                self.orphans.add(ad.id)
+                if ad.id not in reported:
+                    out.note(
+                        Reason.ORPHAN_FOUND,
+                        self._site.name,
+                        uuid,
+                        job=ad.id,
+                        remove_after=remove_after,
+                    )
+            if remove_after is not None and timer.lasted(remove_after):
+                to_remove[uuid] = unknown[uuid]
+        return to_remove
 
-    def _action(self, ad: Job, now: float) -> Action | None:
+    def _action_for(self, ad: Job, now: float) -> Action | None:
         if ad.status is JobStatus.REMOVED:
-            return Action.FORCE if self._overdue(ad, now) else None
-        # One that starts meanwhile has to pass the gate, or may be the one to keep.
-        return Action.REMOVE_UNLESS_RUNNING if ad.status in WAITING else Action.REMOVE
+            return Action.FORCE if self._removal_overdue(ad, now) else None
+        if ad.status in NOT_RUNNING:
+            # If the job starts meanwhile, it needs the full payload check, and it may
+            # be the one that its drone should keep.
+            return Action.REMOVE_UNLESS_RUNNING
+        return Action.REMOVE
 
-    def _overdue(self, ad: Job, now: float) -> bool:
-        """Whether it is still queued ``grace.removal`` after its first removal"""
-        since = now - self._removed_at.get(ad.identity, math.inf)
+    def _removal_overdue(self, ad: Job, now: float) -> bool:
+        """Return whether the job is still queued ``grace.removal`` after removal."""
+        removed_for = now - self._removed_at.get(ad.identity, now)
         if ad.status is JobStatus.REMOVED:
-            since = max(since, ad.clock - ad.changed)
-        return self._settings.removal is not None and since > self._settings.removal
+            removed_for = max(removed_for, ad.clock - ad.changed)
+        limit = self._settings.removal
+        return limit is not None and removed_for > limit
 
-    def removed(self, act: JobAction, out: Outcome) -> None:
-        """The schedd has done this to a stray"""
-        ad, key = act.ad, act.ad.identity
-        if act.action is Action.FORCE:
-            return
-        if key not in self._removed_at:
-            self._removed_at[key] = out.now
-            out.note(act.reason, self._site.name, act.uuid, job=ad.id)
-        elif self._overdue(ad, out.now):
-            out.instructions.append(act._replace(action=Action.FORCE))
-
-
-def _each(jobs: Mapping[str, list[Job]], kind: Reason) -> list[tuple[Job, Reason, str]]:
-    return [(ad, kind, uuid) for uuid, ads in jobs.items() for ad in ads]
+    def removed(self, done: JobAction, out: Outcome) -> JobAction | None:
+        """Take in a finished removal. Return the action that follows, or None."""
+        if done.action is Action.FORCE:
+            return None
+        if done.ad.identity not in self._removed_at:
+            self._removed_at[done.ad.identity] = out.now
+            out.note(done.reason, self._site.name, done.uuid, job=done.ad.id)
+        elif self._removal_overdue(done.ad, out.now):
+            return done._replace(action=Action.FORCE)
+        return None

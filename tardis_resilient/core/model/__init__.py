@@ -1,1 +1,1 @@
-"""The data that the core works with."""
+"""The data that the core keeps, takes in and gives out."""

@@ -1,6 +1,7 @@
-"""What schedds and collectors say, and what can be done to a job.
+"""What schedds and collectors tell us, and what can be done to a job.
 
-Timestamps are in the clock of the daemon that made them, never in ours.
+Each timestamp in an ad comes from the clock of the daemon that made the ad. It is never
+compared with our own clock.
 """
 
 import re
@@ -11,7 +12,7 @@ from typing import NamedTuple
 
 
 class JobStatus(IntEnum):
-    """The attribute ``JobStatus``"""
+    """The job attribute ``JobStatus``."""
 
     UNKNOWN = 0
     IDLE = 1
@@ -23,18 +24,18 @@ class JobStatus(IntEnum):
     SUSPENDED = 7
 
 
-#: statuses in which a job runs no payload
-WAITING = (JobStatus.IDLE, JobStatus.COMPLETED, JobStatus.HELD)
-#: statuses from which a job never runs again
+#: A job with one of these statuses runs no payload.
+NOT_RUNNING = (JobStatus.IDLE, JobStatus.COMPLETED, JobStatus.HELD)
+#: A job with one of these statuses never runs again.
 FINISHED = (JobStatus.REMOVED, JobStatus.COMPLETED)
-#: the ``HoldReasonCode`` while input files are being spooled
+#: The ``HoldReasonCode`` of a job whose input files are being spooled.
 SPOOLING = 16
 
 _JOB_ID = re.compile(r"([1-9][0-9]{0,9})(\.(?:0|[1-9][0-9]{0,9}))?")
 
 
 def parse_job_id(value: object) -> str | None:
-    """``cluster.proc``, also for a bare cluster id; none for anything else"""
+    """Return a job id or a bare cluster id as ``cluster.proc``, and otherwise None."""
     match = _JOB_ID.fullmatch(str(value).strip())
     return match and (match[0] if match[2] else f"{match[0]}.0")
 
@@ -44,89 +45,98 @@ def cluster_of(job_id: str) -> int:
 
 
 class Job(NamedTuple):
-    """The part of a job ad that each refresh reads"""
+    """The attributes of a job ad that each query of the queue reads."""
 
     id: str
     status: JobStatus
-    #: the tags ``TardisDroneUuid`` and ``TardisSite``; the stock adapter sets none,
-    #: and a job with only one counts as one without
+    #: Our two *tags*, ``TardisDroneUuid`` and ``TardisSite``. Both are None unless the
+    #: job has both. TARDIS's stock adapter submits jobs without tags.
     uuid: str | None = None
     site: str | None = None
-    #: ``QDate``, ``EnteredCurrentStatus`` and the time of the answer
+    #: ``QDate``
     queued: int = 0
+    #: ``EnteredCurrentStatus``. It is 0 if we have set the status after our own action.
     changed: int = 0
+    #: ``ServerTime``, the schedd's clock when it answered. It is 0 in the history.
     clock: int = 0
+    #: ``HoldReasonCode``. None if the job has none.
     hold_code: int | None = None
-    #: how often it was held, has exited or has lost its shadow, all together
+    #: The number of the job's holds, exits and shadow exceptions together.
     interruptions: int = 0
-    #: the drone that the environment or the arguments name, if we asked
+    #: The drone uuid in the job's environment or arguments. None if there is none, or
+    #: if the query did not ask for it.
     named: str | None = None
 
     @property
     def identity(self) -> tuple[str, str | int]:
-        """Tells it from another job that has, or had, the same id"""
+        """A value that tells this job from any other job with the same id."""
         return self.id, self.queued if self.uuid is None else self.uuid
 
     @property
     def held_for_cause(self) -> bool:
+        """Whether the job is held for any other reason than spooling its input."""
         return self.status is JobStatus.HELD and self.hold_code != SPOOLING
 
 
 @dataclass(frozen=True)
 class JobDetails:
-    """What became of a job"""
+    """Why a job is held, or how it has ended. A field is None if the ad lacks it."""
 
     job: Job
     exit_code: int | None = None
     signal: int | None = None
+    #: HTCondor's reason for the hold or the removal.
     reason: str | None = None
+    #: ``JobCurrentStartDate``
     started: int | None = None
-    #: where the job's output goes on the submit side
+    #: The paths of the job's output on the submit side.
     stdout: str | None = None
     stderr: str | None = None
-    #: whether that is the schedd's spool, which is cleared when the job leaves
+    #: Whether those paths are in the spool, which is cleared when the job leaves.
     spooled: bool = False
 
     @property
     def failed(self) -> bool:
-        """Whether the job ended by itself, and badly"""
+        """Whether the job has exited by itself, with an error code or a signal."""
         completed = self.job.status is JobStatus.COMPLETED
         return completed and bool(self.exit_code or self.signal)
 
     @property
     def run_time(self) -> int:
-        """Seconds from its last start to its last change of status"""
+        """The seconds from the job's last start to its last change of status."""
         return max(self.job.changed - self.started, 0) if self.started else 0
 
 
 class Action(Enum):
+    """What we can ask a schedd to do to a job."""
+
     SUSPEND = "suspend"
     REMOVE = "remove"
-    #: remove, but only while the job has one of the ``WAITING`` statuses
+    #: Remove the job only if it has one of the ``NOT_RUNNING`` statuses.
     REMOVE_UNLESS_RUNNING = "remove unless running"
-    #: drop a job that was removed before from the queue
+    #: Drop a removed job from the queue, as ``condor_rm -forcex`` does.
     FORCE = "force"
 
     def done(self, status: JobStatus) -> bool:
-        """Whether a job that is still queued with this status needs no repeat"""
+        """Return whether the action has worked on a job that now has this status."""
         if self is Action.SUSPEND:
             return status is JobStatus.SUSPENDED
         return self is not Action.FORCE and status is JobStatus.REMOVED
 
 
 class Slot(NamedTuple):
-    """The ad of a startd's partitionable slot"""
+    """The ad of a startd's partitionable slot."""
 
     name: str
     state: str
     activity: str
-    #: one per configured ratio, in order, and of any type
+    #: The value of each configured ratio, in order. A value can be of any type.
     ratios: Sequence[object] = ()
-    #: whether its host's name stands in for a uuid, as with any worker that is no drone
+    #: Whether the ad has no drone uuid, so that the host's name is used in its place.
     by_host: bool = False
     #: ``NumDynamicSlots``
     payloads: int = 0
-    #: from ``LastHeardFrom``: good only to tell that the ad has been renewed
+    #: ``LastHeardFrom``. We use it only to tell that the ad has been renewed.
     stamp: int = 0
     #: ``MyAddress``
     address: str = ""
@@ -135,19 +145,22 @@ class Slot(NamedTuple):
 
 
 class Start(NamedTuple):
-    """One signal of when a collector started"""
+    """One sign of when a collector started, from its own ad or from its master's."""
 
+    #: Names the attribute that gives the sign.
     signal: str
-    #: in somebody else's clock: good only to tell one start from another
+    #: The start time in that ad. We use it only to tell one start from another.
     stamp: int
-    #: a lower bound, in seconds
+    #: The collector has run for at least so many seconds.
     age: float
 
 
 @dataclass(frozen=True)
 class CollectorAnswer:
-    #: by drone uuid
+    """All that one query of a collector gives."""
+
+    #: The slot ads, by drone uuid.
     slots: Mapping[str, Slot]
     starts: Sequence[Start] = ()
-    #: the address of each schedd that has a Schedd or Submitter ad, by its name
+    #: The address of each schedd that has a Schedd or Submitter ad, by its name.
     schedds: Mapping[str, str] = field(default_factory=dict)

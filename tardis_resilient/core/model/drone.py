@@ -1,7 +1,7 @@
 """One drone: what TARDIS wants of it, and what we know of its job and its startd.
 
-Either half is unknown where another adapter than ours looks after it.
-Times are in our monotonic clock.
+Each of our two adapters also works beside any other adapter. The core then knows only
+one half of a drone. All times here are on our monotonic clock.
 """
 
 import math
@@ -10,19 +10,24 @@ from dataclasses import dataclass, field
 from enum import Enum, IntEnum
 from typing import NamedTuple
 
-from .ads import FINISHED, Job, Slot
+from .ads import FINISHED, NOT_RUNNING, Job, Slot
 from .reasons import Cause, Reason
 from .timer import EvidenceTimer
 
 
 class Intent(IntEnum):
+    """What TARDIS or an operator wants of a drone. It only ever rises."""
+
     KEEP = 0
-    #: it is to go, but only once it has no payload
+    #: The drone is to end, but only once it has no payload.
     DRAIN = 1
+    #: TARDIS has stopped the drone, and the payload check has allowed that.
     STOP = 2
 
 
 class JobPhase(Enum):
+    """``job/phases.py`` explains these."""
+
     NEW = "new"
     SUBMITTING = "submitting"
     IN_DOUBT = "in doubt"
@@ -33,15 +38,18 @@ class JobPhase(Enum):
 
 
 class StartdPhase(Enum):
+    """``startd/phases.py`` explains these."""
+
     JOINING = "joining"
     PRESENT = "present"
     MISSING = "missing"
     SUSPECT = "suspect"
+    #: We have given up the drone. The journal stores the phase under this name.
     RELEASED = "released"
 
 
 class SiteStatus(IntEnum):
-    """What the site adapter tells TARDIS"""
+    """What the site adapter tells TARDIS."""
 
     BOOTING = 1
     RUNNING = 2
@@ -51,7 +59,7 @@ class SiteStatus(IntEnum):
 
 
 class OverlayStatus(IntEnum):
-    """What the batch-system adapter tells TARDIS"""
+    """What the batch-system adapter tells TARDIS."""
 
     AVAILABLE = 1
     DRAINING = 2
@@ -59,195 +67,253 @@ class OverlayStatus(IntEnum):
     NOT_AVAILABLE = 4
 
 
-class Presence(IntEnum):
-    """This tells our pool factory what the overlay shows of a drone."""
+def slot_status(slot: Slot | None) -> OverlayStatus | None:
+    """Return the status that a slot ad shows, or None if the startd counts as missing.
 
-    #: It has been missing beyond its window, and no payload keeps it.
+    A slot in state Owner takes no jobs, so it counts as missing too.
+    """
+    if slot is None or slot.state == "Owner":
+        return None
+    if slot.state != "Drained":
+        return OverlayStatus.AVAILABLE
+    done = slot.activity == "Idle" and not slot.payloads
+    return OverlayStatus.DRAINED if done else OverlayStatus.DRAINING
+
+
+class Presence(IntEnum):
+    """What the overlay shows of a drone, for our pool factory."""
+
+    #: The drone has been missing beyond its window, and no payload keeps it.
     LOST = 1
-    #: It has no ad, or its slot is in state Owner.
+    #: The drone has no ad, or its slot is in state Owner.
     MISSING = 2
-    #: It has an ad that shows no payload.
+    #: The drone has an ad that shows no payload.
     LISTED = 3
-    #: Its ad shows a payload.
+    #: The drone's ad shows a payload.
     BUSY = 4
 
 
 class KnownDrone(NamedTuple):
-    """A drone as TARDIS describes it, in a call or in its registry"""
+    """A drone as TARDIS describes it, in a call or in its registry."""
 
     uuid: str
     site: str
     machine_type: str
+    #: None if TARDIS has not been told a job id.
     job_id: str | None
-    #: when TARDIS made it, and last changed its state
+    #: When TARDIS made the drone, and when it last changed the drone's state.
     created: float
     updated: float
-    #: whether TARDIS is past its request for a job
+    #: Whether TARDIS is past asking us to submit a job for the drone.
     deployed: bool
-    #: whether it should have a job by now, and still
+    #: Whether the drone should have a job in its present state.
     needs_job: bool = True
     intent: Intent = Intent.KEEP
-    #: the status that TARDIS last acted on, if it has the drone in the overlay
+    #: The status that TARDIS last acted on. None unless the drone is in the overlay.
     overlay: OverlayStatus | None = None
 
 
 @dataclass(slots=True, eq=False)
 class Drone:
+    """What both halves of a drone share."""
+
     uuid: str
-    #: empty if neither our site adapter, nor the registry, nor the uuid names it
+    #: Empty if neither our site adapter, nor the registry, nor the uuid names the site.
     site: str = ""
-    intent: Intent = Intent.KEEP
-    #: whether it has been in the overlay since its job last failed
-    joined: bool = False
-    #: whether it may have had two startds, so that one's ad can hide the other
-    several_startds: bool = False
-    #: whether our site adapter has seen its job to the end
-    job_ended: bool = False
+    #: None unless our site adapter tracks the drone's job.
     job: "DroneJob | None" = None
+    #: None unless our batch-system adapter tracks the drone's startd.
     startd: "DroneStartd | None" = None
-    #: whether an operator wants it drained
+    intent: Intent = Intent.KEEP
+    #: Whether an operator has ordered a drain of this drone.
     drain_ordered: bool = False
-    #: set once TARDIS is on its way to end it
+    #: The first thing that made the drone end. None while the drone is to live on.
     end_cause: Cause | None = None
+    #: Whether the drone has been in the overlay since its job last failed.
+    joined: bool = False
+    #: Whether the drone may have had two startds, so that one ad can hide the other.
+    several_startds: bool = False
+    #: Whether our site adapter has followed the job to its end, and forgotten it.
+    job_ended: bool = False
 
     @property
     def payloads(self) -> int | None:
-        """By its last ad, if we have seen one"""
+        """The number of payloads in the last slot ad. None if we have seen no ad."""
         slot = self.startd.slot if self.startd else None
         return slot.payloads if slot else None
 
 
 class Drones(dict[str, Drone]):
-    """By uuid. TARDIS begins a uuid with its site's name, in lower case."""
+    """All drones that either adapter tracks, by uuid."""
 
     def __init__(self, sites: Iterable[str]):
         self._sites = {site.lower(): site for site in sites}
 
     def get_or_add(self, uuid: str) -> Drone:
         if (drone := self.get(uuid)) is None:
+            # TARDIS begins a uuid with the site's name in lower case.
             site = self._sites.get(uuid.rpartition("-")[0], "")
             drone = self[uuid] = Drone(uuid, site)
         return drone
 
+    def startd_of(self, uuid: str) -> "DroneStartd | None":
+        drone = self.get(uuid)
+        return drone.startd if drone else None
+
 
 class Restart(Enum):
-    """How a try ended early, after which the job is in the queue for another"""
+    """A job's run has ended early, and HTCondor has queued the job for another try."""
 
-    #: the drone never joined, so it has failed whatever the exit code
+    #: The drone never joined the overlay, so the run has failed whatever its exit code.
     UNJOINED = "unjoined"
-    #: it had joined: the job's details have to tell
+    #: The drone had joined. The exit code has to tell whether the run has failed.
     JOINED = "joined"
 
 
 @dataclass(slots=True)
 class Health:
-    """How a job has fared since it last ran for ``backoff.lifetime``; see ``health``"""
+    """How a job has fared since it last ran well. ``job/health.py`` keeps this."""
 
-    #: whether its present try has counted for the backoff, as broken or as sound
+    #: Whether the backoff has counted the job's present try, as broken or as sound.
     counted_for_backoff: bool = False
-    #: ``Job.interruptions`` at its last change of status
+    #: ``Job.interruptions`` at the job's last change of status.
     interruptions: int = 0
-    #: set if that change came with a restart
+    #: None unless that change of status came with a restart.
     restart: Restart | None = None
-    #: seconds for which we saw it held, without the present hold
+    #: The seconds for which we saw the job held, without its present hold.
     held_before: float = 0.0
+    #: Counts the job's holds and its other broken tries.
     failures: EvidenceTimer = field(default_factory=EvidenceTimer)
 
 
 @dataclass(slots=True, eq=False)
 class DroneJob:
-    """The half of a drone at the site. Only ``job_phases`` changes phase and ad."""
+    """The half of a drone at the site. Only ``job/phases.py`` sets its phase and ad."""
 
     drone: Drone
     machine_type: str
+    #: When TARDIS made the drone, and when it last changed the drone's state.
     created: float
     updated: float
-    #: whether it is older than this run of TARDIS, so that stock may have submitted it
+    #: Whether the drone is older than this run of TARDIS, so that its job may lack
+    #: tags.
     inherited: bool
+    #: None while the drone has no job that we know of.
     id: str | None
     phase: JobPhase
-    #: what brought it into this phase
+    #: Why the job came into its phase.
     reason: Reason
-    #: the job as we last saw it, or as our last action has left it
+    #: The job as we last saw it, or as our last action left it. None until we see it.
     ad: Job | None = None
-    #: since when the job has had its status, and until when as far as we know
+    #: When the job entered the status in ``ad``, and when we last saw that status.
     entered: float = 0.0
     seen: float = 0.0
+    #: Counts the answers in a row that have lacked the job.
     absence: EvidenceTimer = field(default_factory=EvidenceTimer)
-    #: whether any answer of the schedd has covered it yet
+    #: Whether any answer of the schedd has shown whether the job is in the queue.
     observed: bool = False
-    #: whether we know how it came to its present status
+    #: Whether we have looked up why the job has its present status.
     details_fetched: bool = False
-    #: an answer that began before our last action says nothing
+    #: A query that began before this time says nothing about the job, because we have
+    #: acted on the job since. During a submit, that is every query.
     acted_at: float = -math.inf
-    #: when the outcome of a submit was last left open
-    doubted_at: float = -math.inf
-    #: when it was first removed; a grid job can be held again after that
-    removed_at: float = math.inf
+    #: When a submit was last left without a reply. None if that has not happened.
+    unanswered_submit_at: float | None = None
+    #: When the job was first removed, or None. A grid job can be held again after that.
+    removed_at: float | None = None
     health: Health = field(default_factory=Health)
+    #: The status that TARDIS was last told. None if it has not been told any.
     reported: SiteStatus | None = None
 
     @property
     def status_age(self) -> float:
+        """The seconds for which we know that the job has had its status."""
         return self.seen - self.entered
 
     @property
     def finished(self) -> bool:
-        """Whether it was Completed or Removed when we last saw it"""
+        """Whether the job was Completed or Removed when we last saw it."""
         return self.ad is not None and self.ad.status in FINISHED
 
 
-class Forecast(NamedTuple):
-    """When a missing startd will be suspect, if all stays as it is"""
+class Deadline(NamedTuple):
+    """When a startd without an ad becomes suspect. See ``startd/deadline.py``."""
 
-    #: infinite for never
+    #: The reason for which the startd then becomes suspect.
+    reason: Reason
+    #: Whether the answers so far have reached the deadline.
+    passed: bool
+    #: When they will, if the collectors go on as they do. Infinity stands for never.
     due: float
-    #: the window that ends then, and its seconds
+    #: The key of the window that ends then, and the window's length in seconds.
     setting: str
     window: float
-    #: ``warm-up``, ``mass absence`` or ``silence``, if that keeps absence from counting
+    #: Why the absence does not count yet: "warm-up", "silence" or "mass absence". None
+    #: if it counts.
     delay: str | None
 
 
 @dataclass(slots=True, eq=False)
 class Absence:
-    """A run of rounds in which no ad has proved a startd; see ``absence``"""
+    """A run of rounds in which a startd had no ad. See ``startd/deadline.py``."""
 
     began: float
-    #: the rounds in which any collector answered
-    answered: EvidenceTimer = field(default_factory=EvidenceTimer)
-    #: those in which a collector answered that can show this absence
-    proven: EvidenceTimer = field(default_factory=EvidenceTimer)
-    #: those of them since the doubt after a mass absence, and when that ended
-    undoubted: EvidenceTimer = field(default_factory=EvidenceTimer)
-    doubt_ended: float = -math.inf
-    #: whether ``mass_absence`` has heard of it, or is not to
-    weighed: bool = False
-    #: whether the drone's job is known to have outlasted the ad
-    confirmed: bool = False
-    #: why the startd is suspect
+    #: Counts the rounds in which any collector answered, towards ``grace.limit``.
+    any_answers: EvidenceTimer = field(default_factory=EvidenceTimer)
+    #: Counts the rounds in which a trusted collector that should list the drone
+    #: answered, towards ``grace.absence`` or ``grace.join``.
+    trusted_answers: EvidenceTimer = field(default_factory=EvidenceTimer)
+    #: Counts the same rounds, but only since the hold-off after a mass absence ended.
+    after_hold_off: EvidenceTimer = field(default_factory=EvidenceTimer)
+    #: When that hold-off ended. None until ``after_hold_off`` has counted a round.
+    hold_off_ended: float | None = None
+    #: Whether this absence has been counted towards a mass absence, or is exempt
+    #: because the drone's job has started again.
+    counted_for_mass_absence: bool = False
+    #: Whether the drone's job is known to have run on after the ad had gone.
+    outlived_by_job: bool = False
+    #: The deadline that we last recorded as a decision. None if no countdown runs.
+    announced_deadline: Deadline | None = None
+    #: Why the startd is suspect or given up. None while it is neither.
     cause: Reason | None = None
-    #: the last that we have made known
-    forecast: Forecast | None = None
 
 
 @dataclass(slots=True, eq=False)
 class DroneStartd:
-    """The half of a drone in the overlay. Only ``startd_phases`` changes its phase."""
+    """The half of a drone in the overlay. Only ``startd/phases.py`` sets its phase."""
 
     drone: Drone
     phase: StartdPhase
+    #: The status that TARDIS is told.
     status: OverlayStatus
-    #: when TARDIS last asked about it
+    #: When TARDIS last asked about the drone.
     asked: float
-    #: whether TARDIS has been told that it is in the overlay
+    #: Whether TARDIS has had the drone as part of the overlay.
     announced: bool = False
-    #: its last ad, and when that came
+    #: The startd's last ad, or None if we have seen none, and when we last saw the ad.
     slot: Slot | None = None
-    seen: float = -math.inf
-    #: when we last saw that its ad had been renewed, and the longest wait for that
-    renewed: float = -math.inf
+    seen: float = 0.0
+    #: When we last saw that the startd had renewed its ad. None until we see an ad.
+    renewed: float | None = None
+    #: The longest time that we have seen between two renewals.
     update_interval: float = 0.0
-    #: the addresses of the collectors that have had its ad
+    #: The addresses of the collectors that have had the startd's ad.
     listed_by: frozenset[str] = frozenset()
+    #: None while the startd is present, and until the first round that lacks its ad.
     absence: Absence | None = None
+
+    @property
+    def job_has_ended(self) -> bool:
+        """Whether we know that the run of the job that started this startd is over."""
+        drone = self.drone
+        if drone.startd is not self or drone.job_ended:
+            return True
+        if (job := drone.job) is None:
+            return False
+        stopped = job.ad is not None and job.ad.status in NOT_RUNNING + FINISHED
+        return stopped or job.phase is JobPhase.ENDED or drone.intent is Intent.STOP
+
+    @property
+    def ends_anyway(self) -> bool:
+        """Whether TARDIS ends the drone even if we do not give it up."""
+        return self.status is OverlayStatus.DRAINED or self.job_has_ended

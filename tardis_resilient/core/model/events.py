@@ -1,174 +1,237 @@
-"""What the core is told: calls from TARDIS, answers, and the outcome of actions"""
+"""All that the core can be told. ``Event[X]`` is an event whose reply is an ``X``."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
-from ..job.identity import QueueAnswer
 from ..orders import Order
 from ..payload.running_jobs import RunningJobs
 from .ads import CollectorAnswer, Job, JobDetails
-from .drone import DroneJob, KnownDrone
-from .instructions import JobAction
+from .drone import DroneJob, KnownDrone, OverlayStatus
+from .instructions import (
+    Clearance,
+    JobAction,
+    JobReport,
+    Submit,
+    TurnAway,
+    WaitForBackoff,
+)
+from .scope import QueueAnswer, Scope
+
+Reply = TypeVar("Reply")
 
 
-class Event:
-    __slots__ = ()
+class Event(Generic[Reply]):
+    """Something that has happened outside the core."""
 
 
-# Calls from TARDIS to the site adapter
+# TARDIS calls the site adapter.
 
 
 @dataclass
-class DroneIntroduced(Event):
-    """TARDIS calls about a drone whose job we do not track"""
+class DroneIntroduced(Event[DroneJob]):
+    """TARDIS calls about a drone whose job we do not track yet."""
 
     drone: KnownDrone
 
 
 @dataclass
-class DeployAsked(Event):
+class DeployAsked(Event[Submit | WaitForBackoff | TurnAway | None]):
+    """TARDIS wants a job for a drone. On the reply None, nothing is submitted now."""
+
     job: DroneJob
-    #: since when the call has waited for a backoff
+    #: Since when this call has waited for a backoff. None if it has not waited.
     waiting_since: float | None = None
 
 
-@dataclass(slots=True)
-class StatusAsked(Event):
-    job: DroneJob
-    #: whether this call's instructions have been tried, so that the verdict is left
-    followed_up: bool = False
-
-
 @dataclass
-class StopAsked(Event):
+class DeployEnded(Event[str | None]):
+    """TARDIS's call returns. The reply is the job id to tell TARDIS, or None."""
+
     job: DroneJob
 
 
 @dataclass
-class TerminateAsked(Event):
+class StatusAsked(Event[JobReport | JobAction | None]):
+    """TARDIS asks for the status of a drone's job.
+
+    If the reply is an action, try that action, and ask again with ``cleaned_up``. The
+    reply is None for a restored drone whose job we have not found.
+    """
+
+    job: DroneJob
+    cleaned_up: bool = False
+
+
+@dataclass
+class StopAsked(Event[JobAction | None]):
+    """TARDIS stops a drone. The reply is the suspend, if there is a job to suspend."""
+
     job: DroneJob
 
 
-# Calls from TARDIS to the batch-system adapter
+@dataclass
+class TerminateAsked(Event[JobAction | None]):
+    """TARDIS terminates a drone. The reply is the removal, if one is needed."""
+
+    job: DroneJob
+
+
+# TARDIS calls the batch-system adapter.
 
 
 @dataclass
-class IntegrateAsked(Event):
-    uuid: str
+class IntegrateAsked(Event[None]):
+    """TARDIS has seen the drone's job start, and waits for the startd to join."""
 
-
-@dataclass(slots=True)
-class MachineStatusAsked(Event):
-    uuid: str
-
-
-@dataclass(slots=True)
-class RatiosAsked(Event):
     uuid: str
 
 
 @dataclass
-class DrainAsked(Event):
+class MachineStatusAsked(Event[OverlayStatus]):
     uuid: str
 
 
-# Answers
+@dataclass
+class RatiosAsked(Event[list[float]]):
+    uuid: str
 
 
 @dataclass
-class RegistryRead(Event):
+class DrainAsked(Event[None]):
+    uuid: str
+
+
+# We have read a file.
+
+
+@dataclass
+class RegistryRead(Event[None]):
+    """TARDIS's registry has these drones. A large registry comes in several parts."""
+
     drones: Sequence[KnownDrone]
-    #: a large registry comes in parts
     more_follow: bool = False
 
 
 @dataclass
-class OrdersChanged(Event):
+class OrdersChanged(Event[None]):
+    """An operator's pause or drain has begun or ended."""
+
     in_force: Sequence[Order]
 
 
 @dataclass
-class QueueAnswered(Event):
-    schedd: str
-    answer: QueueAnswer
-    #: sites about which it says nothing, as it lacks jobs that we have just submitted
-    blind_to: Collection[str] = ()
+class JdlRead(Event[None]):
+    site: str
+    machine_type: str
+    #: Whether the JDL puts the drone's uuid into the job's environment or arguments.
+    names_drone: bool
+    #: Whether the JDL is for the grid universe.
+    is_grid: bool
+
+
+# We query a site's schedd.
 
 
 @dataclass
-class QueueFailed(Event):
+class QueueQueryBegan(Event[Scope]):
+    """The reply says which jobs the query has to ask for."""
+
+    schedd: str
+
+
+@dataclass
+class QueueAnswered(Event[None]):
+    schedd: str
+    answer: QueueAnswer
+
+
+@dataclass
+class QueueFailed(Event[None]):
     schedd: str
     error: str
 
 
 @dataclass
-class DetailsFound(Event):
-    #: the jobs that we asked about, by id
+class DetailsFound(Event[None]):
+    """The schedd has answered a ``FetchDetails``."""
+
+    #: The jobs that we asked about, by id.
     jobs: Mapping[str, DroneJob]
     details: Sequence[JobDetails]
 
 
 @dataclass
-class CollectorAnswered(Event):
+class SubmittedJobsSought(Event[None]):
+    """We have looked for jobs that we have submitted. See ``job/hidden.py``."""
+
+    site: str
+    schedd: str
+    #: The jobs that we have looked for: the uuid of each job's drone, by job id.
+    expected: Mapping[str, str]
+    #: The answer to a query by our tags.
+    answer: Sequence[Job]
+    #: What the history and the queue have under the ids that this answer lacks. Each is
+    #: None if that query has failed or was not needed.
+    in_history: Sequence[Job] | None
+    in_queue: Sequence[Job] | None
+
+
+# We query the overlay.
+
+
+@dataclass
+class CollectorAnswered(Event[None]):
     address: str
     answer: CollectorAnswer
 
 
 @dataclass
-class CollectorFailed(Event):
+class CollectorFailed(Event[None]):
     address: str
     error: str
 
 
 @dataclass
-class CollectorsPolled(Event):
-    """A round of queries is over. An answer that comes later counts for the next."""
+class RoundEnded(Event[None]):
+    """The collectors have had time to answer. A late answer goes to the next round."""
 
+    #: The addresses of all collectors, whether they have answered or not.
     addresses: Sequence[str]
 
 
 @dataclass
-class ScheddIntervalFound(Event):
-    """``SCHEDD_INTERVAL`` of HTCondor's configuration here"""
+class ScheddIntervalFound(Event[None]):
+    """We have read ``SCHEDD_INTERVAL`` from HTCondor's configuration."""
 
     seconds: float
 
 
 @dataclass
-class OverlayScheddQueried(Event):
-    """The query of one of the overlay's schedds has begun"""
+class OverlayScheddQueried(Event[None]):
+    """A query for the running jobs of one of the overlay's schedds has begun."""
 
     schedd: str
 
 
 @dataclass
-class OverlayScheddAnswered(Event):
+class OverlayScheddAnswered(Event[None]):
     schedd: str
-    #: none if the query has failed
-    payloads: RunningJobs | None
+    #: None if the query has failed.
+    running_jobs: RunningJobs | None
 
 
-# Actions, and their outcomes
-
-
-@dataclass
-class ActionsProposed(Event):
-    """These are about to be done. The instructions repeat those that may be."""
-
-    site: str
-    acts: Sequence[JobAction]
-    #: since when they have waited at the gate
-    since: float
+# We act.
 
 
 @dataclass
-class SubmitBegan(Event):
+class SubmitBegan(Event[None]):
     jobs: Sequence[DroneJob]
 
 
 @dataclass
-class SubmitEnded(Event):
-    """With neither ids nor a refusal, its outcome is open"""
+class SubmitEnded(Event[None]):
+    """With neither ids nor a refusal, the submit may or may not have made the jobs."""
 
     jobs: Sequence[DroneJob]
     ids: Sequence[str] | None
@@ -176,22 +239,38 @@ class SubmitEnded(Event):
 
 
 @dataclass
-class DeployFailed(Event):
+class DeployFailed(Event[None]):
+    """The submit has failed, or the query of the queue that comes before the submit."""
+
     job: DroneJob
-    #: whether the schedd's queue was known when it failed
+    #: Whether that query had succeeded.
     queue_known: bool
     error: str
 
 
 @dataclass
-class ActionsEnded(Event):
+class ActionsProposed(Event[Clearance]):
+    """We are about to suspend or remove jobs. The reply says which we may."""
+
+    site: str
+    actions: Sequence[JobAction]
+    #: When these actions were first proposed.
+    since: float
+
+
+@dataclass
+class ActionsEnded(Event[list[JobAction]]):
+    """The schedd has answered. The reply has the removed jobs to force out at once."""
+
     site: str
     schedd: str
-    acts: Sequence[JobAction]
-    #: the jobs that did not budge, as they are now, by ``Job.identity``
+    actions: Sequence[JobAction]
+    #: The present ads of the jobs on which the action had no effect, by identity.
     unmoved: Mapping[object, Job]
 
 
 @dataclass
-class DrainSent(Event):
+class DrainSent(Event[None]):
+    """The drone's startd has accepted a request to drain."""
+
     uuid: str

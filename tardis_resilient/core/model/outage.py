@@ -1,74 +1,102 @@
-"""Outages and restarts of one schedd or collector, and the drones that outlast them.
+"""Whether one schedd or collector is down, and which drones outlast its outages."""
 
-This only keeps count, for the journal. No verdict depends on it.
-"""
-
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import Any
 
 from .drone import Drone
 from .outcome import Outcome
 from .reasons import Reason
 
 
-class Incidents:
-    """:param kind: ``schedd`` or ``collector``
-    :param site: for a schedd, the site whose drones are counted
+class Outage:
+    """The one record of whether a daemon gives usable answers.
+
+    Statuses depend on this record. While a site's schedd is down, TARDIS is told no
+    status for the site's drones, and the time does not count against a missing job. A
+    collector that is down is not trusted.
+
+    The count of the drones that outlast an outage or a restart is only for the journal.
+
+    :param daemon: "schedd" or "collector"
+    :param site: for a schedd, the site that this record is for
     """
 
-    def __init__(self, kind: str, name: str, site: str = ""):
-        self._daemon: dict[str, Any] = {"daemon": kind, "name": name}
-        self._site = site
-        self.down = False
-        #: when the last outage began
-        self.began = math.inf
-        #: drones that have not been seen since, with the payloads that they had
+    def __init__(self, daemon: str, name: str, site: str = ""):
+        self._daemon, self._name, self._site = daemon, name, site
+        #: Why the last query failed. None while the daemon is not down.
+        self.error: str | None = None
+        #: When the present or the last outage began.
+        self.began = 0.0
+        #: The drones that have not been seen since, with the payloads that they had.
         self._awaited: dict[Drone, int | None] = {}
-        self._restarted = False
+        self._restart_seen = False
 
-    def failed(self, error: str, drones: Iterable[Drone], out: Outcome) -> None:
-        """:param drones: those that are alive; read only as an outage begins"""
-        if not self.down:
-            self.down, self.began, self._restarted = True, out.now, False
-            self._await(drones)
-            out.note(Reason.OUTAGE_BEGAN, self._site, None, error=error, **self._daemon)
+    def lasted(self, now: float) -> float:
+        """Return for how many seconds the daemon has been down, or 0 if it is not."""
+        return 0 if self.error is None else now - self.began
 
-    def answered(self, out: Outcome) -> None:
-        if self.down:
-            self.down, lasted = False, out.now - self.began
+    def query_failed(self, error: str, alive: Iterable[Drone], out: Outcome) -> None:
+        """Begin an outage, or go on with it. ``alive`` is read only as it begins."""
+        if self.error is None:
+            self.began, self._restart_seen = out.now, False
+            self._await(alive)
             out.note(
-                Reason.OUTAGE_ENDED, self._site, None, lasted=lasted, **self._daemon
+                Reason.OUTAGE_BEGAN,
+                self._site,
+                error=error,
+                daemon=self._daemon,
+                name=self._name,
             )
+        self.error = error
 
-    def restarted(self, drones: Iterable[Drone]) -> bool:
-        """True if it explains the last outage. Its signal can come late."""
-        explains = not self._restarted and (self.down or bool(self._awaited))
-        self._restarted = True
-        if not explains:
-            self._await(drones)
-        return explains
+    def query_answered(self, out: Outcome) -> None:
+        if self.error is not None:
+            out.note(
+                Reason.OUTAGE_ENDED,
+                self._site,
+                lasted=self.lasted(out.now),
+                daemon=self._daemon,
+                name=self._name,
+            )
+            self.error = None
+
+    def daemon_restarted(self, alive: Iterable[Drone]) -> bool:
+        """Note a restart, and return whether the restart explains the last outage.
+
+        The sign of a restart can come some answers after the outage has ended.
+        """
+        unsettled = self.error is not None or bool(self._awaited)
+        explains_outage = unsettled and not self._restart_seen
+        self._restart_seen = True
+        if not explains_outage:
+            self._await(alive)
+        return explains_outage
 
     def _await(self, drones: Iterable[Drone]) -> None:
         self._awaited |= {drone: drone.payloads for drone in drones}
 
-    def count_kept(self, kept: Callable[[Drone], bool | None], out: Outcome) -> None:
-        """:param kept: whether a drone has outlasted it; none if that is still open"""
-        payloads: dict[str, list[int]] = defaultdict(list)
+    def count_survivors(
+        self, survived: Callable[[Drone], bool | None], out: Outcome
+    ) -> None:
+        """Record how many drones and payloads have outlasted the outage or restart.
+
+        :param survived: says whether a drone has, or None if that is still open
+        """
+        payloads_by_site: dict[str, list[int]] = defaultdict(list)
         awaited, self._awaited = self._awaited, {}
         for drone, before in awaited.items():
-            if (found := kept(drone)) is None:
+            if (found := survived(drone)) is None:
                 self._awaited[drone] = before
             elif found:
                 after = drone.payloads or 0
-                payloads[drone.site].append(
-                    min(after, after if before is None else before)
-                )
-        for site, each in payloads.items():
+                kept = after if before is None else min(before, after)
+                payloads_by_site[drone.site].append(kept)
+        for site, payloads in payloads_by_site.items():
             out.note(
-                *(Reason.KEPT, site, None),
-                drones=len(each),
-                payloads=sum(each),
-                **self._daemon,
+                Reason.KEPT,
+                site,
+                drones=len(payloads),
+                payloads=sum(payloads),
+                daemon=self._daemon,
+                name=self._name,
             )

@@ -1,12 +1,17 @@
-"""What the core gives for an event: instructions, and decisions"""
+"""All that follows from one event."""
+
+from __future__ import annotations
 
 from enum import Enum
-from typing import cast
+from typing import TYPE_CHECKING, Any
 
 from .decision import Decision, Evidence
 from .drone import Drone, Intent
 from .instructions import Instruction
 from .reasons import Cause, Reason
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 _CAUSE_OF_INTENT = {
     Reason.RESTORED: Cause.BEFORE_RESTART,
@@ -18,14 +23,18 @@ _CAUSE_OF_INTENT = {
 
 
 class Outcome:
-    """Collects all that follows from one event, which happened ``now``"""
-
-    __slots__ = ("decisions", "instructions", "now")
+    """The core passes this object around as ``out``, and adds to it as it goes."""
 
     def __init__(self, now: float):
+        #: When the event happened. The core has no other clock.
         self.now = now
+        #: The reply for whoever told the event. ``events.py`` gives its type.
+        self.reply: Any = None
         self.instructions: list[Instruction] = []
         self.decisions: list[Decision] = []
+        #: Each phase and reason that was met, and that its table of transitions lacks.
+        #: That is a bug of ours. The phase stays as it is, and the runtime logs it.
+        self.unknown_transitions: list[tuple[Enum, Reason]] = []
 
     def decide(
         self,
@@ -33,36 +42,44 @@ class Outcome:
         drone: Drone,
         before: Enum | None = None,
         after: Enum | None = None,
-        **evidence: object,
+        **evidence: Unpack[Evidence],
     ) -> Decision:
-        change = before, after, cast(Evidence, evidence), drone.payloads
-        self.decisions.append(
-            Decision(self.now, reason, drone.uuid, drone.site, *change)
+        """Record a decision about a drone that we track."""
+        decision = Decision(
+            at=self.now,
+            reason=reason,
+            drone=drone.uuid,
+            site=drone.site,
+            before=before,
+            after=after,
+            evidence=evidence,
+            payloads=drone.payloads,
         )
-        return self.decisions[-1]
+        self.decisions.append(decision)
+        return decision
 
     def note(
         self,
         reason: Reason,
         site: str = "",
         uuid: str | None = None,
-        **evidence: object,
+        **evidence: Unpack[Evidence],
     ) -> None:
-        """A decision that changes no phase or status, or is not about a drone"""
+        """Record a decision about a daemon, a site, or a drone that we know by uuid."""
         self.decisions.append(
-            Decision(self.now, reason, uuid, site, None, None, cast(Evidence, evidence))
+            Decision(self.now, reason, uuid, site, None, None, evidence)
         )
 
-    def intend(self, drone: Drone, intent: Intent, reason: Reason) -> None:
-        """TARDIS never takes back its wish to end a drone"""
+    def raise_intent(self, drone: Drone, intent: Intent, reason: Reason) -> None:
+        """Record that the drone is to end. TARDIS never takes that back."""
         if intent > drone.intent:
             self.decide(reason, drone, drone.intent, intent)
             drone.intent = intent
         if intent is not Intent.KEEP:
-            self.ending(drone, _CAUSE_OF_INTENT[reason])
+            self.set_end_cause(drone, _CAUSE_OF_INTENT[reason])
 
-    def ending(self, drone: Drone, cause: Cause) -> None:
-        """The drone is bound to end. What comes after the first cause only follows."""
+    def set_end_cause(self, drone: Drone, cause: Cause) -> None:
+        """Record why the drone ends. Later causes only follow from the first one."""
         if drone.end_cause is None:
             drone.end_cause = cause
             self.decide(Reason.ENDING, drone, cause=cause.name)

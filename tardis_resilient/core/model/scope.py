@@ -1,28 +1,33 @@
-"""Which jobs a query of a schedd is about"""
+"""Which jobs a query of a schedd asks for, and the answer to such a query.
+
+Our own jobs are selected by their site tag. Jobs from TARDIS's stock adapter have no
+tags, so they are selected by ranges of cluster ids. A range can also hold the jobs of
+other people.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from .ads import cluster_of
+from .ads import Job, cluster_of
 
-#: first and last ``ClusterId`` of a stretch of the queue
+#: The first and the last ``ClusterId`` of a stretch of the queue.
 Stretch = tuple[int, int]
 EVERYWHERE: Stretch = (0, 2**40)
 
 
 @dataclass(frozen=True)
 class Scope:
-    """It never holds a copy of a job, as the JobRouter or grid universe makes it"""
+    """The jobs to ask for. Copies by a JobRouter or the grid universe are left out."""
 
-    #: all jobs that are tagged with one of these sites
+    #: All jobs that are tagged with one of these sites.
     sites: tuple[str, ...]
-    #: all jobs without tags in these stretches
+    #: All jobs without tags in these stretches.
     untagged: tuple[Stretch, ...] = ()
-    #: whether to fill in ``Job.named``, which can take a second query
+    #: Whether to fill in ``Job.named``, which can take a second query.
     names: bool = False
 
     def covers(self, job_id: str | None) -> bool:
-        """Whether it holds the untagged job with this id, or else all of them"""
+        """Return whether an untagged job with this id is asked for. None is any id."""
         if job_id is None:
             return EVERYWHERE in self.untagged
         cluster = cluster_of(job_id)
@@ -31,14 +36,17 @@ class Scope:
 
 def union(scopes: list[Scope]) -> Scope:
     return Scope(
-        tuple(site for scope in scopes for site in scope.sites),
-        merged(stretch for scope in scopes for stretch in scope.untagged),
-        any(scope.names for scope in scopes),
+        sites=tuple(site for scope in scopes for site in scope.sites),
+        untagged=merged(stretch for scope in scopes for stretch in scope.untagged),
+        names=any(scope.names for scope in scopes),
     )
 
 
 def merged(parts: Iterable[Stretch], most: int = 8) -> tuple[Stretch, ...]:
-    """At most this many stretches that cover all ``parts``, split at the widest gaps"""
+    """Return at most ``most`` stretches that cover all parts.
+
+    Only the widest gaps between the parts are left out, to keep the constraint short.
+    """
     ordered = sorted(set(parts))
     if not ordered:
         return ()
@@ -53,5 +61,27 @@ def merged(parts: Iterable[Stretch], most: int = 8) -> tuple[Stretch, ...]:
 
 
 def around(job_ids: Iterable[str]) -> tuple[Stretch, ...]:
-    """A few stretches that hold all these jobs"""
+    """Return a few stretches that hold all these jobs."""
     return merged((cluster, cluster) for cluster in set(map(cluster_of, job_ids)))
+
+
+class QueueAnswer:
+    """A schedd's answer to one query, indexed so that each drone can find its jobs."""
+
+    def __init__(self, ads: Iterable[Job], scope: Scope, began: float, ended: float):
+        self.scope = scope
+        #: When the query began and ended, on our clock.
+        self.began, self.ended = began, ended
+        #: The tagged jobs, by drone uuid. A drone normally has one.
+        self.tagged: dict[str, list[Job]] = {}
+        #: The jobs without tags, by job id.
+        self.untagged: dict[str, Job] = {}
+        #: The jobs without tags that name a drone, by that drone's uuid.
+        self.named: dict[str, Job] = {}
+        for ad in ads:
+            if ad.uuid is not None:
+                self.tagged.setdefault(ad.uuid, []).append(ad)
+            else:
+                self.untagged[ad.id] = ad
+                if ad.named is not None:
+                    self.named.setdefault(ad.named, ad)

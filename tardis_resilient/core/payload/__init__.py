@@ -1,1 +1,1 @@
-"""Whether a drone has a payload."""
+"""May this drone be ended, or does it run a user's job? Begin with ``check.py``."""

@@ -1,16 +1,26 @@
-"""Has a drone got a payload? Asked before each release, and at the gate.
+"""The payload check: may this drone be ended?
 
-===============================  ==================================================
-Its slot ad shows one            It is kept
-A schedd shows one               It is kept. The schedd's own lease ends that wait
-Each schedd shows none           It is cleared; at the second time, if it had one
-A schedd does not answer         It is cleared after ``grace.absence`` of that
-===============================  ==================================================
+``PayloadCheck.check`` is called before we give up a startd (``startd/round.py``), and
+before we suspend or remove a job (``job/payload_guard.py``). The first row that fits
+gives the answer:
 
-The second time is for a claim that was just between two jobs.
+The drone's slot ad shows a payload.
+    No.
+An overlay schedd has a running job on the drone.
+    No. If the drone is dead, the schedd gives up the job when its lease runs out.
+An overlay schedd has not answered lately.
+    No, until that schedd has been silent for the batch system's ``grace.absence``.
+We know of no overlay schedd, but the collectors may only lack their ads yet.
+    No.
+The drone had a payload when we last looked.
+    No, because its claim may be between two jobs. The next answers decide.
+Otherwise.
+    Yes.
+
+The check never waits. The caller has the schedds queried, and calls again.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,152 +31,201 @@ from ..model.reasons import Reason
 from .running_jobs import StartdIdentity
 from .schedds import OverlaySchedd, OverlaySchedds
 
-#: seconds after its last use that we forget an inquiry
+#: We forget the check of a drone so many seconds after its last call.
 _FORGET_AFTER = 3600
 
 
-@dataclass(slots=True)
-class Inquiry:
-    site: str
-    marks: StartdIdentity
-    opened: float
-    consulted: float
-    #: an answer counts only if its query began then, or later
-    not_before: float
-    #: whether the last word on the drone was that it has a payload
-    had_payload: bool
-    #: since when a payload has kept it
-    kept_since: float | None = None
-    #: the schedds whose silence we have made known
-    silent: frozenset[str] = frozenset()
-    #: whether we have made known that it has no payload
-    cleared: bool = False
-
-
-class Finding(NamedTuple):
-    cleared: bool
-    #: those whose answer is lacking, and has not been waited out
-    to_ask: tuple[OverlaySchedd, ...] = ()
-    #: the names of those that are silent
+class Result(NamedTuple):
+    may_end: bool
+    #: Whether a payload has been found, and is not yet known to have ended.
+    has_payload: bool
+    #: The schedds whose answer is lacking, and that are worth a query now.
+    to_query: Sequence[OverlaySchedd] = ()
+    #: The names of the schedds that are silent.
     silent: tuple[str, ...] = ()
 
 
+@dataclass(slots=True)
+class _Check:
+    """What we remember about one drone from one call to the next."""
+
+    site: str
+    startd: StartdIdentity
+    first_called: float
+    last_called: float
+    #: A schedd's answer counts only if its query began at this time or later.
+    answers_from: float
+    #: Whether the last evidence on the drone showed a payload.
+    had_payload: bool
+    #: Since when a payload has kept the drone. None if none does.
+    kept_since: float | None = None
+    #: The silent schedds that a decision has named, so that each is named once.
+    recorded_silent: frozenset[str] = frozenset()
+    #: Whether a decision has recorded that the drone has no payload.
+    recorded_no_payload: bool = False
+
+
+class _Answers(NamedTuple):
+    """What the overlay's schedds say about one drone."""
+
+    #: The name of a schedd that has a job on the drone. None if no answer shows one.
+    running_at: str | None
+    #: Whether each schedd has either shown no job, or been silent for long enough.
+    complete: bool
+    to_query: list[OverlaySchedd]
+    silent: tuple[str, ...]
+
+
 class PayloadCheck:
-    def __init__(self, settings: OverlaySettings, witnesses: OverlaySchedds):
-        self._settings, self._witnesses = settings, witnesses
-        self._open: dict[str, Inquiry] = {}
+    def __init__(self, settings: OverlaySettings, schedds: OverlaySchedds):
+        self._settings, self._schedds = settings, schedds
+        self._checks: dict[str, _Check] = {}
 
-    def open(
-        self, uuid: str, site: str, last_ad: Slot | None, not_before: float, now: float
-    ) -> Inquiry:
-        """Begin an inquiry, or go on with it. ``not_before`` is for its beginning."""
-        if (inquiry := self._open.get(uuid)) is None:
-            had_payload = last_ad is not None and last_ad.payloads > 0
-            marks = StartdIdentity.of(uuid, last_ad)
-            inquiry = Inquiry(site, marks, now, now, not_before, had_payload)
-            self._open[uuid] = inquiry
-        elif last_ad is not None:
-            inquiry.marks = StartdIdentity.of(uuid, last_ad)
-        if not self._recent(inquiry, now):
-            inquiry.not_before = not_before
-        inquiry.consulted = now
-        return inquiry
+    def check(
+        self,
+        uuid: str,
+        site: str,
+        out: Outcome,
+        *,
+        current_ad: Slot | None,
+        last_ad: Slot | None,
+        wanted_since: float,
+        max_age: float | None,
+    ) -> Result:
+        """Return whether the drone may be ended, by the rule at the top of this file.
 
-    def is_active(self, uuid: str, now: float) -> bool:
-        inquiry = self._open.get(uuid)
-        return inquiry is not None and self._recent(inquiry, now)
-
-    def close(self, uuid: str) -> None:
-        self._open.pop(uuid, None)
-
-    def find(
-        self, inquiry: Inquiry, listed: Slot | None, not_before: float, out: Outcome
-    ) -> Finding:
-        """By answers whose query began ``not_before`` this time.
-
-        :param listed: the drone's ad, if a collector has it now
+        :param current_ad: the drone's slot ad, if a collector has it now
+        :param last_ad: the last slot ad that we have seen, by which we find its jobs
+        :param wanted_since: since when the caller has wanted to end the drone
+        :param max_age: by how many seconds an answer may be older than
+            ``wanted_since``. With None, each answer since the first call counts.
         """
-        if listed is not None and listed.payloads:
-            self._keep(inquiry, "its slot ad", out)
-            return Finding(False)
-        finding, employer = self._hear(
-            inquiry, max(not_before, inquiry.not_before), out.now
-        )
-        if employer is not None:
-            self._keep(inquiry, f"the schedd {employer}", out)
-        elif finding.cleared and inquiry.had_payload and any(self._witnesses.all()):
-            inquiry.had_payload, inquiry.not_before = False, out.now
-            return Finding(False)
-        elif finding.cleared:
-            inquiry.kept_since = None
-            self._clear(inquiry, finding, out)
-        if not (finding.cleared or inquiry.silent.issuperset(finding.silent)):
-            inquiry.silent = inquiry.silent.union(finding.silent)
+        answers_from = wanted_since - (max_age or 0)
+        check = self._resume(uuid, site, last_ad, answers_from, out.now)
+        if current_ad is not None and current_ad.payloads:
+            _found_payload(check, "its slot ad", out)
+            return Result(may_end=False, has_payload=True)
+        if max_age is None or answers_from < check.answers_from:
+            answers_from = check.answers_from
+        answers = self._read_answers(check, answers_from, out.now)
+        if answers.running_at is not None:
+            _found_payload(check, f"the schedd {answers.running_at}", out)
+        has_payload = check.kept_since is not None
+        if not answers.complete:
+            self._record_silence(check, answers.silent, out)
+            # The second look after a payload belongs to the caller's next attempt.
+            to_query = answers.to_query if check.answers_from <= wanted_since else []
+            return Result(False, has_payload, to_query, answers.silent)
+        if check.had_payload and self._schedds:
+            check.had_payload, check.answers_from = False, out.now
+            return Result(False, has_payload)
+        self._found_no_payload(check, answers.silent, out)
+        return Result(may_end=True, has_payload=False, silent=answers.silent)
+
+    def _resume(
+        self, uuid: str, site: str, ad: Slot | None, answers_from: float, now: float
+    ) -> _Check:
+        """Return the drone's check, and begin one if this is the first call."""
+        if (check := self._checks.get(uuid)) is None:
+            check = self._checks[uuid] = _Check(
+                site,
+                StartdIdentity.of(uuid, ad),
+                first_called=now,
+                last_called=now,
+                answers_from=answers_from,
+                had_payload=ad is not None and ad.payloads > 0,
+            )
+        elif ad is not None:
+            check.startd = StartdIdentity.of(uuid, ad)
+        if not self._in_use(check, now):
+            check.answers_from = answers_from
+        check.last_called = now
+        return check
+
+    def _read_answers(self, check: _Check, answers_from: float, now: float) -> _Answers:
+        # If we have seen the drone's ad, we have also seen the ads of its schedds.
+        unlisted = self._schedds.may_be_unlisted and not check.startd.startd_name
+        complete = self._schedds.listed_once and not unlisted
+        running_at, to_query, silent = None, [], []
+        for schedd in self._schedds:
+            fresh = schedd.answer_as_of >= answers_from
+            has_job = schedd.running_jobs and schedd.running_jobs.run_on(check.startd)
+            if fresh and not has_job:
+                continue
+            silent_until = schedd.silent_until(now)
+            if silent_until is not None and silent_until >= answers_from:
+                silent.append(schedd.name)
+                assert schedd.unanswered_since is not None
+                silent_since = max(schedd.unanswered_since, check.first_called)
+                if silent_until - silent_since >= self._settings.absence:
+                    continue
+            complete = False
+            if fresh:
+                running_at = schedd.name
+            elif not schedd.failed_since(answers_from):
+                to_query.append(schedd)
+        return _Answers(running_at, complete, to_query, tuple(silent))
+
+    def _record_silence(
+        self, check: _Check, silent: tuple[str, ...], out: Outcome
+    ) -> None:
+        if not check.recorded_silent.issuperset(silent):
+            check.recorded_silent = check.recorded_silent.union(silent)
             out.note(
-                *(Reason.SCHEDD_SILENT, inquiry.site, inquiry.marks.uuid),
-                schedds=finding.silent,
+                Reason.SCHEDD_SILENT,
+                check.site,
+                check.startd.uuid,
+                schedds=silent,
                 window=self._settings.absence,
             )
-        return finding
 
-    def _hear(
-        self, inquiry: Inquiry, not_before: float, now: float
-    ) -> tuple[Finding, str | None]:
-        """What the schedds say, and the name of one that has a job on the drone"""
-        cleared = self._witnesses.listed_once
-        if not inquiry.marks.startd_name:  # we have not seen the pool as it was
-            cleared &= not self._witnesses.in_doubt
-        employer, to_ask, silent = None, [], []
-        for witness in self._witnesses.all():
-            fresh = witness.as_of >= not_before
-            employs = witness.payloads and witness.payloads.run_on(inquiry.marks)
-            if fresh and not employs:
-                continue
-            if (until := witness.silent_until(now)) >= not_before:
-                silent.append(witness.name)
-                since = max(witness.silent_since, inquiry.opened)
-                if until - since >= self._settings.absence:
-                    continue
-            cleared = False
-            if employs and fresh:
-                employer = witness.name
-            elif witness.failed < not_before:
-                to_ask.append(witness)
-        return Finding(cleared, tuple(to_ask), tuple(silent)), employer
-
-    def _keep(self, inquiry: Inquiry, source: str, out: Outcome) -> None:
-        inquiry.had_payload, inquiry.cleared = True, False
-        if inquiry.kept_since is None:
-            inquiry.kept_since = out.now
-            out.note(Reason.HAS_PAYLOAD, inquiry.site, inquiry.marks.uuid, by=source)
-
-    def _clear(self, inquiry: Inquiry, finding: Finding, out: Outcome) -> None:
-        if not inquiry.cleared:
-            inquiry.cleared = True
-            asked = (witness.name for witness in self._witnesses.all())
+    def _found_no_payload(
+        self, check: _Check, silent: tuple[str, ...], out: Outcome
+    ) -> None:
+        check.kept_since = None
+        if not check.recorded_no_payload:
+            check.recorded_no_payload = True
             out.note(
-                *(Reason.NO_PAYLOAD, inquiry.site, inquiry.marks.uuid),
-                schedds=tuple(asked),
-                silent=finding.silent,
+                Reason.NO_PAYLOAD,
+                check.site,
+                check.startd.uuid,
+                schedds=tuple(schedd.name for schedd in self._schedds),
+                silent=silent,
             )
 
-    def _recent(self, inquiry: Inquiry, now: float) -> bool:
-        """Whether it is still of use. The drone may have ended by itself."""
-        lull = self._settings.longest_lull + 2 * self._settings.refresh
-        return now - inquiry.consulted <= lull
+    def _in_use(self, check: _Check, now: float) -> bool:
+        """Return whether somebody still tries to end the drone."""
+        longest_gap = self._settings.longest_lull + 2 * self._settings.refresh
+        return now - check.last_called <= longest_gap
+
+    def is_under_way(self, uuid: str, now: float) -> bool:
+        check = self._checks.get(uuid)
+        return check is not None and self._in_use(check, now)
+
+    def forget(self, uuid: str) -> None:
+        """Let the next call about this drone start afresh."""
+        self._checks.pop(uuid, None)
 
     def tidy(self, now: float) -> None:
-        self._open = {
-            uuid: inquiry
-            for uuid, inquiry in self._open.items()
-            if now - inquiry.consulted <= _FORGET_AFTER or self._recent(inquiry, now)
+        """Forget old checks, and the schedds' answers if no check needs them."""
+        self._checks = {
+            uuid: check
+            for uuid, check in self._checks.items()
+            if now - check.last_called <= _FORGET_AFTER or self._in_use(check, now)
         }
-        if not any(self._recent(inquiry, now) for inquiry in self._open.values()):
-            self._witnesses.drop_answers()
+        if not any(self._in_use(check, now) for check in self._checks.values()):
+            self._schedds.drop_answers()
 
-    def kept(self, site: str, now: float) -> Iterator[float]:
-        """For each drone of the site that a payload keeps, for how many seconds"""
-        for inquiry in self._open.values():
-            if inquiry.site == site and inquiry.kept_since is not None:
-                if self._recent(inquiry, now):
-                    yield now - inquiry.kept_since
+    def kept_for(self, site: str, now: float) -> Iterator[float]:
+        """Yield for how many seconds a payload has kept each such drone of the site."""
+        for check in self._checks.values():
+            if check.site == site and check.kept_since is not None:
+                if self._in_use(check, now):
+                    yield now - check.kept_since
+
+
+def _found_payload(check: _Check, shown_by: str, out: Outcome) -> None:
+    check.had_payload, check.recorded_no_payload = True, False
+    if check.kept_since is None:
+        check.kept_since = out.now
+        out.note(Reason.HAS_PAYLOAD, check.site, check.startd.uuid, by=shown_by)

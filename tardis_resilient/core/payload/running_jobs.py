@@ -1,4 +1,4 @@
-"""The running jobs of one schedd of the overlay, and which drone each is on"""
+"""The running jobs of one overlay schedd, and how we tell which drone they run on."""
 
 import re
 from collections import defaultdict
@@ -11,18 +11,18 @@ _SOCKET = re.compile(r"[?&]sock=[^&>]*")
 
 
 def _startd_name(slot_name: str) -> str:
-    """``slot1@NAME`` and its dynamic ``slot1_1@NAME`` are of one startd"""
+    """Return the NAME that ``slot1@NAME`` and its dynamic ``slot1_1@NAME`` share."""
     return slot_name.partition("@")[2].lower()
 
 
 def _endpoint(address: str) -> str:
-    """Without the parts that can change while a startd runs, such as its CCB id"""
+    """Return a startd's address without the parts that can change, such as a CCB id."""
     socket = _SOCKET.search(address)
     return address.partition("?")[0].strip("<>") + (socket[0][1:] if socket else "")
 
 
 def names_drone(name: str, uuid: str) -> bool:
-    """Whether the uuid stands in the name, and not as a part of a longer one"""
+    """Return whether the uuid stands in the name, and not as part of a longer word."""
     name, uuid = name.lower(), uuid.lower()
     start = name.find(uuid)
     while start >= 0:
@@ -34,42 +34,47 @@ def names_drone(name: str, uuid: str) -> bool:
 
 
 class StartdIdentity(NamedTuple):
-    """By what a job can be tied to a drone. Without an ad, there is only the uuid."""
+    """All by which a running job can be tied to a drone."""
 
     uuid: str
-    #: the end of the uuid, which tells it from others
-    word: str
-    startd_name: str
-    endpoint: str
+    #: The startd's name and address. Both are empty if we have seen no ad of the drone.
+    startd_name: str = ""
+    endpoint: str = ""
 
     @classmethod
     def of(cls, uuid: str, last_ad: Slot | None) -> "StartdIdentity":
-        word = "".join(_WORD.findall(uuid.lower())[-1:])
         if last_ad is None:
-            return cls(uuid, word, "", "")
-        return cls(uuid, word, _startd_name(last_ad.name), _endpoint(last_ad.address))
+            return cls(uuid)
+        return cls(uuid, _startd_name(last_ad.name), _endpoint(last_ad.address))
 
 
 class RunningJobs:
-    """Indexed, as thousands of drones can look into tens of thousands of jobs"""
+    """The startds on which a schedd has jobs.
+
+    The names are indexed by the words in them, because thousands of drones may each
+    look for their uuid among tens of thousands of names.
+    """
 
     def __init__(self) -> None:
         self._names: set[str] = set()
         self._endpoints: set[str] = set()
-        self._by_word: dict[str, list[str]] = defaultdict(list)
+        self._names_by_word: dict[str, list[str]] = defaultdict(list)
 
     def add(self, remote_host: str, address: str = "") -> None:
-        """One job's ``RemoteHost`` and ``StartdIpAddr``"""
+        """Add one job by its ``RemoteHost`` and its ``StartdIpAddr``."""
         if address:
             self._endpoints.add(_endpoint(address))
         name = _startd_name(remote_host) or remote_host.lower()
         if name and name not in self._names:
             self._names.add(name)
             for word in _WORD.findall(name):
-                self._by_word[word].append(name)
+                self._names_by_word[word].append(name)
 
     def run_on(self, drone: StartdIdentity) -> bool:
+        """Return whether any of the jobs runs on this drone."""
         if drone.startd_name in self._names or drone.endpoint in self._endpoints:
             return True
-        names = self._by_word.get(drone.word, ())
-        return any(names_drone(name, drone.uuid) for name in names)
+        # The last word of a uuid is the part that differs from drone to drone.
+        last_word = "".join(_WORD.findall(drone.uuid.lower())[-1:])
+        candidates = self._names_by_word.get(last_word, ())
+        return any(names_drone(name, drone.uuid) for name in candidates)

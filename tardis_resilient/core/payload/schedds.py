@@ -1,120 +1,145 @@
-"""The overlay's schedds, and what each has last said of its running jobs.
+"""The overlay's schedds, and what each one has last said about its running jobs.
 
-A drone that no collector lists gets no new work. So the only harm in ending it is to
-its running payloads, and their schedds know those.
+A drone that no collector lists gets no new work. So ending the drone can only harm the
+payloads that already run on it, and the schedds of those payloads know about them.
+
+We learn the schedds from their ads in the collectors, and remember their addresses. So
+we can still ask a schedd when the collectors are down or have lost its ad.
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from ...settings import OverlaySettings
 from ..model.instructions import QueryOverlaySchedds
+from ..model.outcome import Outcome
 from .running_jobs import RunningJobs
 
-#: Seconds from when the collectors first lack a schedd's ad until we forget it: at a
-#: query that fails, or without one. A collector that has restarted lacks it too.
-_FORGET_IF_SILENT, _FORGET = 3600, 7 * 86400
-#: HTCondor's default for the seconds between a schedd's ads
+#: We forget a schedd that has had no ad for so many seconds, when a query of it fails.
+_FORGET_IF_SILENT = 3600
+#: We forget a schedd that has had no ad and given no answer for so many seconds.
+_FORGET_AFTER = 7 * 86400
+#: HTCondor's default for the seconds between two ads of a schedd.
 SCHEDD_INTERVAL = 300
-#: seconds that a query may take before it counts as silence, however short the windows
-PATIENCE = 10
+#: A query that is still under way after so many seconds counts as silence.
+SILENT_AFTER = 10
 
 
 @dataclass
 class OverlaySchedd:
     name: str
     address: str
-    unlisted_since: float = math.inf
-    #: its last answer, and when the query for that began
-    payloads: RunningJobs | None = None
-    as_of: float = -math.inf
-    #: when the query began that is under way, and the first since its last answer
-    asked: float = math.inf
-    silent_since: float = math.inf
-    #: when a query last failed, unless it has answered since
-    failed: float = -math.inf
+    #: Since when the collectors have lacked its ad. None if it has an ad, or answers.
+    unlisted_since: float | None = None
+    #: The schedd's last answer. None if it has given none, or we have dropped it.
+    running_jobs: RunningJobs | None = None
+    #: When the query for that answer began.
+    answer_as_of: float = -math.inf
+    #: When the query began that is under way. None if no query is.
+    query_began: float | None = None
+    #: When the first query began that the schedd has not answered, or None.
+    unanswered_since: float | None = None
+    #: When a query last failed. None if the schedd has answered since.
+    failed_at: float | None = None
 
-    def silent_until(self, now: float) -> float:
-        """The latest time at which we know that it gave no answer"""
-        return now if now - self.asked >= PATIENCE else self.failed
+    def failed_since(self, moment: float) -> bool:
+        return self.failed_at is not None and self.failed_at >= moment
+
+    def silent_until(self, now: float) -> float | None:
+        """Return the latest time at which we know the schedd was silent, or None."""
+        if self.query_began is not None and now - self.query_began >= SILENT_AFTER:
+            return now
+        return self.failed_at
 
 
 class OverlaySchedds:
+    """All schedds that a collector has named to us."""
+
     def __init__(self, settings: OverlaySettings) -> None:
-        self._limit = math.inf if settings.limit is None else settings.limit
-        #: never before its silence has been waited out
-        self._forget_if_silent = max(_FORGET_IF_SILENT, settings.absence)
-        self.schedd_interval: float = SCHEDD_INTERVAL
-        #: when collectors first and last answered, and when the last one began to fill
-        self._first_answer, self._last_answer = math.inf, -math.inf
-        self._filling_since = -math.inf
+        self._settings = settings
         self._by_name: dict[str, OverlaySchedd] = {}
+        self.schedd_interval: float = SCHEDD_INTERVAL
+        #: When a collector first answered, or None until one has, and when one last
+        #: did.
+        self._first_listed: float | None = None
+        self._last_listed = 0.0
+        #: The latest start of any collector. None while a collector has never answered.
+        self.collectors_started: float | None = None
+        #: When the oldest drone in TARDIS's registry was made.
+        self.oldest_drone = math.inf
+
+    def __iter__(self) -> Iterator[OverlaySchedd]:
+        return iter(self._by_name.values())
+
+    def __len__(self) -> int:
+        return len(self._by_name)
 
     @property
     def listed_once(self) -> bool:
-        """Whether any collector has answered yet, so that we can know them"""
-        return self._first_answer < math.inf
+        """Whether any collector has answered yet. Until then we know of no schedd."""
+        return self._first_listed is not None
 
-    def collector_started(self, at: float, oldest_drone: float) -> None:
-        """If that was while drones ran and we did not, it may lack their schedds yet.
+    def listed(self, addresses: Mapping[str, str], now: float) -> None:
+        """Take in the schedds that the collectors have named in one round."""
+        if self._first_listed is None:
+            self._first_listed = now
+        self._last_listed = now
+        for name, address in addresses.items():
+            schedd = self._by_name.setdefault(name, OverlaySchedd(name, address))
+            schedd.address, schedd.unlisted_since = address, None
+        for name in self._by_name.keys() - addresses.keys():
+            schedd = self._by_name[name]
+            if schedd.unlisted_since is None:
+                schedd.unlisted_since = now
+            if now - schedd.unlisted_since > _FORGET_AFTER:
+                del self._by_name[name]
 
-        :param at: infinite while a collector has never answered
+    @property
+    def may_be_unlisted(self) -> bool:
+        """Whether we know of no schedd, but the collectors may only lack their ads.
+
+        A collector that restarted while drones ran and TARDIS did not needs time to get
+        the schedds' ads again. A collector that has never answered may have the ads.
         """
-        self._filling_since = at if at >= oldest_drone else -math.inf
+        if self._by_name or self._first_listed is None:
+            return False
+        started, time_to_fill = self.collectors_started, 2 * self.schedd_interval
+        if started is None:
+            limit, waited = self._settings.limit, self._last_listed - self._first_listed
+            return limit is None or waited < max(limit, time_to_fill)
+        young = self._last_listed - started < time_to_fill
+        return young and started >= self.oldest_drone
 
-    @property
-    def in_doubt(self) -> bool:
-        """Whether we know of no schedd, and yet there may be some"""
-        since, wait = self._filling_since, 2 * self.schedd_interval
-        if since == math.inf:
-            since, wait = self._first_answer, max(self._limit, wait)
-        return not self._by_name and self._last_answer - since < wait
+    def query_began(self, name: str, now: float) -> None:
+        if (schedd := self._by_name.get(name)) is not None:
+            schedd.query_began = now
+            if schedd.unanswered_since is None:
+                schedd.unanswered_since = now
 
-    def all(self) -> Iterable[OverlaySchedd]:
-        return self._by_name.values()
-
-    def listed(self, schedds: Mapping[str, str], now: float) -> None:
-        """The collectors that have answered have these addresses, by name"""
-        self._first_answer, self._last_answer = min(self._first_answer, now), now
-        for name, address in schedds.items():
-            witness = self._by_name.setdefault(name, OverlaySchedd(name, address))
-            witness.address, witness.unlisted_since = address, math.inf
-        for name in self._by_name.keys() - schedds.keys():
-            witness = self._by_name[name]
-            witness.unlisted_since = min(witness.unlisted_since, now)
-            if now - witness.unlisted_since > _FORGET:
-                del self._by_name[name]
-
-    def asked(self, name: str, now: float) -> None:
-        if (witness := self._by_name.get(name)) is not None:
-            witness.asked, witness.silent_since = now, min(witness.silent_since, now)
-
-    def answered(self, name: str, payloads: RunningJobs | None, now: float) -> None:
-        """Without ``payloads``, the query has failed"""
-        if (witness := self._by_name.get(name)) is None or witness.asked > now:
+    def query_ended(self, name: str, answer: RunningJobs | None, now: float) -> None:
+        """Take in a schedd's answer. The answer is None if the query has failed."""
+        if (schedd := self._by_name.get(name)) is None or schedd.query_began is None:
             return
-        if payloads is not None:
-            witness.payloads, witness.as_of = payloads, witness.asked
-            witness.silent_since, witness.failed = math.inf, -math.inf
-            witness.unlisted_since = math.inf
+        if answer is not None:
+            schedd.running_jobs, schedd.answer_as_of = answer, schedd.query_began
+            schedd.unanswered_since = schedd.failed_at = schedd.unlisted_since = None
         else:
-            witness.failed = now
-            if now - witness.unlisted_since > self._forget_if_silent:
+            schedd.failed_at = now
+            # A silent schedd protects drones for grace.absence, so keep it that long.
+            keep_for = max(_FORGET_IF_SILENT, self._settings.absence)
+            unlisted_since = schedd.unlisted_since
+            if unlisted_since is not None and now - unlisted_since > keep_for:
                 del self._by_name[name]
-        witness.asked = math.inf
-
-    @property
-    def being_asked(self) -> bool:
-        return any(witness.asked < math.inf for witness in self.all())
+        schedd.query_began = None
 
     def drop_answers(self) -> None:
-        """They can be large, and nobody needs them now"""
-        for witness in self.all():
-            witness.payloads, witness.as_of = None, -math.inf
+        """Free the memory of the answers, which can be large."""
+        for schedd in self:
+            schedd.running_jobs, schedd.answer_as_of = None, -math.inf
 
 
-def ask(witnesses: Iterable[OverlaySchedd]) -> list[QueryOverlaySchedds]:
-    """The instruction, unless there is nobody to ask"""
-    schedds = {witness.name: witness.address for witness in witnesses}
-    return [QueryOverlaySchedds(schedds)] if schedds else []
+def query(schedds: Iterable[OverlaySchedd], out: Outcome) -> None:
+    """Give the instruction to query these schedds, if there are any."""
+    if addresses := {schedd.name: schedd.address for schedd in schedds}:
+        out.instructions.append(QueryOverlaySchedds(addresses))

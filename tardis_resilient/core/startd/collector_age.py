@@ -1,7 +1,12 @@
-"""How old a collector is, and hence whether its silence about a drone means anything.
+"""How old a collector is.
 
-A collector starts empty and fills as daemons send their periodic updates. Any
-collector can show that a drone is there; only an old one can show that it is not.
+A collector starts empty, and fills as the daemons send their periodic updates. So any
+collector can show that a drone is there, but only an old collector can show that a
+drone is not there.
+
+HTCondor has no one attribute that always tells when a collector started. Each answer
+brings a few *signals*, and the youngest age that any signal gives counts. Without any
+signal, a collector is as old as our unbroken run of answers from it.
 """
 
 import math
@@ -9,66 +14,68 @@ from collections.abc import Sequence
 
 from ..model.ads import Start
 
-#: seconds by which a stamp may wobble: one of them is a difference of two roundings
-_WOBBLE = 2
-#: starts that we know again when an ad comes back after it has expired
-_REMEMBERED = 16
+#: Two stamps that differ by so many seconds or less name the same start. One of the
+#: signals is the difference of two rounded numbers.
+_SAME_START = 2
+#: We remember so many past starts, because an ad can expire and come back.
+_REMEMBERED_STARTS = 16
+#: Stands in place of a signal's name if the answer has no signal.
 UNBROKEN_RUN = "our unbroken run of answers"
 
 
 class CollectorAge:
-    """What one collector's answers tell of its age, in our monotonic clock"""
+    """What the answers of one collector tell about its start, on our clock."""
 
-    def __init__(self, warmup: float):
-        self.warmup = warmup
-        #: the latest time at which it can have started
-        self.born = math.inf
-        #: the signal that gave ``born``
+    def __init__(self) -> None:
+        #: The latest time at which the collector can have started.
+        self.started = math.inf
+        #: The name of the signal that gave this time.
         self.signal = "no answer yet"
-        #: changes at each restart and outage
-        self.epoch = 0
-        self.answering = False
+        #: Rises each time that our run of answers is broken by a restart or an outage.
+        self.runs = 0
         self._run_began = math.inf
-        self._answered = -math.inf
-        #: what each start that a signal has lately named tells of ``born``
+        self._last_answer = -math.inf
+        #: The start on our clock, for each signal and stamp that we have seen lately.
         self._starts: dict[tuple[str, int], float] = {}
 
-    def answer(self, starts: Sequence[Start], at: float) -> bool:
-        """Take in the signals of an answer; true if they show a restart"""
+    def at(self, now: float) -> float:
+        """Return a lower bound of the collector's age in seconds."""
+        return max(now - self.started, 0)
+
+    def update(self, signals: Sequence[Start], now: float, *, after_gap: bool) -> bool:
+        """Take in the signals of one answer, and return whether they show a restart.
+
+        :param after_gap: whether this is the first answer, or the first after an outage
+        """
         current, restarted = {}, False
-        for signal, stamp, age in starts:
+        for signal, stamp, age in signals:
             earlier = [old for name, old in self._starts if name == signal]
-            same = [old for old in earlier if abs(old - stamp) <= _WOBBLE]
+            same = [old for old in earlier if abs(old - stamp) <= _SAME_START]
             if same:
-                current[signal, same[0]] = min(at - age, self._starts[signal, same[0]])
+                current[signal, same[0]] = min(now - age, self._starts[signal, same[0]])
             elif earlier:
-                # We saw it change, whatever age a jumping clock makes it claim.
-                current[signal, stamp], restarted = max(at - age, self._answered), True
+                # The stamp has changed since our last answer. So the collector started
+                # since then, whatever age a clock that has jumped makes it report.
+                current[signal, stamp] = max(now - age, self._last_answer)
+                restarted = True
             else:
-                current[signal, stamp] = at - age
-        # A collector that has just come back has no ads at all, not even its own.
+                current[signal, stamp] = now - age
+        # A collector that has just restarted has no ads at all, not even its own.
         emptied = not current and self.signal != UNBROKEN_RUN
-        if restarted or emptied or not self.answering:
-            self._run_began = at
-            self.epoch += 1
+        if restarted or emptied or after_gap:
+            self._run_began = now
+            self.runs += 1
         if current:
-            (self.signal, _), self.born = max(current.items(), key=lambda item: item[1])
+            youngest = max(current, key=current.__getitem__)
+            self.signal, self.started = youngest[0], current[youngest]
         else:
-            self.signal, self.born = UNBROKEN_RUN, self._run_began
+            self.signal, self.started = UNBROKEN_RUN, self._run_began
         past = [item for item in self._starts.items() if item[0] not in current]
         if restarted:
-            # The signals that are still to come will tell of the same restart.
-            told = {signal for signal, _ in current}
-            past = [item for item in past if item[0][0] in told]
-        self._starts = dict(past[-_REMEMBERED:]) | current
-        self.answering, self._answered = True, at
+            # Forget the signals that this answer lacks. When they come back, their new
+            # stamps tell of this same restart, and must not count as another one.
+            seen = {signal for signal, _ in current}
+            past = [(key, start) for key, start in past if key[0] in seen]
+        self._starts = dict(past[-_REMEMBERED_STARTS:]) | current
+        self._last_answer = now
         return restarted
-
-    def outage(self) -> None:
-        self.answering = False
-
-    def age(self, now: float) -> float:
-        return max(now - self.born, 0)
-
-    def trusted(self, now: float) -> bool:
-        return self.answering and now - self.born >= self.warmup

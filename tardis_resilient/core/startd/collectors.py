@@ -1,56 +1,124 @@
-"""The overlay's collectors: what each has last said, and which can show absence"""
+"""The overlay's collectors: what each has answered, and which ones are trusted.
+
+A collector is *trusted* once it has run for ``grace.collector_warmup``. By then every
+startd has had time to report to it, so an ad that it lacks is really missing.
+"""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..job.status import job_has_ended, merge_ads
 from ..model.ads import CollectorAnswer, Slot
-from ..model.drone import Drone, Drones, StartdPhase
-from ..model.outage import Incidents
+from ..model.drone import Drone, Drones, OverlayStatus, StartdPhase, slot_status
+from ..model.outage import Outage
 from ..model.outcome import Outcome
 from ..model.reasons import Reason
 from .collector_age import CollectorAge
 
+#: Of two ads of one drone, the status that comes first here counts.
+_SAFEST_FIRST = (
+    OverlayStatus.AVAILABLE,
+    OverlayStatus.DRAINING,
+    None,
+    OverlayStatus.DRAINED,
+)
+
+
+def merge_ads(one: Slot, other: Slot) -> Slot:
+    """Merge two ads of one drone, such that neither ad alone can end the drone."""
+    safest = min(one, other, key=lambda slot: _SAFEST_FIRST.index(slot_status(slot)))
+    return safest._replace(
+        payloads=max(one.payloads, other.payloads),
+        stamp=one.stamp + other.stamp,  # The sum changes when either ad is renewed.
+    )
+
 
 class Source(NamedTuple):
-    """A collector that has answered in a round"""
+    """One collector's answer in a round."""
 
     slots: Mapping[str, Slot]
-    #: since when it has been trusted, through any outages; infinite if it is not
-    trusted_since: float
-    #: whether it is young and new to us, which explains any absence by itself
-    just_started: bool
-    #: when its warm-up ends
+    #: Since when the collector has been trusted, through any outages. None if it is
+    #: not.
+    trusted_since: float | None
+    #: When the collector's warm-up ends.
     warm_at: float
+    #: Whether this is the first answer of a young collector, which explains by itself
+    #: why many ads are missing.
+    just_started: bool
+
+
+class CollectorEvidence(NamedTuple):
+    """What the collectors that should list a drone are worth in one round."""
+
+    addresses: tuple[str, ...]
+    #: Whether they have answered in this round.
+    answered: bool = False
+    #: The other fields are as in ``Source``.
+    trusted_since: float | None = None
+    warm_at: float = math.inf
+    just_started: bool = False
 
 
 class Round(NamedTuple):
-    """What all collectors have said in one round of queries"""
+    """What all collectors have said in one round of queries."""
 
-    #: by address; and the addresses of all, silent or not
-    sources: Mapping[str, Source]
+    #: The addresses of all collectors, whether they have answered or not.
     addresses: frozenset[str]
-    #: by drone uuid
+    #: The answers, by the collector's address.
+    sources: Mapping[str, Source]
+    #: The slot ads of all answers together, by drone uuid.
     slots: Mapping[str, Slot]
-    #: addresses, by name
+    #: The addresses of the overlay's schedds, by name.
     schedds: Mapping[str, str]
+
+    def evidence(self, listed_by: Collection[str]) -> CollectorEvidence:
+        """Return the evidence on a drone whose ad these collectors have had.
+
+        Any one of those collectors can show that the ad is missing. If no collector has
+        had the ad, we do not know where the startd reports to, so it takes them all.
+        """
+        expected = self.addresses.intersection(listed_by)
+        answering = (expected or self.addresses).intersection(self.sources)
+        silent = (expected or self.addresses) - answering
+        if not answering or (silent and not expected):
+            return CollectorEvidence(tuple(sorted(silent)))
+        sources = [self.sources[address] for address in answering]
+        trusted = [s.trusted_since for s in sources if s.trusted_since is not None]
+        warm_at = [source.warm_at for source in sources]
+        new = [source.just_started for source in sources]
+        addresses = tuple(sorted(answering))
+        if expected:
+            since = min(trusted, default=None)
+            return CollectorEvidence(addresses, True, since, min(warm_at), all(new))
+        since = max(trusted) if len(trusted) == len(sources) else None
+        return CollectorEvidence(addresses, True, since, max(warm_at), any(new))
 
 
 @dataclass
 class Collector:
-    trust: CollectorAge
-    incidents: Incidents
-    #: an answer that no round has used yet, and whether it was trusted as it came
-    unused: CollectorAnswer | None = None
-    trusted: bool | None = None
-    trusted_since: float = math.inf
-    #: its start as we first found it, and put off by each outage
-    first_start: float = math.inf
-    failing_since: float | None = None
-    #: ``CollectorAge.epoch`` in the last round that had an answer of it
-    epoch: int = 0
+    """What we know about one collector."""
+
+    warmup: float
+    outage: Outage
+    age: CollectorAge = field(default_factory=CollectorAge)
+    #: The collector's start as we first found it, moved later by the length of each
+    #: outage since. None until the collector has answered.
+    first_start: float | None = None
+    #: When it became trusted. None if it was not trusted at its last answer.
+    trusted_since: float | None = None
+    #: The answer for the next round. None if there is none.
+    new_answer: CollectorAnswer | None = None
+    #: ``age.runs`` in the last round that had an answer of this collector.
+    runs_in_last_round: int = 0
+
+    @property
+    def answers(self) -> bool:
+        """Whether the last query of this collector has succeeded."""
+        return self.age.runs > 0 and self.outage.error is None
+
+    def is_trusted(self, now: float) -> bool:
+        return self.answers and now - self.age.started >= self.warmup
 
 
 class Collectors:
@@ -58,95 +126,89 @@ class Collectors:
         self._warmup, self._drones = warmup, drones
         self._by_address: dict[str, Collector] = {}
 
-    def __getitem__(self, address: str) -> Collector:
-        if address not in self._by_address:
-            self._by_address[address] = Collector(
-                CollectorAge(self._warmup), Incidents("collector", address)
-            )
-        return self._by_address[address]
+    def get(self, address: str) -> Collector:
+        """Return what we know about a collector. An unknown one has never answered."""
+        known = self._by_address.get(address)
+        return known or Collector(self._warmup, Outage("collector", address))
 
     def answered(self, address: str, answer: CollectorAnswer, out: Outcome) -> None:
-        collector = self[address]
-        trust, collector.unused = collector.trust, answer
-        if restarted := trust.answer(answer.starts, out.now):
-            in_outage = collector.incidents.restarted(self._listed_by(address))
-        collector.incidents.answered(out)
+        collector = self._by_address[address] = self.get(address)
+        age, outage, now = collector.age, collector.outage, out.now
+        first_answer = collector.first_start is None
+        collector.new_answer = answer
+        restarted = age.update(answer.starts, now, after_gap=not collector.answers)
+        if collector.first_start is None:
+            collector.first_start = age.started if outage.error is None else now
+        else:
+            collector.first_start = min(collector.first_start + outage.lasted(now), now)
+        in_outage = restarted and outage.daemon_restarted(self._present_at(address))
+        outage.query_answered(out)
         if restarted:
             out.note(Reason.COLLECTOR_RESTARTED, collector=address, in_outage=in_outage)
-        trusted, age = trust.trusted(out.now), trust.age(out.now)
-        if restarted or trusted != collector.trusted:
+
+        trusted = collector.is_trusted(now)
+        was_trusted = collector.trusted_since is not None
+        if first_answer or restarted or trusted != was_trusted:
+            collector.trusted_since = now if trusted else None
             out.note(
                 Reason.COLLECTOR_TRUSTED if trusted else Reason.COLLECTOR_YOUNG,
                 collector=address,
-                age=age,
-                signal=trust.signal,
-                left=max(self._warmup - age, 0),
+                age=age.at(now),
+                signal=age.signal,
+                left=max(self._warmup - age.at(now), 0),
             )
-        if (failed := collector.failing_since) is not None:
-            collector.first_start = min(
-                collector.first_start + out.now - failed, out.now
-            )
-        elif collector.trusted is None:
-            collector.first_start = trust.born
-        collector.failing_since = None
-        collector.trusted = trusted
-        if restarted or not trusted:
-            collector.trusted_since = math.inf
-        if trusted:
-            collector.trusted_since = min(collector.trusted_since, out.now)
 
     def failed(self, address: str, error: str, out: Outcome) -> None:
-        collector = self[address]
-        collector.trust.outage()
-        collector.incidents.failed(error, self._listed_by(address), out)
-        collector.unused = None
-        if collector.failing_since is None:
-            collector.failing_since = out.now
+        collector = self._by_address[address] = self.get(address)
+        collector.new_answer = None
+        collector.outage.query_failed(error, self._present_at(address), out)
 
-    def _listed_by(self, address: str) -> Iterator[Drone]:
-        """The drones that are present, by this collector or by the registry"""
+    def _present_at(self, address: str) -> Iterator[Drone]:
+        """Yield the drones that this collector or TARDIS's registry has as present."""
         for drone in self._drones.values():
             if (startd := drone.startd) and startd.phase is StartdPhase.PRESENT:
                 if address in startd.listed_by or not startd.listed_by:
                     yield drone
 
-    def count_kept(self, answers: Round, out: Outcome) -> None:
-        """Once the phases have followed a round"""
-        for address in answers.sources:
-            self[address].incidents.count_kept(_is_back, out)
-
     def end_round(self, addresses: Sequence[str]) -> Round:
-        self._by_address = {address: self[address] for address in addresses}
-        slots: dict[str, Slot] = {}
+        """Return the answers that have come since the last round, and use them up."""
+        self._by_address = {address: self.get(address) for address in addresses}
         sources: dict[str, Source] = {}
+        slots: dict[str, Slot] = {}
         schedds: dict[str, str] = {}
         for address, collector in self._by_address.items():
-            answer, collector.unused = collector.unused, None
+            answer, collector.new_answer = collector.new_answer, None
             if answer is None:
                 continue
-            new = collector.epoch != collector.trust.epoch and not collector.trusted
-            collector.epoch = collector.trust.epoch
-            warm_at = collector.trust.born + self._warmup
+            new_run = collector.runs_in_last_round != collector.age.runs
+            collector.runs_in_last_round = collector.age.runs
             sources[address] = Source(
-                answer.slots, collector.trusted_since, new, warm_at
+                answer.slots,
+                collector.trusted_since,
+                warm_at=collector.age.started + self._warmup,
+                just_started=new_run and collector.trusted_since is None,
             )
             schedds |= answer.schedds
-            if not slots:
-                slots.update(answer.slots)
-                continue
             for uuid, slot in answer.slots.items():
                 slots[uuid] = merge_ads(slots[uuid], slot) if uuid in slots else slot
-        return Round(sources, frozenset(addresses), slots, schedds)
+        return Round(frozenset(addresses), sources, slots, schedds)
+
+    def count_survivors(self, answers: Round, out: Outcome) -> None:
+        """Record the drones that this round shows to have outlasted an outage."""
+        for address in answers.sources:
+            self._by_address[address].outage.count_survivors(_is_back, out)
 
     @property
-    def latest_start(self) -> float:
-        """As we first found them; infinite while one has never answered"""
-        return max(collector.first_start for collector in self._by_address.values())
+    def latest_start(self) -> float | None:
+        """The latest ``first_start`` of all. None while one has never answered."""
+        starts = [collector.first_start for collector in self._by_address.values()]
+        known = [start for start in starts if start is not None]
+        return max(known) if len(known) == len(starts) else None
 
 
 def _is_back(drone: Drone) -> bool | None:
-    """None while it may still come back"""
+    """Return whether the drone is back in the overlay, or None if it still may come."""
     startd = drone.startd
-    if startd is None or startd.phase is StartdPhase.RELEASED or job_has_ended(startd):
+    if startd is None or startd.phase is StartdPhase.RELEASED or startd.job_has_ended:
         return False
-    return startd.phase is StartdPhase.PRESENT or None
+    return True if startd.phase is StartdPhase.PRESENT else None

@@ -1,134 +1,151 @@
-"""Drones that vanish together have more likely lost the collector than died.
+"""Drones that vanish together have more likely lost their collector than died.
 
-Those that became candidates for release within one ``grace.absence`` are weighed
-against those that are present: at each site, and over all. A drone whose job has ended
-with its ad is no part of it, and we often learn that later. So each wave is weighed
-anew in every round, and says only until when there is doubt.
+It is a *mass absence* if at least three drones vanish within one ``grace.absence``, and
+they are more than the share ``mass_absence`` of all drones. We judge that for all sites
+together, and for each site by itself. A *hold-off* of one ``grace.collector_warmup``
+follows, as if the collector had restarted. During the hold-off, ``grace.absence`` and
+``grace.join`` do not run for the drones concerned.
+
+A drone whose job has ended together with its ad has not lost the collector, so it does
+not count. We often learn of the job's end only later. Therefore each wave of vanished
+drones is counted again in every round, and a hold-off can be lifted early.
 """
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...settings import OverlaySettings
-from ..model.drone import Absence, DroneStartd
+from ..model.drone import Absence, Drones, DroneStartd, StartdPhase
 from ..model.outcome import Outcome
 from ..model.reasons import Reason
 
-_FEWEST = 3
-#: seconds that a job may still show as running after its startd has exited
-_WINDING_DOWN = 900
-#: stands for all sites together, and for the drones whose site is unknown
-OVERALL = ""
+_FEWEST_DRONES = 3
+#: A job may still show as running for so many seconds after its startd has exited.
+_JOB_EXIT_LAG = 900
+#: Stands for all sites together. It is also the site of a drone whose site is unknown.
+ALL_SITES = ""
 
 
-class Vanishing(NamedTuple):
+class Vanished(NamedTuple):
+    """A drone that has lost its ad, or has missed ``grace.join``."""
+
     at: float
     startd: DroneStartd
     absence: Absence
 
 
-class Wave(NamedTuple):
+class _Wave(NamedTuple):
+    """Drones that have vanished together, and the number of those that stayed."""
+
     at: float
-    vanished: Sequence[Vanishing]
+    vanished: Sequence[Vanished]
     present: int
 
 
 class MassAbsence:
-    """:param has_ended: whether a startd's job has ended, for all that we know"""
+    def __init__(self, settings: OverlaySettings, drones: Drones):
+        self._settings, self._drones = settings, drones
+        #: The drones that vanished within the last ``grace.absence``, and are not back.
+        self._recent: list[Vanished] = []
+        #: The waves that are still counted again in each round, by site, oldest first.
+        self._waves: dict[str, list[_Wave]] = defaultdict(list)
+        #: The end of each site's last hold-off.
+        self._hold_offs: dict[str, float] = {}
+        #: The same, but only from the waves that are too old to be counted again.
+        self._final_hold_offs: dict[str, float] = {}
 
-    def __init__(
-        self, settings: OverlaySettings, has_ended: Callable[[DroneStartd], bool]
-    ):
-        self._settings, self._has_ended = settings, has_ended
-        self._recent: list[Vanishing] = []
-        #: by site, the oldest first
-        self._waves: dict[str, list[Wave]] = defaultdict(list)
-        #: by site: the end of the doubt after its last wave that still counts
-        self._doubt_until: dict[str, float] = {}
-        #: the same, of the waves that are too old to be weighed again
-        self._settled: dict[str, float] = {}
+    def hold_off_until(self, site: str = ALL_SITES) -> float:
+        """Return the end of the site's last hold-off, or minus infinity without one."""
+        ends = self._hold_offs
+        return max(ends.get(site, -math.inf), ends.get(ALL_SITES, -math.inf))
 
-    def doubt_until(self, site: str = OVERALL) -> float:
-        """Until then, no collector can show that a drone of this site is absent"""
-        ends = self._doubt_until
-        return max(ends.get(site, -math.inf), ends.get(OVERALL, -math.inf))
-
-    def confirm(self, startd: DroneStartd, absence: Absence, *, back: bool) -> None:
-        """If its ad is ``back``, or its job runs on for long, no end explains it"""
-        job = startd.drone.job
-        ran_on = (job.seen if job else startd.asked) - absence.answered.first
-        if not absence.confirmed and (back or ran_on >= _WINDING_DOWN):
-            absence.confirmed = not self._has_ended(startd)
-
-    def weigh(
-        self,
-        vanished: Sequence[Vanishing],
-        present: Iterable[DroneStartd],
-        out: Outcome,
+    def check_job(
+        self, startd: DroneStartd, absence: Absence, now: float, *, is_back: bool
     ) -> None:
-        """Once a round. ``present`` is read only if any have ``vanished`` in it."""
+        """Note if the job has outlived the ad, so that the drone counts for good.
+
+        That is so if the ad is back, or if the job has run on for long without the ad.
+        """
+        job = startd.drone.job
+        ran_on = (job.seen if job else startd.asked) - absence.any_answers.first
+        if not absence.outlived_by_job and (is_back or ran_on >= _JOB_EXIT_LAG):
+            absence.outlived_by_job = not self._job_has_ended(startd, now)
+
+    def end_round(self, vanished: Sequence[Vanished], out: Outcome) -> None:
+        """Take in the drones that vanished in this round, and set the hold-offs."""
         if self._settings.mass_absence is None:
             return
         since = out.now - self._settings.absence
         self._recent = [
-            v for v in self._recent if v.at >= since and v.startd.absence is v.absence
+            each
+            for each in self._recent
+            if each.at >= since and each.startd.absence is each.absence
         ]
         self._recent += vanished
-        if vanished and len(self._recent) >= _FEWEST:
-            self._find_waves({v.startd.drone.site for v in vanished}, present, out)
-        self._review(out)
+        if vanished and len(self._recent) >= _FEWEST_DRONES:
+            self._find_waves({each.startd.drone.site for each in vanished}, out)
+        self._set_hold_offs(out)
 
-    def _find_waves(
-        self, sites: set[str], present: Iterable[DroneStartd], out: Outcome
-    ) -> None:
-        at_site = Counter(startd.drone.site for startd in present)
+    def _find_waves(self, sites: set[str], out: Outcome) -> None:
+        present = Counter(
+            drone.site
+            for drone in self._drones.values()
+            if drone.startd and drone.startd.phase is StartdPhase.PRESENT
+        )
         by_site = defaultdict(list)
-        for vanishing in self._recent:
-            by_site[vanishing.startd.drone.site].append(vanishing)
-        waves = {OVERALL: Wave(out.now, list(self._recent), at_site.total())}
-        for site in sorted(sites - {OVERALL}):
-            waves[site] = Wave(out.now, by_site[site], at_site[site])
-        told = False
+        for each in self._recent:
+            by_site[each.startd.drone.site].append(each)
+        waves = {ALL_SITES: _Wave(out.now, list(self._recent), present.total())}
+        for site in sorted(sites - {ALL_SITES}):
+            waves[site] = _Wave(out.now, by_site[site], present[site])
+        at_all_sites = self._size(waves[ALL_SITES], out.now) > 0
         for site, wave in waves.items():
-            if count := self._count(wave):
+            if size := self._size(wave, out.now):
                 self._waves[site].append(wave)
-                if not told:  # the line for all sites does for each
+                # One decision about all sites needs none about each site beside it.
+                if site == ALL_SITES or not at_all_sites:
                     out.note(
-                        *(Reason.MASS_ABSENCE, site),
-                        vanished=count,
-                        expected=count + wave.present,
+                        Reason.MASS_ABSENCE,
+                        site,
+                        vanished=size,
+                        expected=size + wave.present,
                         window=self._settings.collector_warmup,
                     )
-                told |= site == OVERALL
 
-    def _count(self, wave: Wave) -> int:
-        """How many have vanished with their jobs running; 0 if that is no mass"""
-        count = sum(
-            absence.confirmed
-            or (startd.absence is absence and not self._has_ended(startd))
-            for _, startd, absence in wave.vanished
-        )
-        share = self._settings.mass_absence or 1
-        enough = count >= _FEWEST and count > share * (count + wave.present)
-        return count if enough else 0
-
-    def _review(self, out: Outcome) -> None:
-        before, warmup = self._doubt_until, self._settings.collector_warmup
-        hindsight = warmup + self._settings.absence
+    def _set_hold_offs(self, out: Outcome) -> None:
+        now, warmup = out.now, self._settings.collector_warmup
         for site, waves in self._waves.items():
-            while waves and out.now - waves[0].at > hindsight:
-                if self._count(wave := waves.pop(0)):
-                    self._settled[site] = wave.at + warmup
-        self._doubt_until = dict(self._settled)
+            while waves and now - waves[0].at > warmup + self._settings.absence:
+                if self._size(wave := waves.pop(0), now):
+                    self._final_hold_offs[site] = wave.at + warmup
+        before, self._hold_offs = self._hold_offs, dict(self._final_hold_offs)
         for site, waves in self._waves.items():
-            if newest := next(filter(self._count, reversed(waves)), None):
-                self._doubt_until[site] = newest.at + warmup
+            for wave in reversed(waves):
+                if self._size(wave, now):
+                    self._hold_offs[site] = wave.at + warmup
+                    break
         lifted = [
             site
             for site, end in before.items()
-            if end > out.now >= self.doubt_until(site)
+            if end > now >= self.hold_off_until(site)
         ]
-        for site in [OVERALL] if OVERALL in lifted else lifted:
+        for site in [ALL_SITES] if ALL_SITES in lifted else lifted:
             out.note(Reason.MASS_ABSENCE_EXPLAINED, site)
+
+    def _size(self, wave: _Wave, now: float) -> int:
+        """Return how many drones of the wave count, or 0 if that is no mass absence."""
+        size = sum(
+            absence.outlived_by_job
+            or (startd.absence is absence and not self._job_has_ended(startd, now))
+            for _, startd, absence in wave.vanished
+        )
+        share = self._settings.mass_absence or 1
+        enough = size >= _FEWEST_DRONES and size > share * (size + wave.present)
+        return size if enough else 0
+
+    def _job_has_ended(self, startd: DroneStartd, now: float) -> bool:
+        # Beside another site adapter, we only see that TARDIS stops asking.
+        not_asked = now - startd.asked > self._settings.longest_lull
+        return startd.job_has_ended or (startd.drone.job is None and not_asked)

@@ -1,86 +1,99 @@
-"""The phases of a drone's startd, and all that changes them.
+"""The phases of a drone's startd, and each step from one phase to another.
 
-joining   its job has started, and no collector has had its ad
-present   the last answers had its ad; or the registry has it in the overlay
-missing   they lacked its ad, or the slot is in state Owner; it keeps its last status
-suspect   that has lasted too long (``absence``), and only a payload keeps it
-released  TARDIS is told a status on which it shuts the drone down
-
-A reason that ``TRANSITIONS`` lacks for the startd's phase changes nothing.
+joining
+    The drone's job has started, and no collector has had the startd's ad.
+present
+    The last round had the ad. After a restart of TARDIS, a drone is also present if
+    TARDIS's registry has it in the overlay.
+missing
+    The last round lacked the ad, or the slot is in state Owner. The drone keeps its
+    last status.
+suspect
+    The startd has been missing beyond its deadline (``deadline.py``). The drone keeps
+    its status until the payload check finds no payload.
+released
+    We have given up the drone. TARDIS is told a status on which it ends the drone.
 """
 
-from ..job.status import slot_verdict
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from ..model.ads import Slot
-from ..model.drone import Absence, Drone, DroneStartd, OverlayStatus, StartdPhase
+from ..model.decision import Evidence
+from ..model.drone import (
+    Absence,
+    Drone,
+    DroneStartd,
+    OverlayStatus,
+    StartdPhase,
+    slot_status,
+)
 from ..model.outcome import Outcome
 from ..model.reasons import Cause, Reason
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 JOINING, PRESENT, MISSING, SUSPECT, RELEASED = StartdPhase
 AVAILABLE, DRAINING, DRAINED, NOT_AVAILABLE = OverlayStatus
 
+# Each row has a reason, the phases in which it can come up, and the next phase. None as
+# the next phase means that the reason is meant to change nothing. A phase and a reason
+# that the table lacks are a bug: see ``Outcome.unknown_transitions``.
 # fmt: off
 _TABLE = (
-    # because                    from                          to
-    (Reason.JOINED,              (JOINING,),                   PRESENT),
-    (Reason.BACK_IN_OVERLAY,     (MISSING, SUSPECT),           PRESENT),
-    (Reason.BACK_AFTER_RELEASE,  (RELEASED,),                  PRESENT),
+    (Reason.JOINED,             (JOINING,),                             PRESENT),
+    (Reason.BACK_IN_OVERLAY,    (MISSING, SUSPECT),                     PRESENT),
+    (Reason.BACK_AFTER_RELEASE, (RELEASED,),                            PRESENT),
 
-    (Reason.AD_MISSING,          (PRESENT,),                   MISSING),
-    (Reason.SLOT_IN_OWNER,       (PRESENT,),                   MISSING),
-    (Reason.DRAINED_UNSEEN,      (JOINING,),                   MISSING),
-    (Reason.DOUBT_RETURNED,      (SUSPECT,),                   MISSING),
-    (Reason.NEW_RUN,             (MISSING, SUSPECT, RELEASED), MISSING),
+    (Reason.AD_MISSING,         (PRESENT,),                             MISSING),
+    (Reason.SLOT_IN_OWNER,      (PRESENT,),                             MISSING),
+    (Reason.DRAINED_UNSEEN,     (JOINING,),                             MISSING),
+    (Reason.DOUBT_RETURNED,     (SUSPECT,),                             MISSING),
+    (Reason.NEW_RUN,            (MISSING, SUSPECT, RELEASED),           MISSING),
 
-    (Reason.ABSENT_TOO_LONG,     (MISSING,),                   SUSPECT),
-    (Reason.LIMIT_REACHED,       (MISSING,),                   SUSPECT),
-    (Reason.NEVER_JOINED,        (JOINING,),                   SUSPECT),
+    (Reason.ABSENT_TOO_LONG,    (MISSING,),                             SUSPECT),
+    (Reason.LIMIT_REACHED,      (MISSING,),                             SUSPECT),
+    (Reason.NEVER_JOINED,       (JOINING,),                             SUSPECT),
 
-    (Reason.RELEASED,            (SUSPECT,),                   RELEASED),
-    (Reason.RELEASED_AT_LIMIT,   (SUSPECT,),                   RELEASED),
-    (Reason.RELEASED_UNJOINED,   (SUSPECT,),                   RELEASED),
+    (Reason.RELEASED,           (SUSPECT,),                             RELEASED),
+    (Reason.RELEASED_AT_LIMIT,  (SUSPECT,),                             RELEASED),
+    (Reason.RELEASED_UNJOINED,  (SUSPECT,),                             RELEASED),
+
+    # Each round repeats that the ad is missing, and that the deadline has passed.
+    (Reason.AD_MISSING,         (JOINING, MISSING, SUSPECT, RELEASED),  None),
+    (Reason.SLOT_IN_OWNER,      (JOINING, MISSING, SUSPECT, RELEASED),  None),
+    (Reason.ABSENT_TOO_LONG,    (SUSPECT,),                             None),
+    (Reason.LIMIT_REACHED,      (SUSPECT,),                             None),
+    (Reason.NEVER_JOINED,       (SUSPECT,),                             None),
 )
 # fmt: on
 TRANSITIONS = {
     (before, reason): after for reason, phases, after in _TABLE for before in phases
 }
+#: The reason for which an ad makes the startd present, by the startd's phase.
 _SIGHTINGS = {
     before: reason
     for (before, reason), after in TRANSITIONS.items()
     if after is PRESENT
 }
-#: by the reason for which it was suspect
-_RELEASES = {
-    Reason.ABSENT_TOO_LONG: Reason.RELEASED,
-    Reason.LIMIT_REACHED: Reason.RELEASED_AT_LIMIT,
-    Reason.NEVER_JOINED: Reason.RELEASED_UNJOINED,
+#: How giving up a drone is recorded, by the reason for which the drone was suspect.
+_GIVING_UP = {
+    Reason.ABSENT_TOO_LONG: (Reason.RELEASED, Cause.ABSENT),
+    Reason.LIMIT_REACHED: (Reason.RELEASED_AT_LIMIT, Cause.ABSENT_AT_LIMIT),
+    Reason.NEVER_JOINED: (Reason.RELEASED_UNJOINED, Cause.NEVER_JOINED),
 }
-_CAUSES = {
-    Reason.ABSENT_TOO_LONG: Cause.ABSENT,
-    Reason.LIMIT_REACHED: Cause.ABSENT_AT_LIMIT,
-    Reason.NEVER_JOINED: Cause.NEVER_JOINED,
-}
-
-
-def begin(drone: Drone, restored: OverlayStatus | None, out: Outcome) -> DroneStartd:
-    """Track a startd anew: as joining, or with the status that TARDIS has for it"""
-    if restored is None:
-        startd = DroneStartd(drone, JOINING, NOT_AVAILABLE, out.now)
-    else:
-        startd = DroneStartd(drone, PRESENT, restored, out.now, announced=True)
-    reason = Reason.INTEGRATED if restored is None else Reason.RESTORED
-    before = drone.startd.phase if drone.startd else None
-    out.decide(reason, drone, before, startd.phase)
-    drone.startd = startd
-    return startd
 
 
 def _move(
-    startd: DroneStartd, reason: Reason, out: Outcome, **evidence: object
-) -> bool:
-    if (after := TRANSITIONS.get((startd.phase, reason))) is not None:
+    startd: DroneStartd, reason: Reason, out: Outcome, **evidence: Unpack[Evidence]
+) -> None:
+    if (startd.phase, reason) not in TRANSITIONS:
+        out.unknown_transitions.append((startd.phase, reason))
+    elif (after := TRANSITIONS[startd.phase, reason]) is not None:
         out.decide(reason, startd.drone, startd.phase, after, **evidence)
         startd.phase = after
-    return after is not None
 
 
 def _set_status(
@@ -91,68 +104,87 @@ def _set_status(
         startd.status = status
 
 
-def shown(startd: DroneStartd, slot: Slot, at: float, out: Outcome) -> bool:
-    """A collector had this ad ``at`` that time. False if the ad proves nothing."""
-    if (last := startd.slot) is None:
+def begin(drone: Drone, restored: OverlayStatus | None, out: Outcome) -> DroneStartd:
+    """Track a startd: as present with the status that TARDIS has, or as joining."""
+    if restored is None:
+        reason = Reason.INTEGRATED
+        startd = DroneStartd(drone, JOINING, NOT_AVAILABLE, asked=out.now)
+    else:
+        reason = Reason.RESTORED
+        startd = DroneStartd(drone, PRESENT, restored, asked=out.now, announced=True)
+    before = drone.startd.phase if drone.startd else None
+    out.decide(reason, drone, before, startd.phase)
+    drone.startd = startd
+    return startd
+
+
+def ad_found(startd: DroneStartd, slot: Slot, at: float, out: Outcome) -> bool:
+    """Take in an ad that a collector had at that time. Return whether it is present."""
+    if startd.slot is None or startd.renewed is None:
         startd.renewed = at
-    elif last.stamp != slot.stamp:
+    elif startd.slot.stamp != slot.stamp:
         startd.update_interval = max(startd.update_interval, at - startd.renewed)
         startd.renewed = at
     startd.slot, startd.seen = slot, at
-    if (status := slot_verdict(slot)) is None:
+    if (status := slot_status(slot)) is None:
         return False
     if startd.phase is not PRESENT:
         _move(startd, _SIGHTINGS[startd.phase], out, slot=slot.name, host=slot.host)
         startd.absence = None
-    if status is not startd.status:  # spares thousands of drones a call
-        _set_status(startd, status, Reason.SLOT_STATE, out)
+    _set_status(startd, status, Reason.SLOT_STATE, out)
     startd.drone.joined = True
     return True
 
 
-def lacking(
-    startd: DroneStartd, out: Outcome, *, in_owner: bool, **evidence: object
+def ad_missing(
+    startd: DroneStartd, reason: Reason, out: Outcome, **evidence: Unpack[Evidence]
 ) -> Absence:
-    """The answers lack its ad, or have it ``in_owner``"""
-    reason = Reason.SLOT_IN_OWNER if in_owner else Reason.AD_MISSING
+    """Note that a round has no usable ad of the startd, and return its absence."""
     _move(startd, reason, out, **evidence)
     if startd.absence is None:
-        startd.absence = Absence(out.now)
+        startd.absence = Absence(began=out.now)
     return startd.absence
 
 
-def judged(
-    startd: DroneStartd, cause: Reason | None, out: Outcome, **evidence: object
+def set_suspect(
+    startd: DroneStartd,
+    cause: Reason | None,
+    out: Outcome,
+    /,
+    **evidence: Unpack[Evidence],
 ) -> None:
-    """Its absence has lasted too long for this ``cause``, or not"""
-    absence = startd.absence
+    """Make the startd suspect for this cause. With None, it is no longer suspect."""
+    absence, was_suspect = startd.absence, startd.phase is SUSPECT
     assert absence is not None
-    reason = cause or Reason.DOUBT_RETURNED
-    if _move(startd, reason, out, answers=absence.proven.count, **evidence):
+    if cause is not None or was_suspect:
+        evidence["answers"] = absence.trusted_answers.count
+        _move(startd, cause or Reason.DOUBT_RETURNED, out, **evidence)
+    if cause is None or not was_suspect:
         absence.cause = cause
 
 
-def end_cause(startd: DroneStartd) -> Cause | None:
-    """Why TARDIS ends the drone when it hears this status, if it does"""
-    if startd.phase is RELEASED and startd.absence and startd.absence.cause:
-        return _CAUSES[startd.absence.cause]
-    return Cause.DRAINED_BY_OTHERS if startd.status in (DRAINING, DRAINED) else None
-
-
-def release(startd: DroneStartd, out: Outcome, **evidence: object) -> None:
-    """Give up a suspect.
-
-    Until it has seen a drone in the overlay, TARDIS waits for ever on NotAvailable.
-    """
-    assert startd.absence is not None and startd.absence.cause is not None
-    reason = _RELEASES[startd.absence.cause]
+def give_up(
+    startd: DroneStartd, cause: Reason, out: Outcome, /, **evidence: Unpack[Evidence]
+) -> None:
+    """Give a suspect drone the status on which TARDIS ends it."""
+    # TARDIS waits for ever for a drone that is NotAvailable and has never been anything
+    # else, because that is how it waits for a new drone to join.
     status = NOT_AVAILABLE if startd.announced else DRAINED
-    _move(startd, reason, out, status=status.name, **evidence)
+    reason, _ = _GIVING_UP[cause]
+    evidence["status"] = status.name
+    _move(startd, reason, out, **evidence)
     _set_status(startd, status, reason, out)
 
 
+def end_cause(startd: DroneStartd) -> Cause | None:
+    """Return why TARDIS ends the drone on its status, or None if it does not."""
+    if startd.phase is RELEASED and startd.absence and startd.absence.cause:
+        return _GIVING_UP[startd.absence.cause][1]
+    return Cause.DRAINED_BY_OTHERS if startd.status in (DRAINING, DRAINED) else None
+
+
 def new_run(startd: DroneStartd, out: Outcome) -> None:
-    """Its job has started again. The absence so far was that of another startd."""
+    """Begin the windows again, because the drone's job has started a new startd."""
     if startd.phase is PRESENT:
         return
     if not startd.announced:
@@ -160,21 +192,26 @@ def new_run(startd: DroneStartd, out: Outcome) -> None:
             begin(startd.drone, None, out).asked = startd.asked
         return
     _move(startd, Reason.NEW_RUN, out)
-    startd.absence = Absence(out.now, weighed=True)
+    startd.absence = Absence(began=out.now, counted_for_mass_absence=True)
     if startd.status is not DRAINING:
         _set_status(startd, AVAILABLE, Reason.NEW_RUN, out)
 
 
 def drain_asked(startd: DroneStartd, out: Outcome) -> None:
-    """Its job runs, so a drone that we have not seen may have begun a payload"""
+    """Treat a drone that is to be drained as part of the overlay.
+
+    A joining drone may have joined without our seeing it, and may have a payload. So
+    it counts as missing from now on, and has to pass the payload check like any other.
+    """
     startd.announced = True
-    if _move(startd, Reason.DRAINED_UNSEEN, out):
+    if startd.phase is JOINING:
+        _move(startd, Reason.DRAINED_UNSEEN, out)
         startd.absence = None
     if startd.status is NOT_AVAILABLE and startd.phase is not RELEASED:
         _set_status(startd, DRAINING, Reason.DRAINED_UNSEEN, out)
 
 
 def drain_sent(startd: DroneStartd, out: Outcome) -> None:
-    """The startd took the request; its ad will say so at the next refresh"""
+    """Note that the startd has accepted a drain. Its ad says so only a round later."""
     if startd.status is AVAILABLE:
         _set_status(startd, DRAINING, Reason.DRAIN_SENT, out)

@@ -1,154 +1,245 @@
-"""In each round: which startds have an ad, and which of the others are suspect"""
+"""One round of answers from the collectors, from the first ad to the drones given up.
+
+``Rounds.end_round`` has the steps in their order.
+"""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from functools import cache, partial
+from collections.abc import Mapping, Sequence
+from functools import cache
 
 from ...settings import OverlaySettings
-from ..job.status import job_has_ended, slot_verdict
-from ..model.drone import Absence, Drones, DroneStartd, Forecast
+from ..model.ads import Slot
+from ..model.drone import Absence, Deadline, Drones, DroneStartd, slot_status
 from ..model.outcome import Outcome
 from ..model.reasons import Reason
 from ..orders import OrderKind, Orders
+from ..payload import schedds
+from ..payload.check import PayloadCheck
 from . import deadline, phases
-from .collectors import Round, Source
-from .mass_absence import MassAbsence, Vanishing
-from .phases import DRAINED, JOINING, PRESENT, RELEASED
+from .collectors import CollectorEvidence, Collectors, Round
+from .mass_absence import MassAbsence, Vanished
+from .phases import DRAINED, JOINING, MISSING, RELEASED, SUSPECT
+
+#: We forget a drone without job and ad so many seconds after TARDIS last asked about
+#: it.
+_FORGET_AFTER = 3600
 
 
-class RollCall:
+class Rounds:
+    """Keeps the phases of all startds in step with the collectors' answers."""
+
     def __init__(self, settings: OverlaySettings, drones: Drones, orders: Orders):
         self._settings, self._drones, self._orders = settings, drones, orders
-        self.mass_absence = MassAbsence(settings, self._has_ended)
-        #: when the last round ended, with or without answers
-        self.last_round = -math.inf
-        #: by site: the collectors that have had the ad of any of its drones
+        self.collectors = Collectors(settings.collector_warmup, drones)
+        self.mass_absence = MassAbsence(settings, drones)
+        self.schedds = schedds.OverlaySchedds(settings)
+        self.payload_check = PayloadCheck(settings, self.schedds)
+        #: The last round, with or without answers, and when it ended.
+        self.last = Round(frozenset(), {}, {}, {})
+        self._last_ended = -math.inf
+        #: The collectors that have had the ad of any drone of a site, by site.
         self._site_listed_by: dict[str, frozenset[str]] = defaultdict(frozenset)
+        #: The suspects of the last round with answers, each with its ad in state Owner
+        #: or with None.
+        self._suspects: dict[DroneStartd, Slot | None] = {}
 
-    def take(
-        self, answers: Round, out: Outcome
-    ) -> tuple[list[DroneStartd], list[DroneStartd]]:
-        """Give the startds that no ad proves, and those that are back"""
-        moment = deadline.Moment(out.now, self.last_round, self._settings.refresh)
-        self.last_round = out.now
-        if not answers.sources:
-            return [], []
-        absent, back = self._match(answers, out)
-        word_of = cache(partial(deadline.word_of, answers))
-        words = {
-            startd: word_of(startd.listed_by or self._site_listed_by[startd.drone.site])
+    def end_round(self, addresses: Sequence[str], out: Outcome) -> None:
+        previous_round = self._last_ended
+        self.last, self._last_ended = self.collectors.end_round(addresses), out.now
+        self.payload_check.tidy(out.now)
+        if not self.last.sources:
+            return  # No collector has answered, so nothing changes.
+
+        # 1. Each startd with an ad is present.
+        absent = self._match_ads(out)
+
+        # 2. The timers of the other startds run. Too many at once start a hold-off.
+        vanished = self._run_timers(absent, previous_round, out)
+        self.mass_absence.end_round(vanished, out)
+
+        # 3. A startd that has passed its deadline is suspect.
+        for startd, evidence in absent.items():
+            self._check_deadline(startd, evidence, out)
+            self._forget_if_stale(startd, out.now)
+        self.collectors.count_survivors(self.last, out)
+
+        # 4. A suspect without a payload is given up. That may take the answers of the
+        # overlay's schedds, after which ``give_up_suspects`` is called again.
+        self.schedds.collectors_started = self.collectors.latest_start
+        self.schedds.listed(self.last.schedds, out.now)
+        self._suspects = {
+            startd: self.last.slots.get(startd.drone.uuid)
+            for startd in absent
+            if startd.phase is SUSPECT
+        }
+        if self.give_up_suspects(out):
+            schedds.query(self.schedds, out)
+
+    def _match_ads(self, out: Outcome) -> dict[DroneStartd, CollectorEvidence]:
+        """Give each startd its ad. Return the startds that have no usable ad."""
+        absent = []
+        for uuid, drone in self._drones.items():
+            if (startd := drone.startd) is None:
+                drone.joined |= slot_status(self.last.slots.get(uuid)) is not None
+                continue
+            absence = startd.absence
+            if not self.take_ad(startd, out):
+                absent.append(startd)
+            elif absence is not None:
+                self.mass_absence.check_job(startd, absence, out.now, is_back=True)
+                self.payload_check.forget(uuid)
+        # A drone that we have never seen should report to the collectors of its site.
+        evidence = cache(self.last.evidence)
+        return {
+            startd: evidence(
+                startd.listed_by or self._site_listed_by[startd.drone.site]
+            )
             for startd in absent
         }
-        vanished = list(self._count(words, answers, moment, out))
-        startds = (drone.startd for drone in self._drones.values())
-        present = (startd for startd in startds if startd and startd.phase is PRESENT)
-        self.mass_absence.weigh(vanished, present, out)
-        for startd, word in words.items():
-            self._judge(startd, word, out)
-        return absent, back
 
-    def _match(
-        self, answers: Round, out: Outcome
-    ) -> tuple[list[DroneStartd], list[DroneStartd]]:
-        absent, back = [], []
-        slots, answering = answers.slots, frozenset(answers.sources)
-        for uuid, drone in self._drones.items():
-            slot = slots.get(uuid)
-            if (startd := drone.startd) is None:
-                drone.joined |= slot_verdict(slot) is not None
-            elif slot is None:
-                absent.append(startd)
-            else:
-                if not startd.listed_by >= answering:
-                    self.note_listing(startd, answers.sources)
-                gap = startd.absence
-                if not phases.shown(startd, slot, out.now, out):
-                    absent.append(startd)
-                elif gap is not None:
-                    self.mass_absence.confirm(startd, gap, back=True)
-                    back.append(startd)
-        return absent, back
-
-    def note_listing(self, startd: DroneStartd, sources: Mapping[str, Source]) -> None:
+    def take_ad(self, startd: DroneStartd, out: Outcome) -> bool:
+        """Give the startd its ad of the last round. Return whether it is present."""
         drone = startd.drone
-        for address, source in sources.items():
+        if (slot := self.last.slots.get(drone.uuid)) is None:
+            return False
+        for address, source in self.last.sources.items():
             if address not in startd.listed_by and drone.uuid in source.slots:
-                startd.listed_by = _with(startd.listed_by, address)
+                startd.listed_by = _shared(startd.listed_by | {address})
                 self._site_listed_by[drone.site] |= startd.listed_by
+        return phases.ad_found(startd, slot, self._last_ended, out)
 
-    def _count(
+    def _run_timers(
         self,
-        absent: Mapping[DroneStartd, deadline.CollectorEvidence],
-        answers: Round,
-        moment: deadline.Moment,
+        absent: Mapping[DroneStartd, CollectorEvidence],
+        previous_round: float,
         out: Outcome,
-    ) -> Iterator[Vanishing]:
-        """Run their timers. Give those that have now become candidates for release."""
-        for startd, word in absent.items():
-            drone = startd.drone
-            gap = phases.lacking(
-                *(startd, out),
-                in_owner=drone.uuid in answers.slots,
+    ) -> list[Vanished]:
+        """Count this round against each startd. Return the newly vanished ones."""
+        vanished = []
+        for startd, evidence in absent.items():
+            in_owner = startd.drone.uuid in self.last.slots
+            absence = phases.ad_missing(
+                startd,
+                Reason.SLOT_IN_OWNER if in_owner else Reason.AD_MISSING,
+                out,
                 window=self._settings.absence,
-                trusted=word.trusted,
-                collectors=word.whose,
+                trusted=evidence.trusted_since is not None,
+                collectors=evidence.addresses,
             )
-            doubt_until = self.mass_absence.doubt_until(drone.site)
-            deadline.count_round(gap, word, doubt_until, moment)
-            self.mass_absence.confirm(startd, gap, back=False)
-            if not gap.weighed and word.answered and self._is_candidate(startd, gap):
-                gap.weighed = True
-                if not word.just_started:
-                    yield Vanishing(out.now, startd, gap)
+            deadline.count_round(
+                absence,
+                evidence,
+                self.mass_absence.hold_off_until(startd.drone.site),
+                now=out.now,
+                previous_round=previous_round,
+                refresh=self._settings.refresh,
+            )
+            self.mass_absence.check_job(startd, absence, out.now, is_back=False)
+            if evidence.answered and self._has_just_vanished(startd, absence):
+                absence.counted_for_mass_absence = True
+                if not evidence.just_started:
+                    vanished.append(Vanished(out.now, startd, absence))
+        return vanished
 
-    def _is_candidate(self, startd: DroneStartd, gap: Absence) -> bool:
+    def _has_just_vanished(self, startd: DroneStartd, absence: Absence) -> bool:
+        """Return whether the startd should have an ad, and has not been counted yet."""
+        if absence.counted_for_mass_absence:
+            return False
         if startd.phase is not JOINING:
             return startd.status is not DRAINED
         join = self._settings.join
-        return join is not None and gap.proven.lasted(join)
+        return join is not None and absence.trusted_answers.lasted(join)
 
-    def _judge(
-        self, startd: DroneStartd, word: deadline.CollectorEvidence, out: Outcome
+    def _check_deadline(
+        self, startd: DroneStartd, evidence: CollectorEvidence, out: Outcome
     ) -> None:
-        site, settings = startd.drone.site, self._settings
-        if startd.phase is RELEASED or (gap := startd.absence) is None:
+        """Make the startd suspect if its deadline has passed, or else record when."""
+        absence, site = startd.absence, startd.drone.site
+        assert absence is not None
+        if startd.phase is RELEASED or self._orders.paused(OrderKind.SHUTDOWNS, site):
             return
-        if self._orders.paused(OrderKind.SHUTDOWNS, site):
+        found = deadline.deadline_of(
+            absence,
+            evidence,
+            self.mass_absence.hold_off_until(site),
+            self._settings,
+            joining=startd.phase is JOINING or absence.cause is Reason.NEVER_JOINED,
+        )
+        if found is None:
             return
-        doubt_until = self.mass_absence.doubt_until(site)
-        joining = startd.phase is JOINING or gap.cause is Reason.NEVER_JOINED
-        cause = deadline.overdue(gap, settings, doubt_until, joining=joining)
-        phases.judged(startd, cause, out, collectors=word.whose)
-        if cause is not None or startd.status is DRAINED or job_has_ended(startd):
-            gap.forecast = None
-            return
-        forecast = deadline.forecast(gap, settings, word, doubt_until, joining=joining)
-        if forecast is not None and self._is_news(forecast, gap.forecast):
-            gap.forecast = forecast
+        cause = found.reason if found.passed else None
+        phases.set_suspect(startd, cause, out, collectors=evidence.addresses)
+        if found.passed or startd.ends_anyway:
+            absence.announced_deadline = None
+        elif self._has_moved(found, absence.announced_deadline):
+            absence.announced_deadline = found
             out.decide(
-                *(Reason.COUNTDOWN, startd.drone, None, None),
-                collectors=word.whose,
-                left=forecast.due - out.now if forecast.due < math.inf else None,
-                setting=forecast.setting,
-                window=forecast.window,
-                delay=forecast.delay,
+                Reason.COUNTDOWN,
+                startd.drone,
+                collectors=evidence.addresses,
+                left=found.due - out.now if found.due < math.inf else None,
+                setting=found.setting,
+                window=found.window,
+                delay=found.delay,
             )
 
-    def _is_news(self, new: Forecast, old: Forecast | None) -> bool:
+    def _has_moved(self, new: Deadline, old: Deadline | None) -> bool:
         if old is None or old.setting != new.setting:
             return True
         return abs(new.due - old.due) > 2 * self._settings.refresh
 
-    def _has_ended(self, startd: DroneStartd) -> bool:
-        """Of another site adapter's drone, we only see that TARDIS stops asking"""
-        lull = self.last_round - startd.asked
-        if startd.drone.job is None and lull > self._settings.longest_lull:
-            return True
-        return job_has_ended(startd)
+    def _forget_if_stale(self, startd: DroneStartd, now: float) -> None:
+        drone = startd.drone
+        if drone.job is None and now - startd.asked > _FORGET_AFTER:
+            if startd.phase is not MISSING and drone.uuid not in self.last.slots:
+                drone.startd = None
+                del self._drones[drone.uuid]
+
+    def give_up_suspects(self, out: Outcome) -> bool:
+        """Give up each suspect without a payload. Return whether any needs the schedds.
+
+        A suspect is skipped while TARDIS does not ask about it, as during an outage of
+        its site's schedd. It could get a payload before TARDIS hears the status.
+        """
+        needs_schedds = False
+        for startd in self._suspects:
+            if out.now - startd.asked <= self._settings.longest_lull:
+                needs_schedds |= self.try_to_give_up(startd, out)
+        return needs_schedds
+
+    def try_to_give_up(self, startd: DroneStartd, out: Outcome) -> bool:
+        """Give up this drone if it has no payload. Skip a drone that ends anyway.
+
+        Return whether the overlay's schedds have to be queried for this drone.
+        """
+        if startd.phase is not SUSPECT or startd.ends_anyway:
+            return False
+        ad_in_owner = self._suspects[startd]
+        result = self.payload_check.check(
+            startd.drone.uuid,
+            startd.drone.site,
+            out,
+            current_ad=ad_in_owner,
+            last_ad=startd.slot,
+            wanted_since=out.now,
+            max_age=None,
+        )
+        if not result.may_end:
+            return ad_in_owner is None or not ad_in_owner.payloads
+        assert startd.absence is not None and startd.absence.cause is not None
+        phases.give_up(
+            startd,
+            startd.absence.cause,
+            out,
+            window=deadline.window_of(startd.absence.cause, self._settings),
+            in_owner=ad_in_owner is not None,
+            silent=result.silent,
+        )
+        return False
 
 
 @cache
-def _with(addresses: frozenset[str], address: str) -> frozenset[str]:
-    """So that thousands of startds share one set"""
-    return addresses | {address}
+def _shared(addresses: frozenset[str]) -> frozenset[str]:
+    """Let all startds share equal sets. That saves a tenth of a drone's memory."""
+    return addresses
