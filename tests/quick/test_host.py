@@ -1,5 +1,6 @@
 """What we rely on in TARDIS is there, and it is loud if not"""
 
+import asyncio
 import sqlite3
 from contextlib import closing
 
@@ -9,10 +10,13 @@ from tardis.plugins.sqliteregistry import SqliteRegistry
 from tardis.resources import dronestates
 from tardis.utilities.executors.sshexecutor import SSHExecutor
 
+from tardis_resilient.core.job import phases
+from tardis_resilient.core.model.reasons import Reason
 from tardis_resilient.host.states import STATES
 from tardis_resilient.settings import SettingsError
 from tardis_resilient.telemetry.log import DecisionLog
 from tardis_resilient.testing import daemon
+from tests.support.statuses import RUNNING
 
 
 def test_we_know_every_state():
@@ -53,6 +57,24 @@ async def test_bug_in_a_report_costs_no_verdict(config, schedd, monkeypatch, cap
     reply = await daemon.site_agent().deploy_resource(daemon.attributes("d"))
     assert reply.remote_resource_uuid == "1.0"
     assert "Unexpected error" in caplog.text
+
+
+async def test_unknown_transition_is_logged_once_and_costs_no_status(
+    config, schedd, monkeypatch, caplog
+):
+    monkeypatch.delitem(phases.TRANSITIONS, (phases.QUEUED, Reason.BACK_IN_QUEUE))
+    daemon.configure(config)
+    agent, drones = daemon.site_agent(), [daemon.attributes(uuid) for uuid in "ab"]
+    for drone in drones:
+        drone.update(await agent.deploy_resource(drone))
+    for job in schedd.jobs.values():
+        job.move(RUNNING)
+    await asyncio.sleep(120)
+    for drone in drones:
+        assert (await agent.resource_status(drone)).resource_status.name == "Running"
+    (error,) = (r.getMessage() for r in caplog.records if r.levelname == "ERROR")
+    assert "JobPhase.QUEUED met Reason.BACK_IN_QUEUE" in error
+    caplog.clear()  # Any other test fails on this line.
 
 
 async def test_adapter_that_is_made_later_tells_job_ids(config, schedd, tmp_path):

@@ -190,6 +190,18 @@ async def restored_job_is_hidden_while_its_drone_advertises(history, schedd):
     assert history.registry.state(drone) == "Available"
 
 
+@scenario()
+async def queries_do_not_show_the_jobs_that_we_submit(history, schedd):
+    schedd.blind_until = now() + 3 * HOUR
+    (first,) = history.order()
+    await history.advance(2 * HOUR)
+    await reach(history, "Down", *history.order(2))
+    assert history.registry.state(first) == "Booting"
+    assert len(schedd.jobs) == 1 == len(logged(history, "Cannot see the jobs of"))
+    await reach(history, "Available", first, limit=2 * HOUR)
+    await launch(history)
+
+
 # Absence
 
 

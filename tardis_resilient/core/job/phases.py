@@ -16,19 +16,15 @@ ended
     TARDIS is told Deleted when it next asks. After that, we forget the job.
 """
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
+
+from typing_extensions import Unpack
 
 from ..model.ads import Job, JobStatus
 from ..model.decision import Evidence
 from ..model.drone import Drone, DroneJob, JobPhase, KnownDrone
 from ..model.outcome import Outcome
 from ..model.reasons import Reason
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 NEW, SUBMITTING, IN_DOUBT, RESTORED, QUEUED, MISSING, ENDED = JobPhase
 

@@ -1,17 +1,14 @@
 """All that follows from one event."""
 
-from __future__ import annotations
-
 from enum import Enum
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from typing_extensions import Unpack
 
 from .decision import Decision, Evidence
 from .drone import Drone, Intent
 from .instructions import Instruction
 from .reasons import Cause, Reason
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 _CAUSE_OF_INTENT = {
     Reason.RESTORED: Cause.BEFORE_RESTART,

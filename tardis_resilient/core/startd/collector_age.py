@@ -66,7 +66,7 @@ class CollectorAge:
             self._run_began = now
             self.runs += 1
         if current:
-            youngest = max(current, key=current.__getitem__)
+            youngest = max(current, key=lambda signal: current[signal])
             self.signal, self.started = youngest[0], current[youngest]
         else:
             self.signal, self.started = UNBROKEN_RUN, self._run_began

@@ -15,9 +15,7 @@ released
     We have given up the drone. TARDIS is told a status on which it ends the drone.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from typing_extensions import Unpack
 
 from ..model.ads import Slot
 from ..model.decision import Evidence
@@ -31,9 +29,6 @@ from ..model.drone import (
 )
 from ..model.outcome import Outcome
 from ..model.reasons import Cause, Reason
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 JOINING, PRESENT, MISSING, SUSPECT, RELEASED = StartdPhase
 AVAILABLE, DRAINING, DRAINED, NOT_AVAILABLE = OverlayStatus
