@@ -19,7 +19,8 @@ logger = logging.getLogger("cobald.runtime.tardis.resilient")
 T = TypeVar("T")
 R = TypeVar("R")
 
-#: We wake so many waiting drones in one turn of the event loop, so as not to stall it.
+#: We wake this many waiting drones in one turn of the event loop, so as not to stall
+#: it.
 _WAKE_AT_ONCE = 500
 #: Matches a count or an id in a message, but not a line number as in ``drone.jdl:9:``.
 _NUMBER = re.compile(r"(?<![:\w])[0-9a-f]*\d[0-9a-f]*\b")
@@ -108,7 +109,7 @@ class Alarm:
 
 
 async def within(seconds: float, work: Coroutine[Any, Any, T], what: str) -> T:
-    """Return the result of ``work``, or raise ``Timeout`` after so many seconds.
+    """Return the result of ``work``, or raise ``Timeout`` after this many seconds.
 
     Unlike ``asyncio.wait_for``, this does not wait until the cancelled work has ended.
 
@@ -135,7 +136,7 @@ def _cause(failure: Failure) -> tuple[object, ...]:
 
 
 class RateLimit:
-    """Allows one log line about each subject in so many seconds."""
+    """Allows one log line about each subject in this many seconds."""
 
     def __init__(self, every: float):
         self._every = every

@@ -1,40 +1,45 @@
 """The core decides what becomes of each drone. It has no I/O, clock, log or metric.
 
 A *drone* is a job at a site. The job starts a startd, which joins the *overlay* pool
-and runs users' jobs, the *payloads*. So a drone has two halves, and each half has a
-phase: the job (``job/phases.py``) and the startd (``startd/phases.py``).
+and runs users' jobs, the *payloads*. TARDIS is the daemon that starts and ends drones,
+and it calls us through two adapters. The site adapter watches a drone's job, and the
+batch-system adapter watches its startd in the overlay. The job and the startd each have
+a phase (``job/phases.py`` and ``startd/phases.py``).
 
 How the core works
 ------------------
 
 ``Fleet.handle`` in ``fleet.py`` is the only way in. It takes one *event* and the time.
 An event is a call from TARDIS, an answer from HTCondor, or the result of an action.
-The core gives back a reply for the caller, *instructions* for the loops in
-``control/``, and one *decision* for each change, which goes to the log and the journal.
+The core gives back a reply for the caller, *instructions* for the code in ``control/``
+that talks to HTCondor, and one *decision* for each change. The decisions go to the log,
+and to a file that we call the journal.
 
 The core does not end a drone by itself. TARDIS asks for each drone's status once per
 *heartbeat*, and ends the drone if the status is Error, Stopped, Deleted, Drained or
 NotAvailable. TARDIS then asks us to suspend and remove the drone's job, if one is left.
+To *give up* a drone is to tell TARDIS that the drone's startd is gone.
 
-Two rules hold for every way in which a drone can end:
+Two safeguards keep healthy drones alive:
 
-1. Bad news has to last for a *window*, one of the settings under ``grace``. A window is
-   measured between answers that bring the bad news (``model/timer.py``). So one answer
-   is never enough for a missing ad or job, and no drone ends because a schedd or a
-   collector gives no answer.
-2. Before we give up a startd, and before we suspend or remove a job that may be
-   running, the *payload check* has to find no payload (``payload/check.py``). A drone
-   with a payload is kept until the payload has ended.
+1. An ad or a job has to be missing for a whole *window*, one of the settings under
+   ``grace``. That time is measured between answers that lack it (``model/timer.py``).
+   So one answer is never enough, and the window stands still during an outage of the
+   collectors or of the site's schedd.
+2. Before we give up a drone, and before we suspend or remove a job that may be running,
+   the *payload check* has to find no payload (``payload/check.py``). It looks at the
+   slot ad, and asks the overlay's schedds. It has one limit: a schedd that has not
+   answered for ``grace.absence`` no longer protects its jobs.
 
 Each way in which a drone ends
 ------------------------------
 
-The times in brackets are the defaults. The batch system and each site have their own
-``grace.absence``.
+The times in brackets are the defaults. ``grace.absence`` is the name of two settings:
+one for the overlay, and one for each site.
 
 **Its slot ad has gone,** or the slot is in state Owner (``startd/deadline.py``).
     A collector that had the ad, and that has run for ``grace.collector_warmup`` (1 h),
-    has lacked the ad for the batch system's ``grace.absence`` (15 min). If many drones
+    has lacked the ad for the overlay's ``grace.absence`` (15 min). If many drones
     vanish together, that window begins one warm-up later (``startd/mass_absence.py``).
     Whatever the collectors' age, ``grace.limit`` (5 h) of answers without the ad is
     enough. Then we give up the drone, if it has no payload: the status is NotAvailable.
@@ -47,34 +52,40 @@ The times in brackets are the defaults. The batch system and each site have thei
     The slot ad shows state Drained, activity Idle and no payload: the status is
     Drained. TARDIS, an operator's ``drain`` or anybody else may have begun the drain.
 
-**Its job is held, or keeps failing** (``job/status.py``).
-    The job is held, and its holds add up to ``grace.held`` (5 min). Or the job is idle
-    or held, and has failed five times over at least ``grace.held``. The status is
-    Error. Until then the status is Booting, so a job that is released in time lives on.
+**Its job is held** (``job/status.py``).
+    The status is Booting, so a job that is released in time lives on. It is Error once
+    the job's holds add up to ``grace.held`` (5 min). A hold for spooling may last for
+    an hour. The sum begins again when the job has run for ``backoff.lifetime`` (10
+    min).
+
+**Its job keeps failing** (``job/status.py``, ``job/health.py``).
+    The job was held, or has exited early and been queued again, five times over at
+    least ``grace.held``. The status is Error as soon as the job is idle or held.
 
 **Its job has finished, or was suspended or removed** (``job/status.py``).
     The status is Stopped at once, and Deleted when the job has left the queue.
 
-**Its job is missing from the queue** (``job/phases.py``).
-    The schedd's history shows the job's end, or the queue has lacked the job for the
-    site's ``grace.absence`` (2 min): the status is Deleted. Unless the history shows
-    the end, the drone is kept for as long as its startd renews its slot ad.
+**Its job is missing from the queue** (``not_in_queue`` in ``job/phases.py``).
+    The status is Deleted once the schedd's history shows the job's end. It is also
+    Deleted once the queue has lacked the job for the site's ``grace.absence`` (2 min),
+    but not while the drone's startd keeps renewing its slot ad.
 
-**Its submit got no reply** (``job/phases.py``).
-    The job may exist, so the drone stays Booting, and we do not submit again. If the
-    queue shows a job with the drone's tag, the drone adopts that job. If the queue has
-    shown none for the site's ``grace.absence`` (2 min), the status is Deleted. A job
-    that turns up even later is removed (``job/unwanted.py``).
+**Its submit got no reply** (``not_in_queue`` in ``job/phases.py``).
+    The job may exist, so the drone stays Booting. Each of our jobs has its drone's uuid
+    in an attribute, the *tag*. If the queue shows a job with this drone's tag, that job
+    becomes the drone's job. If the queue has shown none for the site's
+    ``grace.absence`` (2 min), the status is Deleted. For a day after the submit, we
+    remove any job that still turns up (``job/unwanted.py``).
 
 **Its submit was refused** (``job/actions.py``).
     There is no job, so TARDIS drops the drone at once.
 
 **TARDIS or an operator no longer wants it** (``job/actions.py``, ``orders.py``).
-    A drone that runs is drained, and ends as above. The job of a drone that has not
-    started is removed.
+    A drone that runs is drained, and ends as above. An idle or held job is removed.
 
-While an operator pauses shutdowns, no drone ends for a missing ad or for a job that has
-gone missing from the queue. Those windows begin again when the pause ends.
+An operator can pause shutdowns. No drone then ends because its ad or its known job is
+missing, and those windows begin again when the pause ends. A pause changes nothing for
+a held job, or for a submit that got no reply.
 
 One timeline: a startd dies with a payload
 ------------------------------------------
@@ -83,8 +94,8 @@ The settings are the defaults, and the collector has run for days.
 
 10:00  The startd is killed, but its job at the site goes on. The ad stays in the
        collector, so the drone is still *present*, and Available.
-10:20  The collector drops the stale ad. The next round of queries lacks it, and the
-       drone is *missing*. TARDIS is still told Available.
+10:20  The collector drops the stale ad. Our next query lacks it, and the drone is
+       *missing*. TARDIS is still told Available.
 10:35  The collector has lacked the ad for ``grace.absence``. The drone is *suspect*,
        and we ask the overlay's schedds for their running jobs. One schedd still has a
        job on this startd, and is trying to reconnect. The drone is kept.
@@ -99,10 +110,12 @@ If the ad comes back before TARDIS has been told NotAvailable, the drone lives o
 Where things are
 ----------------
 
-``model/``    The data: ads, drones, events, instructions, decisions and reasons.
-``startd/``   The overlay's half. ``round.py`` follows one round from top to bottom.
-``job/``      The site's half. ``tracker.py`` follows one answer of a schedd.
-``payload/``  The payload check, and what the overlay's schedds have answered.
-``orders.py`` The operators' pauses and drains.
-``invariants.py`` What has to be true after every event.
+``startd/``        The overlay's half. ``round.py`` follows one *round*, which is one
+                   query of every collector, from top to bottom.
+``job/``           The site's half. ``tracker.py`` follows one answer of a schedd.
+``payload/``       The payload check, and what the overlay's schedds have answered.
+``model/``         Ads, drones, events, instructions and decisions, and what each of
+                   them means by itself.
+``orders.py``      The operators' pauses and drains.
+``invariants.py``  What has to be true after every event.
 """

@@ -40,7 +40,7 @@ class Fleet:
         self.schedds: dict[str, dict[str, JobTracker]] = {}
         #: The same trackers, by site and machine type.
         self.trackers: dict[tuple[str, str], JobTracker] = {}
-        #: None beside another batch-system adapter.
+        #: None with another batch-system adapter.
         self._overlay: StartdTracker | None = None
         #: The drones in the registry whose machine type the configuration lacks.
         self.unmanaged: set[str] = set()

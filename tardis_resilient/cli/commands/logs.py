@@ -22,7 +22,7 @@ from ..view import View
 _TAIL_BYTES = 65536
 #: In characters. A longer line is cut.
 _LONGEST_LINE = 1000
-#: For so many seconds after a job has ended, its own output may still be written.
+#: For this many seconds after a job has ended, its own output may still be written.
 _LAST_WRITE_DELAY = 60
 #: The searches for a job, in order: where to look, and how many records to read for
 #: each uuid or id. Most jobs are the first record. But the history can have other jobs

@@ -17,9 +17,9 @@ from ...pacing import FailureStreak, Refresher, now, running, spawn
 from ...telemetry import gauges
 from .. import Prepare, Tell
 
-#: Once one collector has answered, a round waits so many seconds for the others.
+#: Once one collector has answered, a round waits this many seconds for the others.
 _WAIT_FOR_OTHERS = 2
-#: We look up the list of collectors again after so many seconds.
+#: We look up the list of collectors again after this many seconds.
 _LIST_EVERY = 600
 
 

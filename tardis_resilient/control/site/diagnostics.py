@@ -22,7 +22,7 @@ from .. import Tell
 
 #: The most jobs in one query. The core asks for the others after the next answer.
 _MOST_JOBS = 1000
-#: A job's removal waits for its details until so many seconds after the query began.
+#: A job's removal waits for its details until this many seconds after the query began.
 _HEAD_START = 2
 #: Further post-mortems within a minute share one line, without their stderr.
 _POST_MORTEMS_PER_MINUTE = 5

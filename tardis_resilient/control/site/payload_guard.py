@@ -13,7 +13,7 @@ from ..overlay.schedd_poller import OverlayScheddPoller
 class PayloadGuard:
     def __init__(self, tell: Tell):
         self._tell = tell
-        #: None beside another batch-system adapter. The core then allows every action.
+        #: None with another batch-system adapter. The core then allows every action.
         self.pollers: tuple[CollectorPoller, OverlayScheddPoller] | None = None
 
     def ask(self, site: str, actions: Sequence[JobAction], since: float) -> Clearance:

@@ -31,7 +31,7 @@ _PASSING_ERRORS = (
     errno.ESTALE,
     errno.ETIMEDOUT,
 )
-#: Reading the JDL may take so many seconds, for it can be on a network file system.
+#: Reading the JDL may take this many seconds, for it can be on a network file system.
 _READ_TIMEOUT = 10
 
 

@@ -123,7 +123,7 @@ def _should_have_joined(job: DroneJob) -> bool:
 
 
 def _assume_joined(site: Site, job: DroneJob, ran: float) -> None:
-    """Beside another batch-system adapter, take a drone that has run a while as joined.
+    """With another batch-system adapter, take a drone that has run a while as joined.
 
     We cannot see a drone join then. TARDIS needs two heartbeats to ask that adapter.
     """

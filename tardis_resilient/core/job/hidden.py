@@ -20,7 +20,8 @@ from collections.abc import Iterable, Mapping
 from ..model.ads import Job
 from ..model.events import SubmittedJobsSought
 
-#: Without a history and without any other job of the site, we wait for so many seconds.
+#: Without a history and without any other job of the site, we wait for this many
+#: seconds.
 _LONGEST_WAIT = 3600
 
 

@@ -12,11 +12,11 @@ from ..model.ads import Job, JobDetails, JobStatus, cluster_of
 from ..model.drone import DroneJob
 from ..model.scope import QueueAnswer
 
-#: An untagged job was queued within so many seconds of its drone's creation.
+#: An untagged job was queued within this many seconds of its drone's creation.
 _SUBMIT_WINDOW = 600
 #: The same, for a job that does not name its drone although the JDL would make it.
 _NARROW_SUBMIT_WINDOW = 60
-#: A job may seem so many seconds younger than the last change of its drone's state.
+#: A job may seem this many seconds younger than the last change of its drone's state.
 _AGE_SLACK = 30
 #: Of several jobs of one drone, we keep the highest rank. Any other status ranks 1.
 _RANK = {

@@ -1,10 +1,13 @@
-"""Put each suspend and each removal through the payload check.
+"""Allow a suspend or a removal only if it cannot harm a payload.
+
+That is plain for a job that has finished, for a job that is removed only while it is
+not running, and for a drained startd. Every other action needs the payload check.
 
 An action on a drone that has a payload, or may have one, is held back, and the drone is
 drained instead. Whoever wanted the action tries again: TARDIS at its next heartbeat,
 and ``unwanted.py`` after the schedd's next answer.
 
-Beside another batch-system adapter, we know nothing about payloads, and allow all.
+With another batch-system adapter, we know nothing about payloads, and allow all.
 """
 
 from collections.abc import Sequence
@@ -20,7 +23,7 @@ from ..startd.tracker import StartdTracker
 from .site import Site
 
 #: For a drone that can still get work, the answers of the overlay's schedds may be only
-#: so many seconds older than the action. Actions within that time share one query.
+#: this many seconds older than the action. Actions within that time share one query.
 _MAX_AGE_IF_MATCHABLE = 5
 
 
@@ -77,6 +80,7 @@ def _is_harmless(action: JobAction, site: Site, overlay: StartdTracker) -> bool:
     if action.action is Action.FORCE or action.ad.status in FINISHED:
         return True
     if action.action is Action.REMOVE_UNLESS_RUNNING and not site.status_lags:
+        # The schedd refuses this removal if the job has started meanwhile.
         return not _runs_unseen(action, overlay.slots.get(action.uuid))
     # A drained startd takes no jobs. But its ad could hide a second startd of the
     # drone.

@@ -28,9 +28,10 @@ from ..model.reasons import Reason
 
 NEW, SUBMITTING, IN_DOUBT, RESTORED, QUEUED, MISSING, ENDED = JobPhase
 
-# Each row has a reason, the phases in which it can come up, and the next phase. None as
-# the next phase means that the reason is meant to change nothing. A phase and a reason
-# that the table lacks are a bug: see ``Outcome.unknown_transitions``.
+# Each row has a reason, the phases in which it can come up, and the next phase. If the
+# next phase is the same one, only a decision is recorded. If it is None, the reason is
+# meant to do nothing at all. A phase and a reason that the table lacks are a bug: see
+# ``Outcome.unknown_transitions``.
 # fmt: off
 _TABLE = (
     (Reason.NO_JOB_TO_ADOPT,    (RESTORED, IN_DOUBT, ENDED),        NEW),
@@ -179,6 +180,9 @@ def not_in_queue(
 ) -> None:
     """Take in that an answer of the schedd has no job of the drone.
 
+    This rule ends the drone of a job that has gone missing, and also a drone whose
+    submit is in doubt and has made no job.
+
     :param window: the site's ``grace.absence``
     :param renews_ad: whether the drone's startd keeps renewing its slot ad
     :param paused: whether an operator has paused the site's shutdowns
@@ -194,6 +198,8 @@ def not_in_queue(
         job.details_fetched = False
         move(job, Reason.NOT_IN_QUEUE, out, window=window)
 
+    # A pause protects only a job that we know to have existed, and not to have
+    # finished.
     kept_by_pause = paused and job.id is not None and not job.finished
     if not job.absence.lasted(window) or kept_by_pause:
         return

@@ -8,7 +8,7 @@ from ..orders import OrderKind, Orders
 from ..startd.tracker import StartdTracker
 from .backoff import Backoff
 
-#: So many seconds after we have told TARDIS Deleted, its registry has surely dropped
+#: This many seconds after we have told TARDIS Deleted, its registry has surely dropped
 #: the drone. In between, TARDIS asks the batch system once more, which can take long.
 _REGISTRY_LAG = 3600
 
@@ -72,7 +72,7 @@ class Site:
         #: Whether a job can be running while it shows as idle or held, as a grid job
         #: can.
         self.status_lags = False
-        #: None beside another batch-system adapter.
+        #: None with another batch-system adapter.
         self.overlay: StartdTracker | None = None
 
     def jdl_read(self, machine_type: str, *, names_drone: bool, is_grid: bool) -> None:

@@ -13,10 +13,10 @@ from .phases import ENDED, IN_DOUBT, NEW, SUBMITTING
 
 BOOTING, RUNNING, STOPPED, ERROR, DELETED = SiteStatus
 
-#: Spooling is part of the submit. So many seconds after the submit's timeout, no client
-#: can still be sending the job's input.
+#: Spooling is part of the submit. This many seconds after the submit's timeout, no
+#: client can still be sending the job's input.
 _SPOOLING_LIMIT = 3600
-#: A job that has failed so often gets no further try.
+#: A job is ended after this many failures, if they span at least ``grace.held``.
 _MOST_FAILURES = 5
 
 #: The status and its reason for a job that is not held, by its ``JobStatus``.
@@ -58,13 +58,13 @@ def status_of(
         return DELETED, job.reason
     if job.drone.intent is Intent.STOP:
         return STOPPED, Reason.STOP_ASKED
-    if job.drone.drain_ordered and _has_not_started(job):
+    if job.drone.drain_ordered and _waits_to_run(job):
         return ERROR, Reason.DRAIN_ORDERED  # There is no startd to drain.
     if ad is None:
         return _BY_PHASE.get(job.phase)
     failures = job.health.failures
     if failures.count >= _MOST_FAILURES and failures.lasted(settings.held):
-        if _has_not_started(job):
+        if _waits_to_run(job):
             return ERROR, Reason.KEEPS_FAILING
     if ad.status in _BY_JOB_STATUS:
         return _BY_JOB_STATUS[ad.status]
@@ -79,7 +79,8 @@ def status_of(
     return BOOTING, Reason.SPOOLING
 
 
-def _has_not_started(job: DroneJob) -> bool:
+def _waits_to_run(job: DroneJob) -> bool:
+    """Return whether the job is idle or held, or has not been submitted yet."""
     if job.ad is None:
         return job.phase is NEW
     return job.ad.status in (JobStatus.IDLE, JobStatus.HELD)

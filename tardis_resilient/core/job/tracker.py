@@ -17,7 +17,7 @@ from .site import Site
 from .status import cause_of_finish
 from .unwanted import JobsByDrone, UnwantedJobs
 
-#: We look for a missing job in the history after so many answers, and not only after
+#: We look for a missing job in the history after this many answers, and not only after
 #: the first. The schedd writes the history a moment after the job has left the queue.
 _HISTORY_TRIES = 3
 
@@ -34,9 +34,10 @@ class JobTracker:
         #: Whether TARDIS has a registry that we have not been able to read yet.
         self.awaits_registry = False
         self._last_answer: QueueAnswer | None = None
-        #: The drones with a job id but no tagged job that TARDIS has introduced since
-        #: the last query, and that were not in the registry. More may follow them.
-        self._unannounced: set[str] = set()
+        #: The drones that have a job id but no tagged job, that were not in the
+        #: registry, and that TARDIS has introduced since the last query. More such
+        #: drones may follow, so the next query asks for all untagged jobs.
+        self._newly_introduced: set[str] = set()
 
     # Drones come and go
 
@@ -54,7 +55,7 @@ class JobTracker:
         if self._last_answer is not None:
             self._match([job], self._last_answer, out)
         if job.id is not None and (job.ad is None or job.ad.uuid is None):
-            self._unannounced.add(uuid)
+            self._newly_introduced.add(uuid)
         return job
 
     def restore(self, known: KnownDrone, out: Outcome) -> None:
@@ -64,7 +65,7 @@ class JobTracker:
         job = self.jobs.get(known.uuid) or self.track(known, out)
         out.raise_intent(job.drone, known.intent, Reason.RESTORED)
         job.drone.joined |= known.overlay is not None
-        self._unannounced.discard(known.uuid)
+        self._newly_introduced.discard(known.uuid)
 
     def forget(self, job: DroneJob, out: Outcome, *, watch: bool) -> None:
         """Stop tracking a job that TARDIS will not ask about again.
@@ -97,8 +98,8 @@ class JobTracker:
 
     def query_began(self) -> Scope:
         """Return the jobs to ask for. Untagged jobs are among them only if need be."""
-        everywhere = names = bool(self._unannounced)
-        self._unannounced = set()
+        everywhere = names = bool(self._newly_introduced)
+        self._newly_introduced = set()
         ids = [ad.id for ad in self.unwanted.untagged.values()]
         for job in self.jobs.values():
             if (ad := job.ad) is not None:

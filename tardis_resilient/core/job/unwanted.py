@@ -23,7 +23,7 @@ from ..model.scope import QueueAnswer
 from ..model.timer import EvidenceTimer
 from .site import Site
 
-#: For so many seconds after TARDIS has dropped a drone, we watch for late jobs.
+#: For this many seconds after TARDIS has dropped a drone, we watch for late jobs.
 _WATCH = 3600
 #: The same after a submit without a reply, which the schedd may still carry out.
 _WATCH_AFTER_UNANSWERED_SUBMIT = 86400

@@ -151,7 +151,7 @@ class Start(NamedTuple):
     signal: str
     #: The start time in that ad. We use it only to tell one start from another.
     stamp: int
-    #: The collector has run for at least so many seconds.
+    #: The collector has run for at least this many seconds.
     age: float
 
 

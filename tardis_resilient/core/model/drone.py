@@ -1,6 +1,6 @@
 """One drone: what TARDIS wants of it, and what we know of its job and its startd.
 
-Each of our two adapters also works beside any other adapter. The core then knows only
+Each of our two adapters also works with any other adapter. The core then knows only
 one half of a drone. All times here are on our monotonic clock.
 """
 
@@ -44,7 +44,8 @@ class StartdPhase(Enum):
     PRESENT = "present"
     MISSING = "missing"
     SUSPECT = "suspect"
-    #: We have given up the drone. The journal stores the phase under this name.
+    #: We have given up the drone. This has nothing to do with ``condor_release``. The
+    #: journal stores the phase under this name.
     RELEASED = "released"
 
 

@@ -30,11 +30,11 @@ class EvidenceTimer:
         return self.count >= 2 and self.last - self.first >= window
 
     def skip_outage(self, at: float, refresh: float) -> None:
-        """Take an outage that has ended ``at`` this time out of the measurement.
+        """Do not count the outage that has just ended. ``at`` is the time now.
 
-        An outage adds half a polling interval to the timer, however long it lasted. If
-        it added nothing, a daemon that fails every other query would keep a dead drone
-        for ever.
+        An outage adds half of ``refresh``, the seconds between two queries, to the
+        timer, however long it lasted. If it added nothing, a daemon that fails every
+        other query would keep a dead drone for ever.
         """
         if self.count:
             gap = max(at - refresh / 2 - self.last, 0)

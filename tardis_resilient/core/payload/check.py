@@ -9,8 +9,8 @@ The drone's slot ad shows a payload.
 An overlay schedd has a running job on the drone.
     No. If the drone is dead, the schedd gives up the job when its lease runs out.
 An overlay schedd has not answered lately.
-    No, until that schedd has been silent for the batch system's ``grace.absence``.
-We know of no overlay schedd, but the collectors may only lack their ads yet.
+    No, until that schedd has been silent for the overlay's ``grace.absence``.
+We know of no overlay schedd, but the collectors may not have received their ads yet.
     No.
 The drone had a payload when we last looked.
     No, because its claim may be between two jobs. The next answers decide.
@@ -31,7 +31,7 @@ from ..model.reasons import Reason
 from .running_jobs import StartdIdentity
 from .schedds import OverlaySchedd, OverlaySchedds
 
-#: We forget the check of a drone so many seconds after its last call.
+#: We forget the check of a drone this many seconds after its last call.
 _FORGET_AFTER = 3600
 
 
@@ -53,7 +53,8 @@ class _Check:
     startd: StartdIdentity
     first_called: float
     last_called: float
-    #: A schedd's answer counts only if its query began at this time or later.
+    #: A schedd's answer counts only if its query began at this time or later. That is
+    #: the start of the check, or else the moment at which its payload seemed to end.
     answers_from: float
     #: Whether the last evidence on the drone showed a payload.
     had_payload: bool
@@ -96,27 +97,32 @@ class PayloadCheck:
 
         :param current_ad: the drone's slot ad, if a collector has it now
         :param last_ad: the last slot ad that we have seen, by which we find its jobs
-        :param wanted_since: since when the caller has wanted to end the drone
-        :param max_age: by how many seconds an answer may be older than
-            ``wanted_since``. With None, each answer since the first call counts.
+        :param wanted_since: when the caller's present attempt to end the drone began
+        :param max_age: by how many seconds a schedd's answer may be older than
+            ``wanted_since``. It is None for a drone that can get no new work, for which
+            each answer since the first call counts.
         """
-        answers_from = wanted_since - (max_age or 0)
-        check = self._resume(uuid, site, last_ad, answers_from, out.now)
+        oldest_allowed = wanted_since - (max_age or 0)
+        check = self._resume(uuid, site, last_ad, oldest_allowed, out.now)
         if current_ad is not None and current_ad.payloads:
             _found_payload(check, "its slot ad", out)
             return Result(may_end=False, has_payload=True)
-        if max_age is None or answers_from < check.answers_from:
-            answers_from = check.answers_from
-        answers = self._read_answers(check, answers_from, out.now)
+        if max_age is not None:
+            oldest_allowed = max(oldest_allowed, check.answers_from)
+        else:
+            oldest_allowed = check.answers_from
+        answers = self._read_answers(check, oldest_allowed, out.now)
         if answers.running_at is not None:
             _found_payload(check, f"the schedd {answers.running_at}", out)
         has_payload = check.kept_since is not None
         if not answers.complete:
             self._record_silence(check, answers.silent, out)
-            # The second look after a payload belongs to the caller's next attempt.
+            # If a payload has ended during this attempt, the answers that confirm it
+            # must come later. So they are left to the caller's next attempt.
             to_query = answers.to_query if check.answers_from <= wanted_since else []
             return Result(False, has_payload, to_query, answers.silent)
         if check.had_payload and self._schedds:
+            # The claim may be between two jobs. Only newer answers can confirm the end.
             check.had_payload, check.answers_from = False, out.now
             return Result(False, has_payload)
         self._found_no_payload(check, answers.silent, out)

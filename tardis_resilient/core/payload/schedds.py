@@ -16,13 +16,14 @@ from ..model.instructions import QueryOverlaySchedds
 from ..model.outcome import Outcome
 from .running_jobs import RunningJobs
 
-#: We forget a schedd that has had no ad for so many seconds, when a query of it fails.
+#: We forget a schedd that has had no ad for this many seconds, when a query of it
+#: fails.
 _FORGET_IF_SILENT = 3600
-#: We forget a schedd that has had no ad and given no answer for so many seconds.
+#: We forget a schedd that has had no ad and given no answer for this many seconds.
 _FORGET_AFTER = 7 * 86400
 #: HTCondor's default for the seconds between two ads of a schedd.
 SCHEDD_INTERVAL = 300
-#: A query that is still under way after so many seconds counts as silence.
+#: A query that is still under way after this many seconds counts as silence.
 SILENT_AFTER = 10
 
 
@@ -97,7 +98,7 @@ class OverlaySchedds:
 
     @property
     def may_be_unlisted(self) -> bool:
-        """Whether we know of no schedd, but the collectors may only lack their ads.
+        """Whether we know of no schedd, but their ads may still be on the way.
 
         A collector that restarted while drones ran and TARDIS did not needs time to get
         the schedds' ads again. A collector that has never answered may have the ads.

@@ -14,10 +14,10 @@ from collections.abc import Sequence
 
 from ..model.ads import Start
 
-#: Two stamps that differ by so many seconds or less name the same start. One of the
+#: Two stamps that differ by this many seconds or less name the same start. One of the
 #: signals is the difference of two rounded numbers.
 _SAME_START = 2
-#: We remember so many past starts, because an ad can expire and come back.
+#: We remember this many past starts, because an ad can expire and come back.
 _REMEMBERED_STARTS = 16
 #: Stands in place of a signal's name if the answer has no signal.
 UNBROKEN_RUN = "our unbroken run of answers"

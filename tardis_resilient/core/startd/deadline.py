@@ -1,16 +1,17 @@
 """When a startd has been missing for too long.
 
-Two windows run side by side. The startd becomes suspect when the first one ends.
+Two windows run side by side. The startd becomes suspect as soon as either one ends.
 
 ``grace.absence``
-    This window counts only the answers of a trusted collector that should list the
-    drone. It begins again when that collector restarts. After a mass absence, it begins
-    again when the hold-off ends.
+    This window counts only the answers of a collector that should list the drone, and
+    that is *trusted* because it has run for ``grace.collector_warmup``. The window
+    begins again when that collector restarts. If many drones vanish together, a
+    *hold-off* follows (``mass_absence.py``), and the window begins again after it.
 ``grace.limit``
     This window counts the answers of any collector, however young. So a dead drone ends
     even if the collectors keep restarting.
 
-A round without such an answer does not count, and the drone's ad ends both windows.
+A window stands still while it gets no such answers. The drone's ad ends both windows.
 
 For a drone that has never joined the overlay, ``grace.join`` takes the place of
 ``grace.absence``, and is added to ``grace.limit``. If ``grace.join`` is off, such a
@@ -76,6 +77,7 @@ def deadline_of(
     if (window := window_of(reason, settings)) is None:
         return None
 
+    # ``count_round`` keeps two timers for this window. Only one of them applies.
     if hold_off_until < absence.began:
         timer = absence.trusted_answers
     elif absence.hold_off_ended == hold_off_until:
@@ -83,13 +85,15 @@ def deadline_of(
     else:
         timer = EvidenceTimer()  # The hold-off has not ended, so nothing counts yet.
 
+    # Find when the window has begun, or when it will begin.
     now = absence.any_answers.last
     if evidence.trusted_since is None and evidence.warm_at >= hold_off_until:
-        begins, delay = evidence.warm_at, "warm-up" if evidence.answered else "silence"
+        begins = evidence.warm_at  # This is infinite if the collector is silent.
+        delay = "warm-up" if evidence.answered else "silence"
     elif now < hold_off_until:
         begins, delay = hold_off_until, "mass absence"
     else:
-        begins, delay = timer.first if timer.count else now, None
+        begins, delay = (timer.first if timer.count else now), None
 
     by_trusted_answers = Deadline(
         reason,

@@ -1,10 +1,10 @@
 """Drones that vanish together have more likely lost their collector than died.
 
 It is a *mass absence* if at least three drones vanish within one ``grace.absence``, and
-they are more than the share ``mass_absence`` of all drones. We judge that for all sites
-together, and for each site by itself. A *hold-off* of one ``grace.collector_warmup``
-follows, as if the collector had restarted. During the hold-off, ``grace.absence`` and
-``grace.join`` do not run for the drones concerned.
+they are more than the share ``mass_absence`` of the drones that had an ad. We judge
+that for all sites together, and for each site by itself. A *hold-off* of one
+``grace.collector_warmup`` follows, as if the collector had restarted. During the
+hold-off, ``grace.absence`` and ``grace.join`` do not run for the drones concerned.
 
 A drone whose job has ended together with its ad has not lost the collector, so it does
 not count. We often learn of the job's end only later. Therefore each wave of vanished
@@ -22,7 +22,7 @@ from ..model.outcome import Outcome
 from ..model.reasons import Reason
 
 _FEWEST_DRONES = 3
-#: A job may still show as running for so many seconds after its startd has exited.
+#: A job may still show as running for this many seconds after its startd has exited.
 _JOB_EXIT_LAG = 900
 #: Stands for all sites together. It is also the site of a drone whose site is unknown.
 ALL_SITES = ""
@@ -64,7 +64,7 @@ class MassAbsence:
     def check_job(
         self, startd: DroneStartd, absence: Absence, now: float, *, is_back: bool
     ) -> None:
-        """Note if the job has outlived the ad, so that the drone counts for good.
+        """Note if the job has outlived the ad. In that case the drone always counts.
 
         That is so if the ad is back, or if the job has run on for long without the ad.
         """
@@ -146,6 +146,6 @@ class MassAbsence:
         return size if enough else 0
 
     def _job_has_ended(self, startd: DroneStartd, now: float) -> bool:
-        # Beside another site adapter, we only see that TARDIS stops asking.
+        # With another site adapter, we only see that TARDIS stops asking.
         not_asked = now - startd.asked > self._settings.longest_lull
         return startd.job_has_ended or (startd.drone.job is None and not_asked)

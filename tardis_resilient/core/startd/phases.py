@@ -12,7 +12,8 @@ suspect
     The startd has been missing beyond its deadline (``deadline.py``). The drone keeps
     its status until the payload check finds no payload.
 released
-    We have given up the drone. TARDIS is told a status on which it ends the drone.
+    We have given up the drone, and TARDIS is told a status on which it ends the drone.
+    This has nothing to do with ``condor_release``.
 """
 
 from typing_extensions import Unpack
@@ -141,21 +142,24 @@ def ad_missing(
     return startd.absence
 
 
-def set_suspect(
-    startd: DroneStartd,
-    cause: Reason | None,
-    out: Outcome,
-    /,
-    **evidence: Unpack[Evidence],
+def deadline_passed(
+    startd: DroneStartd, reason: Reason, out: Outcome, **evidence: Unpack[Evidence]
 ) -> None:
-    """Make the startd suspect for this cause. With None, it is no longer suspect."""
-    absence, was_suspect = startd.absence, startd.phase is SUSPECT
-    assert absence is not None
-    if cause is not None or was_suspect:
-        evidence["answers"] = absence.trusted_answers.count
-        _move(startd, cause or Reason.DOUBT_RETURNED, out, **evidence)
-    if cause is None or not was_suspect:
-        absence.cause = cause
+    """Make the startd suspect. A startd that is already suspect keeps its reason."""
+    assert startd.absence is not None
+    startd.absence.cause = startd.absence.cause or reason
+    evidence["answers"] = startd.absence.trusted_answers.count
+    _move(startd, reason, out, **evidence)
+
+
+def deadline_postponed(
+    startd: DroneStartd, out: Outcome, **evidence: Unpack[Evidence]
+) -> None:
+    """Make a suspect merely missing, because its window has begun again."""
+    assert startd.absence is not None
+    startd.absence.cause = None
+    evidence["answers"] = startd.absence.trusted_answers.count
+    _move(startd, Reason.DOUBT_RETURNED, out, **evidence)
 
 
 def give_up(

@@ -21,7 +21,7 @@ from .collectors import CollectorEvidence, Collectors, Round
 from .mass_absence import MassAbsence, Vanished
 from .phases import DRAINED, JOINING, MISSING, RELEASED, SUSPECT
 
-#: We forget a drone without job and ad so many seconds after TARDIS last asked about
+#: We forget a drone without job and ad this many seconds after TARDIS last asked about
 #: it.
 _FORGET_AFTER = 3600
 
@@ -73,7 +73,8 @@ class Rounds:
             for startd in absent
             if startd.phase is SUSPECT
         }
-        if self.give_up_suspects(out):
+        self.give_up_suspects(out)
+        if any(self._needs_schedds(startd, out.now) for startd in self._suspects):
             schedds.query(self.schedds, out)
 
     def _match_ads(self, out: Outcome) -> dict[DroneStartd, CollectorEvidence]:
@@ -168,8 +169,12 @@ class Rounds:
         )
         if found is None:
             return
-        cause = found.reason if found.passed else None
-        phases.set_suspect(startd, cause, out, collectors=evidence.addresses)
+        if found.passed:
+            phases.deadline_passed(
+                startd, found.reason, out, collectors=evidence.addresses
+            )
+        elif startd.phase is SUSPECT:
+            phases.deadline_postponed(startd, out, collectors=evidence.addresses)
         if found.passed or startd.ends_anyway:
             absence.announced_deadline = None
         elif self._has_moved(found, absence.announced_deadline):
@@ -196,25 +201,30 @@ class Rounds:
                 drone.startd = None
                 del self._drones[drone.uuid]
 
-    def give_up_suspects(self, out: Outcome) -> bool:
-        """Give up each suspect without a payload. Return whether any needs the schedds.
+    def give_up_suspects(self, out: Outcome) -> None:
+        """Give up each suspect that has no payload.
 
         A suspect is skipped while TARDIS does not ask about it, as during an outage of
         its site's schedd. It could get a payload before TARDIS hears the status.
         """
-        needs_schedds = False
         for startd in self._suspects:
-            if out.now - startd.asked <= self._settings.longest_lull:
-                needs_schedds |= self.try_to_give_up(startd, out)
-        return needs_schedds
+            if self._is_asked_about(startd, out.now):
+                self.try_to_give_up(startd, out)
 
-    def try_to_give_up(self, startd: DroneStartd, out: Outcome) -> bool:
-        """Give up this drone if it has no payload. Skip a drone that ends anyway.
+    def _is_asked_about(self, startd: DroneStartd, now: float) -> bool:
+        return now - startd.asked <= self._settings.longest_lull
 
-        Return whether the overlay's schedds have to be queried for this drone.
-        """
+    def _needs_schedds(self, startd: DroneStartd, now: float) -> bool:
+        """Return whether only the overlay's schedds can say if this suspect may end."""
+        ad_in_owner = self._suspects[startd]
+        shows_payload = ad_in_owner is not None and ad_in_owner.payloads > 0
+        still_open = startd.phase is SUSPECT and not startd.ends_anyway
+        return still_open and not shows_payload and self._is_asked_about(startd, now)
+
+    def try_to_give_up(self, startd: DroneStartd, out: Outcome) -> None:
+        """Give up this suspect if it has no payload. Skip a drone that ends anyway."""
         if startd.phase is not SUSPECT or startd.ends_anyway:
-            return False
+            return
         ad_in_owner = self._suspects[startd]
         result = self.payload_check.check(
             startd.drone.uuid,
@@ -226,7 +236,7 @@ class Rounds:
             max_age=None,
         )
         if not result.may_end:
-            return ad_in_owner is None or not ad_in_owner.payloads
+            return
         assert startd.absence is not None and startd.absence.cause is not None
         phases.give_up(
             startd,
@@ -236,7 +246,6 @@ class Rounds:
             in_owner=ad_in_owner is not None,
             silent=result.silent,
         )
-        return False
 
 
 @cache

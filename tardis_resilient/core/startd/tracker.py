@@ -185,7 +185,7 @@ class StartdTracker:
             return
         if startd.phase is SUSPECT:
             self.payload_check.forget(startd.drone.uuid)
-            phases.set_suspect(startd, None, out)
+            phases.deadline_postponed(startd, out)
         absence.any_answers.reset()
         absence.trusted_answers.reset()
         absence.after_hold_off.reset()
