@@ -144,7 +144,7 @@ def test_every_fifth_query_fails(overlay, use, watch, wrappers):
     assert tardis.state(drone) == "Available"
 
 
-def test_wave_of_normal_ends_puts_no_release_off(pool, overlay, watch, puppets, caplog):
+def test_wave_of_normal_ends_starts_no_hold_off(pool, overlay, watch, puppets, caplog):
     """A startd takes its ad along before its job has ended"""
     tardis = watch(overlay, collector_warmup=20)
     dead, drone, *wave = launch(tardis.start(), overlay, 5)

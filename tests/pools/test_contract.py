@@ -56,8 +56,8 @@ class ModelRig(Rig):
         self.schedd, self._collector = ModelSchedd(timeout=0.2), ModelCollector()
         self._collector.timeout, self.schedd.limit = 0.2, LIMIT
         self.collectors = ModelCollectors(self._collector)
-        self._witness = self.collectors.add_witness("schedd")
-        self._witness.timeout = 0.2
+        self._overlay_schedd = self.collectors.add_overlay_schedd("schedd")
+        self._overlay_schedd.timeout = 0.2
         self.lose_queue, self.advertise = self.schedd.lose_queue, self._collector.hear
         self.restart_collector = self._collector.restart
 
@@ -72,7 +72,7 @@ class ModelRig(Rig):
 
     def employ(self):
         """Run a job on the pool's own startd"""
-        self._witness.running["job"] = "worker"
+        self._overlay_schedd.running["job"] = "worker"
         self._collector.hear("worker", jobs=1)
 
     def hold(self, job_id):
@@ -84,7 +84,9 @@ class ModelRig(Rig):
     @contextmanager
     def _until(self, daemon, key):
         parts = (
-            [self.schedd, self._witness] if daemon == "schedd" else [self._collector]
+            [self.schedd, self._overlay_schedd]
+            if daemon == "schedd"
+            else [self._collector]
         )
         for part in parts:
             setattr(part, key, float("inf"))

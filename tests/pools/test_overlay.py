@@ -88,7 +88,7 @@ def test_collector_without_a_master_ad(new_pool, use, watch, caplog):
     assert "by collector's StatsLifetime" in caplog.text
 
 
-def test_dead_drone_is_released_in_time(overlay, watch, wrappers):
+def test_dead_drone_is_given_up_in_time(overlay, watch, wrappers):
     """Counted in refreshes, of which none is shorter than a second"""
     tardis = watch(overlay).start()
 

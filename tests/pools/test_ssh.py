@@ -103,9 +103,9 @@ def test_submit_that_commits_after_its_drone_is_gone(pool, remote, wrappers, cap
 @pytest.mark.shares_pool
 def test_description_is_no_shell_script(pool, remote, puppets, wrappers, caplog):
     """The wrapper's shell reads on where a failed command has left its input"""
-    witness = puppets.folder / "ran"
-    puppets.write(f"note = $$(touch {witness})")
+    marker = puppets.folder / "ran"
+    puppets.write(f"note = $$(touch {marker})")
     wrappers.put("condor_submit", "exit 1")
     remote.start().launch(1, "Down")
     assert "Cannot submit" in caplog.text
-    assert not witness.exists()
+    assert not marker.exists()

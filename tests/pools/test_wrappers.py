@@ -73,10 +73,10 @@ def test_example_wrapper(pool, sshd, new_tardis, puppets, tmp_path, caplog, how)
     assert not pool.jobs()
     assert "Cannot" not in caplog.text and "warning" not in caplog.text
 
-    witness = tmp_path / "ran"
+    marker = tmp_path / "ran"
     for line in (
-        f"touch {witness}",
-        f"condor_version $(touch {witness}); touch {witness}",
+        f"touch {marker}",
+        f"condor_version $(touch {marker}); touch {marker}",
     ):
         tardis.gather([executor.run_command(line, stdin_input="\n")])
-    assert not witness.exists()
+    assert not marker.exists()

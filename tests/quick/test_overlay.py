@@ -10,7 +10,7 @@ from tests.support.virtual import MINUTE, minutes_as, start
 
 
 @pytest.mark.parametrize("how", ["absent", "Owner"])
-async def test_release_after_the_grace(config, collector, caplog, how):
+async def test_given_up_after_the_grace(config, collector, caplog, how):
     agent = await start(config, collector, "d")
     collector.hear("d", "Owner") if how == "Owner" else collector.ads.clear()
     assert 15 < await minutes_as("Available", agent, "d") <= 17
@@ -40,7 +40,7 @@ async def test_outage_pauses_the_timer(config, collector):
 
 
 @pytest.mark.parametrize(("limit", "minutes"), [(None, 300), ("1h", 60), ("off", 900)])
-async def test_limit_bounds_the_doubt(config, collector, limit, minutes):
+async def test_limit_bounds_the_hold_off(config, collector, limit, minutes):
     config["BatchSystem"]["grace"] = {"limit": limit} if limit else {}
     agent, waited = await start(config, collector, "d"), 0
     while waited < 900 and (await agent.get_machine_status("d")).name == "Available":
@@ -49,7 +49,7 @@ async def test_limit_bounds_the_doubt(config, collector, limit, minutes):
     assert minutes <= waited <= minutes + 3
 
 
-async def test_outage_releases_nothing_and_is_logged_once(config, collector, caplog):
+async def test_outage_gives_up_nothing_and_is_logged_once(config, collector, caplog):
     agent = await start(config, collector, "d")
     collector.down_until, calls = float("inf"), len(collector.calls)
     assert await minutes_as("Available", agent, "d", limit=600) == 600
@@ -86,7 +86,9 @@ async def test_outage_after_a_mass_absence_does_not_count(config, collector):
 
 
 @pytest.mark.parametrize("how", ["in Owner", "while draining", "never joined"])
-async def test_every_way_to_a_release_counts_for_a_mass_absence(config, collector, how):
+async def test_every_way_to_be_given_up_counts_for_a_mass_absence(
+    config, collector, how
+):
     config["BatchSystem"]["grace"] = {"join": "15m"}
     agent = await start(config, collector, *(() if how == "never joined" else "abc"))
     for drone in "abc":

@@ -30,8 +30,13 @@ class Registry:
             if (row.site, row.job_id) == (drone.site_name, job_id) and row.uuid != uuid:
                 raise RuntimeError(f"UNIQUE constraint failed for {job_id}")
         self.rows[uuid] = Row(
-            *(uuid, drone.site_name, drone.machine_type, str(state), job_id),
-            *(drone.created, drone.updated),
+            uuid=uuid,
+            site=drone.site_name,
+            machine_type=drone.machine_type,
+            state=str(state),
+            job_id=job_id,
+            created=drone.created,
+            updated=drone.updated,
         )
 
     def read(self, path, traceless):
@@ -61,7 +66,8 @@ class Daemon:
             for row in list(self._registry.rows.values()):
                 if (row.site, row.machine_type) == kind:
                     self._run(
-                        *(kind, row.uuid),
+                        kind,
+                        row.uuid,
                         remote_resource_uuid=row.job_id,
                         state=getattr(dronestates, row.state)(),
                         created=row.created,

@@ -66,7 +66,7 @@ async def idle_and_drained_drones_ask_no_witness(history, schedd):
         history.daemon.cancel(drone)
     await reach(history, "Down", *drones, *idle, limit=3 * HOUR)
     await history.advance(HOUR)
-    assert not history.world.witnesses[0].calls
+    assert not history.world.overlay_schedds[0].calls
 
 
 @scenario()
@@ -105,7 +105,7 @@ async def released_drone_comes_back_and_gets_work(history, schedd):
 
 @scenario(windows=Windows(absence=HOUR, orphan=1), orphans="remove")
 async def silent_witness_delays_no_idle_stray(history, schedd):
-    history.world.witnesses[0].frozen_until = now() + 2 * HOUR
+    history.world.overlay_schedds[0].frozen_until = now() + 2 * HOUR
     history.world.free_slots = 0
     (running,) = schedd.add([{"uuid": "running", "site": "Site"}])
     schedd.jobs[running].move(RUNNING)
@@ -117,7 +117,7 @@ async def silent_witness_delays_no_idle_stray(history, schedd):
 
 @scenario(orphans="remove")
 async def witness_is_slower_than_the_refresh(history, schedd):
-    history.world.witnesses[0].latency = 100
+    history.world.overlay_schedds[0].latency = 100
     schedd.add([{"uuid": "orphan", "site": "Site"}])
     await history.until(lambda: history.world.startds)
     (startd,) = history.world.startds.values()
@@ -127,7 +127,7 @@ async def witness_is_slower_than_the_refresh(history, schedd):
 
 @scenario(orphans="remove")
 async def silence_at_the_gate_is_logged_once(history, schedd):
-    history.world.witnesses[0].down_until = history.faults.until(HOUR)
+    history.world.overlay_schedds[0].down_until = history.faults.until(HOUR)
     schedd.add([{"uuid": "orphan", "site": "Site"}])
     await history.until(lambda: history.world.startds)
     history.world.kill(*history.world.startds.values())
@@ -135,7 +135,7 @@ async def silence_at_the_gate_is_logged_once(history, schedd):
     assert len(logged(history, "No answer from the overlay's")) == 1
 
 
-@scenario(witnesses=0)
+@scenario(overlay_schedds=0)
 async def dead_drones_do_not_wait_for_each_others_drains(history, schedd):
     history.daemon.config["BatchSystem"]["mass_absence"] = "off"
     await history.restart()
@@ -166,7 +166,7 @@ async def _starts_again_after(history, schedd, outage):
     assert history.registry.state(startd.drone) == "Available"
 
 
-@scenario(witnesses=0)
+@scenario(overlay_schedds=0)
 async def job_starts_again_while_missing_or_released(history, schedd):
     await launch(history)
     for outage in (10 * MINUTE, HOUR):
@@ -205,7 +205,9 @@ async def queries_do_not_show_the_jobs_that_we_submit(history, schedd):
 # Absence
 
 
-@scenario(collectors=[CollectorLayout(), CollectorLayout(hears=False)], witnesses=0)
+@scenario(
+    collectors=[CollectorLayout(), CollectorLayout(hears=False)], overlay_schedds=0
+)
 async def only_collector_that_had_the_drones_is_down(history, schedd):
     await launch(history, 2)
     history.world.collectors[0].down_until = history.faults.until(4 * HOUR)
@@ -218,11 +220,16 @@ async def tardis_restarts_and_no_collector_names_the_schedds(history, schedd):
     """The collector has restarted too; or else its ads have expired in an outage"""
     _, startd = await at_work(history)
     history.faults.silence(startd, history.faults.until(HOUR + 30 * MINUTE))
-    (collector,), (witness,) = history.world.collectors, history.world.witnesses
+    (collector,), (overlay_schedd,) = (
+        history.world.collectors,
+        history.world.overlay_schedds,
+    )
     for outage in (0, 30 * MINUTE):
         collector.restart()
         collector.frozen_until = now() + outage
-        history.world.witness_updates[witness] = now() + outage + 9 * MINUTE
+        history.world.overlay_schedd_updates[overlay_schedd] = (
+            now() + outage + 9 * MINUTE
+        )
         await history.restart()
         await history.advance(outage + 15 * MINUTE)
 
@@ -231,9 +238,12 @@ async def tardis_restarts_and_no_collector_names_the_schedds(history, schedd):
 async def collector_is_down_while_it_should_get_the_schedds_ads(history, schedd):
     _, startd = await at_work(history)
     history.faults.silence(startd, history.faults.until(HOUR))
-    (collector,), (witness,) = history.world.collectors, history.world.witnesses
+    (collector,), (overlay_schedd,) = (
+        history.world.collectors,
+        history.world.overlay_schedds,
+    )
     collector.restart()
-    history.world.witness_updates[witness] = now() + 37 * MINUTE
+    history.world.overlay_schedd_updates[overlay_schedd] = now() + 37 * MINUTE
     await history.restart()
     await history.advance(2 * MINUTE)
     collector.down_until = now() + 30 * MINUTE

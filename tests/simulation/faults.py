@@ -170,28 +170,28 @@ class Faults:
 
     # The overlay's schedds
 
-    def do_stop_a_witness(self):
-        if self.world.witnesses:
-            witness = self.random.choice(self.world.witnesses)
+    def do_stop_an_overlay_schedd(self):
+        if self.world.overlay_schedds:
+            overlay_schedd = self.random.choice(self.world.overlay_schedds)
             how = self.random.choice(["down_until", "frozen_until"])
-            setattr(witness, how, end := self.until(60, 600, 2000, 5000))
+            setattr(overlay_schedd, how, end := self.until(60, 600, 2000, 5000))
             for collector in self.world.collectors if how == "down_until" else ():
-                collector.schedds.discard(witness.name)
-            return f"{witness.name} {how} {end:.0f}"
+                collector.schedds.discard(overlay_schedd.name)
+            return f"{overlay_schedd.name} {how} {end:.0f}"
 
-    async def do_lose_a_startd_while_a_witness_is_frozen(self):
+    async def do_lose_a_startd_while_an_overlay_schedd_is_frozen(self):
         def freeze():
-            self.world.witnesses[0].frozen_until = self.until(400)
+            self.world.overlay_schedds[0].frozen_until = self.until(400)
 
         windows = self.history.layout.windows
-        if self.world.witnesses and (startds := await self.in_order()):
+        if self.world.overlay_schedds and (startds := await self.in_order()):
             within = max(windows.collector_warmup + windows.absence, LEASE)
             return await self.outlive(startds[0], within + windows.absence, freeze)
 
     # Startds
 
     def busy_startd(self):
-        if self.world.witnesses and (startd := self.some_startd()):
+        if self.world.overlay_schedds and (startd := self.some_startd()):
             if not startd.payload and now() >= startd.silent_until:
                 self.world.employ(startd, LONGEST_PAYLOAD)
             return startd if startd.payload else None
@@ -508,7 +508,7 @@ class Faults:
                 idle = job.status == IDLE and job not in self.world.startds
                 if idle and any(other.id == job.id for other in jobs):
                     self.world.start(job)
-                    if job in self.world.startds and self.world.witnesses:
+                    if job in self.world.startds and self.world.overlay_schedds:
                         self.world.employ(self.world.startds[job], 1200)
                 return await act(action, jobs, reason)
 

@@ -168,8 +168,12 @@ class History(logging.Handler):
             for collector in self.world.collectors:
                 collector.hear(uuid)
             self.registry.rows[uuid] = registry.Row(
-                *(uuid, *kind, "AvailableState", job.id),
-                *(datetime.fromtimestamp(EPOCH - age) for age in (86402, 86000)),
+                uuid,
+                *kind,
+                state="AvailableState",
+                job_id=job.id,
+                created=datetime.fromtimestamp(EPOCH - 86402),
+                updated=datetime.fromtimestamp(EPOCH - 86000),
             )
 
     def _new_daemon(self, jdl):

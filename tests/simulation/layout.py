@@ -78,7 +78,7 @@ class Layout:
     orphans: str = "report"
     join: str = "off"
     #: how many schedds the overlay has
-    witnesses: int = 1
+    overlay_schedds: int = 1
     grid: bool = False
     windows: Windows = field(default_factory=Windows)
 
@@ -118,7 +118,7 @@ class Layout:
             stock_names_drone=random.random() < 0.5,
             orphans=random.choice(["report", "remove"]),
             join=random.choice(["off", "30m"]),
-            witnesses=random.choice([0, 1, 1, 2]),
+            overlay_schedds=random.choice([0, 1, 1, 2]),
             grid=random.random() < 0.4,
             windows=Windows.drawn(random) if random.random() < 0.5 else Windows(),
         )

@@ -55,7 +55,7 @@ class Market:
         self.collector = ModelCollector(age=86400)
         self.overlay = ModelCollectors(self.collector)
         self.overlay.on_drain = self._drain
-        self._users = self.overlay.add_witness("users")
+        self._users = self.overlay.add_overlay_schedd("users")
         # One stream each, so that both factories meet the same users.
         self._lengths, self._waits = random.Random(1), random.Random(2)
         self.queue, self._submitted = deque(), 0

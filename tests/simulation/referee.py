@@ -90,12 +90,12 @@ class Referee:
                 self.excused[drone] = now()
             elif now() - since >= RECOVERY:
                 del self.excused[drone]
-        for witness in self._history.world.witnesses:
-            since = self._silent_since.setdefault(witness, now())
-            if witness.reachable:
-                self._silent_since[witness] = now()
+        for overlay_schedd in self._history.world.overlay_schedds:
+            since = self._silent_since.setdefault(overlay_schedd, now())
+            if overlay_schedd.reachable:
+                self._silent_since[overlay_schedd] = now()
             elif now() - since >= self._history.layout.windows.absence - 60:
-                self._given_up[witness] = now()
+                self._given_up[overlay_schedd] = now()
         if self.violations:
             raise self.violations[0]
 
@@ -122,11 +122,14 @@ class Referee:
         """Whether it has a payload that we must know of"""
         if not (payload := startd.payload) or now() - payload.began < LATENCY:
             return False
-        witness, collectors = payload.witness, self._history.world.collectors
-        silent = now() - self._given_up.get(witness, -LATENCY) < LATENCY
+        overlay_schedd, collectors = (
+            payload.overlay_schedd,
+            self._history.world.collectors,
+        )
+        silent = now() - self._given_up.get(overlay_schedd, -LATENCY) < LATENCY
         # Only a collector answers to which it does not report.
         hidden = {c.hears for c in collectors if c.reachable} == {False}
-        unknown = witness.name not in self._named and (self._named or hidden)
+        unknown = overlay_schedd.name not in self._named and (self._named or hidden)
         if not silent and not unknown:
             return True
         return any(

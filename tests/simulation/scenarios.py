@@ -270,7 +270,7 @@ async def trial_that_stays_idle_gives_way(history, schedd):
 # Phases that need an exit
 
 
-@scenario({"suspend": "fails"}, witnesses=0)
+@scenario({"suspend": "fails"}, overlay_schedds=0)
 async def removal_follows_a_suspend_that_fails(history, schedd):
     (drone,) = await launch(history)
     history.daemon.cancel(drone)
@@ -347,7 +347,7 @@ async def ended_job_returns_before_tardis_asks(history, schedd):
     schedd.jobs.clear()
 
 
-@scenario(orphans="remove", witnesses=0)
+@scenario(orphans="remove", overlay_schedds=0)
 async def orphan_is_removed_once_we_have_known_it_for_its_grace(history, schedd):
     (orphan,) = schedd.add([{"uuid": "unknown", "site": "Site"}])
     schedd.jobs[orphan].queued -= 86400

@@ -56,7 +56,7 @@ async def test_shutdowns_of_one_site_start_afresh_after_a_pause(history):
 
 
 @recorded(windows=Windows(absence=MINUTE))
-async def test_suspect_whose_payload_ends_in_a_pause_is_not_released(history):
+async def test_suspect_whose_payload_ends_in_a_pause_is_not_given_up(history):
     (startd,) = await at_work(history, 1)
     die(history, startd)
     await history.until(lambda: history.logged("Kept by a payload"))

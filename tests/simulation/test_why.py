@@ -35,7 +35,7 @@ async def ends_as_foretold(history, drone, state="Available", slack=4 * MINUTE):
 
 
 @recorded()
-async def test_drone_that_we_released(history):
+async def test_drone_that_we_gave_up(history):
     (startd,) = await at_work(history, 1)
     drone = startd.drone
     assert history.ask("why", drone)["state"] == "working"

@@ -22,7 +22,7 @@ LONGEST_PAYLOAD = 7200
 
 @dataclass(eq=False)
 class Payload:
-    witness: ModelOverlaySchedd
+    overlay_schedd: ModelOverlaySchedd
     began: float
     ends: float
     #: when its schedd claimed the slot
@@ -62,10 +62,11 @@ class World:
         self.collectors = [ModelCollector(**asdict(c)) for c in layout.collectors]
         self.overlay = ModelCollectors(*self.collectors)
         self.overlay.on_drain = self._drain
-        self.witnesses = [
-            self.overlay.add_witness(f"w{number}") for number in range(layout.witnesses)
+        self.overlay_schedds = [
+            self.overlay.add_overlay_schedd(f"w{number}")
+            for number in range(layout.overlay_schedds)
         ]
-        self.witness_updates = dict.fromkeys(self.witnesses, 0)
+        self.overlay_schedd_updates = dict.fromkeys(self.overlay_schedds, 0)
         #: by job; those of one drone share a slot ad
         self.startds = {}
         self.on_drain_of_twins = lambda drone: None
@@ -109,16 +110,18 @@ class World:
         """Start a payload on it, in place of any other"""
         self._end_payload(startd)
         last, startd.predecessor = startd.predecessor, None
-        witness = last.witness if last else self.random.choice(self.witnesses)
+        overlay_schedd = (
+            last.overlay_schedd if last else self.random.choice(self.overlay_schedds)
+        )
         seconds = seconds or self.random.choice([100, 600, 1200, LONGEST_PAYLOAD])
         claimed = last.claimed if last else now()
-        startd.payload = Payload(witness, now(), now() + seconds, claimed)
-        witness.running[startd.payload] = startd.drone
+        startd.payload = Payload(overlay_schedd, now(), now() + seconds, claimed)
+        overlay_schedd.running[startd.payload] = startd.drone
         startd.next_update = now()
 
     def _end_payload(self, startd):
         if payload := startd.payload:
-            payload.witness.running.pop(payload, None)
+            payload.overlay_schedd.running.pop(payload, None)
             startd.payload, startd.next_update = None, now()
 
     def kill(self, startd):
@@ -152,8 +155,8 @@ class World:
             elif not startd.dead:
                 self._work(startd)
                 self._advertise(startd)
-        for witness in self.witnesses:
-            self._run_witness(witness)
+        for overlay_schedd in self.overlay_schedds:
+            self._run_overlay_schedd(overlay_schedd)
         if now() >= self._swept + AD_LIFETIME:
             self._swept = now()
             for collector in self.collectors:
@@ -175,15 +178,17 @@ class World:
         elif job.hold_code == SPOOLING and "release" not in job.notes:
             job.notes["release"] = now() + self.random.uniform(0, 400)
 
-    def _run_witness(self, witness):
-        for payload in [p for p in witness.running if p.ends <= now()]:
-            del witness.running[payload]
-        if not witness.reachable:
-            self.witness_updates[witness] = 0
-        elif now() >= self.witness_updates[witness]:
-            self.witness_updates[witness] = now() + self.random.uniform(200, 280)
+    def _run_overlay_schedd(self, overlay_schedd):
+        for payload in [p for p in overlay_schedd.running if p.ends <= now()]:
+            del overlay_schedd.running[payload]
+        if not overlay_schedd.reachable:
+            self.overlay_schedd_updates[overlay_schedd] = 0
+        elif now() >= self.overlay_schedd_updates[overlay_schedd]:
+            self.overlay_schedd_updates[overlay_schedd] = now() + self.random.uniform(
+                200, 280
+            )
             for collector in self.collectors:
-                collector.hear_schedd(witness)
+                collector.hear_schedd(overlay_schedd)
 
     def _work(self, startd):
         if payload := startd.payload:
@@ -192,13 +197,15 @@ class World:
                 startd.idle_until = now() + self.random.choice([0, 0, 600, 4000])
                 if max(startd.idle_until - payload.claimed, 0) < CLAIM_WORKLIFE:
                     startd.predecessor = payload if startd.idle_until == now() else None
-        elif self.witnesses and self.has_users and not startd.draining:
+        elif self.overlay_schedds and self.has_users and not startd.draining:
             matchable = now() >= startd.silent_until and any(
                 c.reachable and startd.drone in c.ads for c in self.collectors
             )
             willing = now() >= max(startd.idle_until, startd.owner_until)
             if willing and (matchable or startd.predecessor):
-                if all(witness.reachable for witness in self.witnesses):
+                if all(
+                    overlay_schedd.reachable for overlay_schedd in self.overlay_schedds
+                ):
                     self.employ(startd)
             startd.predecessor = None
 

@@ -82,8 +82,16 @@ class ModelJob:
     def ad(self, clock, names):
         named = self.named if names and not self.uuid else None
         return Job(
-            *(self.id, self.status, self.uuid, self.site, self.queued, self.changed),
-            *(clock, self.hold_code, self.interruptions, named),
+            id=self.id,
+            status=self.status,
+            uuid=self.uuid,
+            site=self.site,
+            queued=self.queued,
+            changed=self.changed,
+            clock=clock,
+            hold_code=self.hold_code,
+            interruptions=self.interruptions,
+            named=named,
         )
 
     def move(self, status, hold_code=None, exit_code=None):
@@ -324,9 +332,9 @@ class ModelCollector(Daemon):
             fields = (state, activity, ratios, False, jobs, self.clock())
             self.ads[drone] = Slot(f"slot1@{drone}@node", *fields), now()
 
-    def hear_schedd(self, witness):
+    def hear_schedd(self, overlay_schedd):
         if self.reachable and self.hears:
-            self.schedds.add(witness.name)
+            self.schedds.add(overlay_schedd.name)
 
     async def query(self):
         await self.reach("query")
@@ -346,13 +354,13 @@ class ModelCollector(Daemon):
 class ModelCollectors:
     def __init__(self, *collectors):
         self.members = {f"cm{n}": collector for n, collector in enumerate(collectors)}
-        self.witnesses = {}
+        self.overlay_schedds = {}
 
-    def add_witness(self, name):
-        self.witnesses[name] = witness = ModelOverlaySchedd(name)
+    def add_overlay_schedd(self, name):
+        self.overlay_schedds[name] = overlay_schedd = ModelOverlaySchedd(name)
         for collector in self.members.values():
-            collector.hear_schedd(witness)
-        return witness
+            collector.hear_schedd(overlay_schedd)
+        return overlay_schedd
 
     async def addresses(self):
         return list(self.members)
@@ -361,9 +369,9 @@ class ModelCollectors:
         return await self.members[address].query()
 
     async def payloads(self, schedd, address):
-        await (witness := self.witnesses[schedd]).reach("payloads")
+        await (overlay_schedd := self.overlay_schedds[schedd]).reach("payloads")
         payloads = RunningJobs()
-        for drone in witness.running.values():
+        for drone in overlay_schedd.running.values():
             payloads.add(f"slot1_1@{drone}@node")
         return payloads
 

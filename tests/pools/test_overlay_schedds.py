@@ -95,9 +95,13 @@ def test_schedd_that_has_only_a_submitter_ad(new_pool, use, watch):
     )
     schedd = other.run("condor_status", "-schedd", "-af:V", "MyAddress").stdout.strip()
     advertise(
-        *(overlay, "UPDATE_SUBMITTOR_AD"),
-        **{"MyType": '"Submitter"', "Name": '"user@x"', "ScheddName": '"far@x"'},
-        **dict.fromkeys(("MyAddress", "ScheddIpAddr"), schedd),
+        overlay,
+        "UPDATE_SUBMITTOR_AD",
+        MyType='"Submitter"',
+        Name='"user@x"',
+        ScheddName='"far@x"',
+        MyAddress=schedd,
+        ScheddIpAddr=schedd,
     )
     tardis = watch(overlay, 2)
     busy, dead = tardis.all
@@ -137,7 +141,7 @@ def test_startds_that_never_answer_delay_no_other_drain(new_pool, use, watch, ca
 
 
 @also_on_every_path
-def test_check_warns_of_what_would_blind_the_witness(overlay, new_tardis):
+def test_check_warns_of_what_would_hide_a_payload(overlay, new_tardis):
     tardis = new_tardis(overlay.address)
 
     def warnings():
@@ -149,9 +153,12 @@ def test_check_warns_of_what_would_blind_the_witness(overlay, new_tardis):
     overlay.advertise({drone: {"Name": '"slot1@worker"'}})
     for name, address in (("gone", "<127.0.0.1:1>"), ("odd", '<127.0.0.1:1?\\">')):
         advertise(
-            *(overlay, "UPDATE_SCHEDD_AD"),
-            **{"MyType": '"Scheduler"', "Name": f'"{name}"'},
-            **dict.fromkeys(("MyAddress", "ScheddIpAddr"), f'"{address}"'),
+            overlay,
+            "UPDATE_SCHEDD_AD",
+            MyType='"Scheduler"',
+            Name=f'"{name}"',
+            MyAddress=f'"{address}"',
+            ScheddIpAddr=f'"{address}"',
         )
     told = warnings()
     (gone,) = (line for line in told.splitlines() if "overlay's schedd gone" in line)

@@ -44,7 +44,7 @@ def test_job_is_tied_to_a_drone(remote_host, address, tied):
 @pytest.fixture
 def schedd(config, collectors):
     config["BatchSystem"]["grace"] = {"absence": 1, "collector_warmup": 1}
-    return collectors.add_witness("schedd")
+    return collectors.add_overlay_schedd("schedd")
 
 
 async def test_payload_keeps_a_drone_whose_schedd_the_collector_has_lost(
@@ -75,8 +75,8 @@ async def test_claim_that_is_between_two_jobs(config, collector, schedd):
 async def test_silent_schedd_is_worth_one_more_grace(
     config, collector, collectors, caplog, fault
 ):
-    collectors.add_witness("talks")
-    setattr(collectors.add_witness("mute"), fault, float("inf"))
+    collectors.add_overlay_schedd("talks")
+    setattr(collectors.add_overlay_schedd("mute"), fault, float("inf"))
     agent = await start(config, collector, DRONE)
     collector.ads.clear()
     assert 30 < await minutes_as("Available", agent, DRONE) <= 34
@@ -112,7 +112,7 @@ async def test_frozen_schedds_leave_a_place_for_a_healthy_one(collectors):
 
 
 async def test_retired_schedd_is_forgotten(config, collector, collectors):
-    retired = collectors.add_witness("retired")
+    retired = collectors.add_overlay_schedd("retired")
     agent = await start(config, collector, DRONE)
     collector.schedds.clear()
     retired.down_until = float("inf")
