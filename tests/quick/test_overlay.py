@@ -40,7 +40,9 @@ async def test_outage_pauses_the_timer(config, collector):
 
 
 @pytest.mark.parametrize(("limit", "minutes"), [(None, 300), ("1h", 60), ("off", 900)])
-async def test_limit_bounds_the_hold_off(config, collector, limit, minutes):
+async def test_limit_bounds_the_wait_for_a_restarting_collector(
+    config, collector, limit, minutes
+):
     config["BatchSystem"]["grace"] = {"limit": limit} if limit else {}
     agent, waited = await start(config, collector, "d"), 0
     while waited < 900 and (await agent.get_machine_status("d")).name == "Available":
