@@ -41,6 +41,8 @@ class _Survivable:
     def __exit__(
         self, _: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
+        if error is None:
+            return
         if isinstance(error, OverQuota):
             raise TardisQuotaExceeded(str(error)) from error
         if isinstance(error, Exception) and not isinstance(
@@ -106,10 +108,15 @@ class ResilientHTCondorAdapter(NamedSiteAdapter):
     async def resource_status(
         self, resource_attributes: AttributeDict
     ) -> AttributeDict:
+        """Return the job's status. This runs for each drone at each heartbeat."""
         with _survivable:
             if (job := self._job(resource_attributes)) is None:
                 return AttributeDict(resource_status=ResourceStatus.Deleted)
-            status, job_id = await self._site.status(job)
+            if self._site.refresher.is_due():
+                await self._site.refresher.refresh()
+            status, job_id = job.reported, job.id
+            if status is None or not self._tracker.is_steady(job):
+                status, job_id = await self._site.status(job)
             reply = AttributeDict(resource_status=_STATUSES[status])
             if job_id is not None:
                 reply["remote_resource_uuid"] = job_id

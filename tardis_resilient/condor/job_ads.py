@@ -56,6 +56,7 @@ TAGGED = "(isString(TardisSite)&&isString(TardisDroneUuid))"
 ORIGINAL = "RoutedFromJobId=?=undefined&&SubmitterGlobalJobId=?=undefined"
 
 _STATUSES = {status.value: status for status in JobStatus}
+_UNKNOWN = JobStatus.UNKNOWN
 #: What stands before the uuid in the environment or the arguments of a drone's job.
 _BEFORE_UUID = "(?:TardisDroneUuid|--uuid)="
 #: Finds the uuid there. HTCondor writes a space within a value as ``' '``.
@@ -82,21 +83,21 @@ def _named_drone(texts: Iterable[object]) -> str | None:
 def read_job(row: Row) -> Job:
     """Read a row of the columns ``JOB``, which ``TEXTS`` may follow.
 
-    This runs for every job at every refresh. So we pass the fields of ``Job`` by
-    position, which is much faster than by keyword.
+    This runs for every job at every refresh, and the benchmark of the status sweep
+    shows each call in it. That is why it builds the tuple without calling ``Job``.
     """
-    cluster, proc, status, uuid, site, queued, changed, clock, hold, tries, *rest = row
+    cluster, proc, status, uuid, site, queued, changed, clock, hold, tries = row[:10]
     # No user can change the id, so without one the whole answer is broken.
     if type(cluster) is not int or type(proc) is not int:
         raise Failure(f"the answer holds a job without an id: {row[:3]}")
     uuid = uuid if type(uuid) is str else None
-    named = (_named_drone(rest[: len(TEXTS)]) or uuid) if rest else None
+    named = (_named_drone(row[10:14]) or uuid) if len(row) > 10 else None
     # A job with only one of our tags was submitted by TARDIS's adapter or by others.
     if uuid is None or type(site) is not str:
         uuid = site = None
-    return Job(
+    fields = (
         f"{cluster}.{proc}",
-        _STATUSES.get(status if type(status) is int else 0, JobStatus.UNKNOWN),
+        _STATUSES.get(status, _UNKNOWN) if type(status) is int else _UNKNOWN,
         uuid,
         site and sys.intern(site),
         queued if type(queued) is int else 0,
@@ -106,6 +107,7 @@ def read_job(row: Row) -> Job:
         tries if type(tries) is int else 0,
         named,
     )
+    return tuple.__new__(Job, fields)
 
 
 def read_details(row: Row) -> JobDetails:

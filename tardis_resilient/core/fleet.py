@@ -217,8 +217,10 @@ class Fleet:
         self.orders.replace(in_force, out)
         changed = paused_before ^ paused_sites()
         for drone in self.drones.values():
-            if drone.site in changed and drone.job is not None:
-                drone.job.absence.restart(out.now)
+            if drone.job is not None:
+                drone.job.steady = False  # A drain may have been ordered.
+                if drone.site in changed:
+                    drone.job.absence.restart(out.now)
             if drone.site in changed and drone.startd is not None:
                 self.overlay.restart_windows(drone.startd, out)
 

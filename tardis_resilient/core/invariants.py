@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from .fleet import Fleet
+from .job.status import status_of
 from .job.tracker import JobTracker
 from .model.drone import DroneJob, DroneStartd, JobPhase, OverlayStatus, StartdPhase
 
@@ -46,6 +47,10 @@ def _broken_for_job(job: DroneJob, tracker: JobTracker) -> Iterator[str]:
         yield "a job is missing if, and only if, the last answer lacked it"
     if (phase is JobPhase.SUBMITTING) != (job.acted_at == math.inf):
         yield "no answer counts for a job during its submit"
+    if job.steady:
+        status = status_of(job, tracker.site.settings)
+        if status is None or status[0] is not job.reported or job.drone.drain_ordered:
+            yield "a steady job still has the status that TARDIS was last told"
 
 
 def _broken_for_startd(startd: DroneStartd) -> Iterator[str]:

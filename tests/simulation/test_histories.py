@@ -208,6 +208,11 @@ SAFEGUARDS = {
         "unknown transition",
         0,
     ),
+    "only an idle or running job is steady": (
+        patch.object(job_actions, "_stays_as_it_is", lambda _: True),
+        "invariant",
+        0,
+    ),
     "phase follows the answer": (
         patch.object(job_phases, "not_in_queue", never_missing),
         "invariant",

@@ -22,6 +22,7 @@ class SiteController:
         self, tracker: JobTracker, poller: ScheddPoller, guard: PayloadGuard, tell: Tell
     ):
         self.tracker, self._poller, self._tell = tracker, poller, tell
+        self.refresher = poller.refresher
         settings = tracker.site.settings
         #: The submitter of each machine type.
         self.submitters: dict[str, Submitter] = {}
@@ -33,8 +34,7 @@ class SiteController:
         return self._tell(events.DroneIntroduced(drone))
 
     async def status(self, job: DroneJob) -> JobReport:
-        if self._poller.refresher.is_due():
-            await self._poller.refresher.refresh()
+        """Return the job's status by the schedd's last answer."""
         raise_if_down(self.tracker)
         if not job.observed:
             await self._poller.wait_until_observed(self.tracker, job)

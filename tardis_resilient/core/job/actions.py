@@ -86,7 +86,17 @@ def status(
         if new_status is DELETED:
             tracker.forget(job, out, watch=True)
     assert job.reported is not None
-    return JobReport(job.reported, site.job_ids.id_for_tardis(job))
+    job_id = site.job_ids.id_for_tardis(job)
+    job.steady = job_id is not None and _stays_as_it_is(job)
+    return JobReport(job.reported, job_id)
+
+
+def _stays_as_it_is(job: DroneJob) -> bool:
+    """Return whether the job's status cannot change merely because time passes."""
+    wanted = job.phase is QUEUED and job.drone.intent is Intent.KEEP
+    if not wanted or job.ad is None or job.health.failures.count:
+        return False
+    return job.ad.status in (JobStatus.IDLE, JobStatus.RUNNING)
 
 
 def _clean_up(tracker: JobTracker, job: DroneJob) -> JobAction | None:

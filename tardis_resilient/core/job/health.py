@@ -25,6 +25,9 @@ from ..model.outcome import Outcome
 from ..model.reasons import Reason
 from .site import Site
 
+_RUNNING = JobStatus.RUNNING
+_IDLE_OR_RUNNING = (JobStatus.IDLE, JobStatus.RUNNING)
+
 
 def ad_changed(
     site: Site, job: DroneJob, last: Job | None, last_age: float, out: Outcome
@@ -51,7 +54,7 @@ def ad_changed(
     if ad.held_for_cause:
         _count_failure(site, job, out)
         drone.joined = False
-    elif interrupted and ad.status in (JobStatus.IDLE, JobStatus.RUNNING):
+    elif interrupted and ad.status in _IDLE_OR_RUNNING:
         if not health.counted_for_backoff:
             health.restart = Restart.JOINED if drone.joined else Restart.UNJOINED
         if health.restart is Restart.UNJOINED:
@@ -59,8 +62,10 @@ def ad_changed(
         health.counted_for_backoff = drone.joined = False  # A new try begins.
 
 
-def still_running(site: Site, job: DroneJob, out: Outcome) -> None:
-    """Count the job's present try as sound, once it has run for long enough."""
+def count_if_lasted(site: Site, job: DroneJob, out: Outcome) -> None:
+    """Count the job's present try as sound, if it has been running for long enough."""
+    if job.ad is None or job.ad.status is not _RUNNING:
+        return
     _assume_joined(site, job, job.status_age)
     if job.status_age >= site.settings.lifetime:
         _count_try(site, job, out, broken=False)
@@ -69,12 +74,14 @@ def still_running(site: Site, job: DroneJob, out: Outcome) -> None:
         job.drone.joined = True  # However this try ends, the drone is not broken.
 
 
-def wants_details(job: DroneJob, ad: Job) -> bool:
+def wants_details(job: DroneJob) -> bool:
     """Return whether a job in the queue may have something to tell in a post-mortem."""
+    ad = job.ad
+    if ad is None or ad.status in _IDLE_OR_RUNNING:
+        return job.health.restart is not None
     if ad.status is JobStatus.REMOVED:
         return job.drone.intent is Intent.KEEP
-    completed = ad.status is JobStatus.COMPLETED
-    return completed or ad.held_for_cause or job.health.restart is not None
+    return ad.status is JobStatus.COMPLETED or ad.held_for_cause
 
 
 def details_found(site: Site, job: DroneJob, details: JobDetails, out: Outcome) -> None:

@@ -25,6 +25,7 @@ from ..model.decision import Evidence
 from ..model.drone import Drone, DroneJob, JobPhase, KnownDrone
 from ..model.outcome import Outcome
 from ..model.reasons import Reason
+from ..model.scope import QueueAnswer
 
 NEW, SUBMITTING, IN_DOUBT, RESTORED, QUEUED, MISSING, ENDED = JobPhase
 
@@ -92,7 +93,7 @@ def move(
         out.decide(reason, job.drone, job.phase, after, **evidence)
         if after is IN_DOUBT and job.phase is not IN_DOUBT:
             job.unanswered_submit_at = out.now
-        job.phase, job.reason = after, reason
+        job.phase, job.reason, job.steady = after, reason, False
 
 
 def begin(
@@ -156,23 +157,23 @@ def in_queue(job: DroneJob, ad: Job, out: Outcome) -> None:
     move(job, reason, out)
 
 
-def in_queue_unchanged(job: DroneJob, ad: Job, now: float) -> bool:
-    """Take the ad if it shows nothing new, and return whether that was so.
+def unchanged_in(answer: QueueAnswer, job: DroneJob, now: float) -> bool:
+    """Take the job's ad from the answer if it shows nothing new. Say whether it did.
 
-    This is a short cut past ``in_queue`` for nearly every job in every answer. The
-    benchmark of the status sweep needs it.
+    This is a short cut past ``identity.jobs_of`` and ``in_queue`` for nearly every job
+    in every answer. The benchmark of the status sweep needs it.
     """
-    last = job.ad
-    if (
-        job.phase is QUEUED
-        and last is not None
-        and last.changed == ad.changed
-        and last.status is ad.status
-        and last.id == ad.id
-    ):
-        job.ad, job.seen = ad, now
-        return True
-    return False
+    if job.phase is not QUEUED or (last := job.ad) is None:
+        return False
+    if (tagged := answer.tagged.get(job.drone.uuid)) is None:
+        ad = answer.untagged.get(last.id)
+    else:
+        ad = tagged[0] if len(tagged) == 1 else None
+    # These fields are the id, the status, the tags, and when it was queued and changed.
+    if ad is None or ad[:6] != last[:6]:
+        return False
+    job.ad, job.seen = ad, now
+    return True
 
 
 def not_in_queue(
@@ -235,4 +236,5 @@ def _set_ad(job: DroneJob, ad: Job, now: float) -> None:
         if job.removed_at is None or entered < job.removed_at:
             job.removed_at = entered
     job.ad, job.id, job.entered, job.seen = ad, ad.id, entered, now
+    job.steady = False
     job.absence.reset()

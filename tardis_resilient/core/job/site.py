@@ -1,7 +1,5 @@
 """What holds for a whole site, whichever schedds its machine types use."""
 
-from collections import deque
-
 from ...settings import SiteSettings
 from ..model.drone import Drone, DroneJob
 from ..orders import OrderKind, Orders
@@ -28,7 +26,7 @@ class JobIdOwners:
         #: The uuid of the drone that owns each id.
         self._owners: dict[str, str] = {}
         #: The drones that have ended, each with the time at which its ids become free.
-        self._ended: deque[tuple[float, str]] = deque()
+        self._ended: dict[str, float] = {}
 
     def note(self, job_id: str, uuid: str) -> None:
         """Note that TARDIS already has this id for this drone."""
@@ -44,13 +42,16 @@ class JobIdOwners:
         return job.id if self._owners.get(job.id) == uuid else None
 
     def drone_ended(self, uuid: str, now: float) -> None:
-        self._ended.append((now + _REGISTRY_LAG, uuid))
+        self._ended[uuid] = now + _REGISTRY_LAG
+
+    def drone_returned(self, uuid: str) -> None:
+        self._ended.pop(uuid, None)
 
     def expire(self, now: float) -> None:
         """Free the ids of the drones that the registry has surely dropped by now."""
-        gone = set()
-        while self._ended and self._ended[0][0] <= now:
-            gone.add(self._ended.popleft()[1])
+        gone = {uuid for uuid, free_at in self._ended.items() if free_at <= now}
+        for uuid in gone:
+            del self._ended[uuid]
         if gone:
             self._owners = {
                 job_id: uuid

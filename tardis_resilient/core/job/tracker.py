@@ -48,6 +48,7 @@ class JobTracker:
         job = phases.begin(drone, known, self.schedd, self._started, out)
         self.jobs[uuid] = job
         self.site.known.add(uuid)
+        self.site.job_ids.drone_returned(uuid)
         if job.id is not None:
             self.site.job_ids.note(job.id, uuid)
         if self.unwanted.end_watch(uuid):
@@ -163,29 +164,30 @@ class JobTracker:
         self, jobs: Iterable[DroneJob], answer: QueueAnswer, out: Outcome
     ) -> JobsByDrone:
         """Bring these jobs up to date. Return the jobs that a drone has too many."""
-        duplicates, to_fetch = {}, []
+        duplicates: dict[str, list[Job]] = {}
+        to_fetch = []
         for job in jobs:
             if answer.began < job.acted_at:
                 continue
-            ads = identity.jobs_of(job, answer, self.site.jdl_names_drone(job))
-            if ads is None:
-                continue
-            job.observed = True
-            if not ads:
-                self._not_in_queue(job, out)
-                if _wants_history(job):
-                    to_fetch.append(job)
-                continue
-            ad = ads[0]
-            if len(ads) > 1:
-                ad = identity.job_to_keep(ads, job.id, self.unwanted.being_removed)
-                duplicates[job.drone.uuid] = [other for other in ads if other is not ad]
-                job.drone.several_startds = True
-            if not phases.in_queue_unchanged(job, ad, out.now):
+            if not phases.unchanged_in(answer, job, out.now):
+                ads = identity.jobs_of(job, answer, self.site.jdl_names_drone(job))
+                if ads is None:
+                    continue
+                job.observed = True
+                if not ads:
+                    self._not_in_queue(job, out)
+                    if _wants_history(job):
+                        to_fetch.append(job)
+                    continue
+                ad = ads[0]
+                if len(ads) > 1:
+                    ad = identity.job_to_keep(ads, job.id, self.unwanted.being_removed)
+                    duplicates[job.drone.uuid] = [one for one in ads if one is not ad]
+                    job.drone.several_startds = True
                 self.take_ad(job, ad, out)
-            if not job.health.counted_for_backoff and ad.status is JobStatus.RUNNING:
-                health.still_running(self.site, job, out)
-            if not job.details_fetched and health.wants_details(job, ad):
+            if not job.health.counted_for_backoff:
+                health.count_if_lasted(self.site, job, out)
+            if not job.details_fetched and health.wants_details(job):
                 to_fetch.append(job)
         if to_fetch:
             out.instructions.append(FetchDetails(self.site.name, self.schedd, to_fetch))
@@ -230,6 +232,10 @@ class JobTracker:
             health.details_found(self.site, job, details, out)
         if ad.status in FINISHED and job.phase is ENDED:
             out.set_end_cause(job.drone, cause_of_finish(ad))
+
+    def is_steady(self, job: DroneJob) -> bool:
+        """Return whether TARDIS can be told the job's last status again."""
+        return job.steady and self.outage.error is None
 
     def count_in_grace(self) -> int:
         """Return how many jobs are missing, and keep their status meanwhile."""

@@ -225,6 +225,10 @@ class DroneJob:
     health: Health = field(default_factory=Health)
     #: The status that TARDIS was last told. None if it has not been told any.
     reported: SiteStatus | None = None
+    #: Whether TARDIS can simply be told ``reported`` and ``id`` again, without an
+    #: event. ``job/actions.py`` sets this. A new phase, ad, intent or order clears it.
+    #: The benchmark of the status sweep needs this short cut.
+    steady: bool = False
 
     @property
     def status_age(self) -> float:

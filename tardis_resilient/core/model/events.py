@@ -24,6 +24,8 @@ Reply = TypeVar("Reply")
 class Event(Generic[Reply]):
     """Something that has happened outside the core."""
 
+    __slots__ = ()
+
 
 # TARDIS calls the site adapter.
 
@@ -51,7 +53,7 @@ class DeployEnded(Event[str | None]):
     job: DroneJob
 
 
-@dataclass
+@dataclass(slots=True)
 class StatusAsked(Event[JobReport | JobAction | None]):
     """TARDIS asks for the status of a drone's job.
 
@@ -87,12 +89,12 @@ class IntegrateAsked(Event[None]):
     uuid: str
 
 
-@dataclass
+@dataclass(slots=True)
 class MachineStatusAsked(Event[OverlayStatus]):
     uuid: str
 
 
-@dataclass
+@dataclass(slots=True)
 class RatiosAsked(Event[list[float]]):
     uuid: str
 

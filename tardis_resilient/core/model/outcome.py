@@ -22,6 +22,8 @@ _CAUSE_OF_INTENT = {
 class Outcome:
     """The core passes this object around as ``out``, and adds to it as it goes."""
 
+    __slots__ = ("decisions", "instructions", "now", "reply", "unknown_transitions")
+
     def __init__(self, now: float):
         #: When the event happened. The core has no other clock.
         self.now = now
@@ -72,6 +74,8 @@ class Outcome:
         if intent > drone.intent:
             self.decide(reason, drone, drone.intent, intent)
             drone.intent = intent
+            if drone.job is not None:
+                drone.job.steady = False
         if intent is not Intent.KEEP:
             self.set_end_cause(drone, _CAUSE_OF_INTENT[reason])
 
