@@ -25,7 +25,9 @@ LAYOUTS = (1, 1), (MANY_SITES, 4)
 
 class Result(NamedTuple):
     site: dict[str, Cost]
-    #: the same with a new task for each drone
+    #: The same with a task for each drone, which lives on as in TARDIS.
+    task_each: dict[str, Cost]
+    #: The same with a new task for each drone in each sweep.
     burst: dict[str, Cost]
     overlay: dict[str, Cost]
     stock_failures: int
@@ -46,11 +48,14 @@ def measure(count: int, *, tagged: bool) -> Result:
         bench.fill(count, tagged=tagged)
         bench.advertise()
         site = {"floor": run(trials.site_floor(bench))}
-        burst, overlay, failures = {}, {}, 0
+        task_each, burst, overlay, failures = {}, {}, {}, 0
         for name in names:
             site[name], failed = run(trials.site_sweep(bench, name))
             failures += failed
-            if tagged and count == STOCK_UP_TO:
+            if count == STOCK_UP_TO and name != "stock":
+                task_each[name] = run(trials.site_sweep_as_in_tardis(bench, name))
+                task_each["floor"] = site["floor"]
+            if count == STOCK_UP_TO:
                 burst[name], failed = run(trials.site_sweep(bench, name, count))
                 burst["floor"], failures = site["floor"], failures + failed
         if tagged:
@@ -58,7 +63,7 @@ def measure(count: int, *, tagged: bool) -> Result:
             overlay |= {name: run(trials.overlay_sweep(bench, name)) for name in names}
         queries = run(trials.queries(bench, HEARTBEATS))
         stall, memory = run(trials.stall(bench)), run(trials.memory(bench))
-    return Result(site, burst, overlay, failures, queries, stall, memory)
+    return Result(site, task_each, burst, overlay, failures, queries, stall, memory)
 
 
 def measure_actions(count: int) -> dict[str, Cost]:
@@ -148,9 +153,9 @@ def time_commands(count: int) -> None:
     size, seconds = journal.measure(count)
     table(
         f"The commands on {count:,} decisions ({size / 1e6:.0f} MB)",
-        ["Command", "Seconds", "Ratio to `--version`"],
+        ["Command", "Seconds", "Ratio to the small journal"],
         (
-            [name, f"{took:.2f}", f"{took / seconds['`--version`']:.2f}"]
+            [name, f"{took:.2f}", f"{took / seconds[journal.SMALL]:.2f}"]
             for name, took in seconds.items()
         ),
     )
@@ -235,7 +240,9 @@ def main(
         for tagged in (True, False)
     }
     sweeps = {case: result.site for case, (_, result) in results.items()}
-    sweeps |= {f"{case}, a task each": r.burst for case, (_, r) in results.items()}
+    for case, (_, result) in results.items():
+        sweeps[f"{case}, a task each"] = result.task_each
+        sweeps[f"{case}, a new task each"] = result.burst
     cost_table("Status sweep", sweeps, "schedd")
     for case, (_, result) in results.items():
         if result.stock_failures:

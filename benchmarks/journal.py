@@ -20,6 +20,8 @@ from tardis_resilient.testing.drones import SLEEPER
 from tests.support.cli import PROGRAM
 
 REPEATS = 7
+#: The command that the others are compared with.
+SMALL = "`why`, on a journal of 1,000 decisions"
 _PERIOD = 29 * 86400
 _COLLECTOR, _SCHEDD = "cm.example.org", "submit.example.org"
 #: drones between two outages of the collector
@@ -61,17 +63,25 @@ def _fill(registry: Path, decisions: int) -> int:
     return number
 
 
+def _set_up(folder: Path, decisions: int) -> tuple[Path, int]:
+    """Make a journal. Return its configuration file, and the number of its drones."""
+    folder.mkdir()
+    registry, jdl, file = (folder / name for name in ("drones.db", "jdl", "c.yaml"))
+    jdl.write_text(SLEEPER)
+    config = tardis_config(jdl, _COLLECTOR)
+    config["Plugins"] = {"SqliteRegistry": {"db_file": str(registry)}}
+    file.write_text(yaml.safe_dump({"tardis": config}))
+    return file, _fill(registry, decisions)
+
+
 def measure(decisions: int) -> tuple[int, dict[str, float]]:
     """The journal's bytes, and the median seconds of each command"""
     with tempfile.TemporaryDirectory() as name:
-        registry, jdl, file = (Path(name, f) for f in ("drones.db", "jdl", "c.yaml"))
-        jdl.write_text(SLEEPER)
-        config = tardis_config(jdl, _COLLECTOR)
-        config["Plugins"] = {"SqliteRegistry": {"db_file": str(registry)}}
-        file.write_text(yaml.safe_dump({"tardis": config}))
-        middle = _fill(registry, decisions) // 2
+        small_file, _ = _set_up(Path(name, "small"), 1000)
+        file, drones = _set_up(Path(name, "large"), decisions)
+        middle = drones // 2
         commands = {
-            "`--version`": ["--version"],
+            SMALL: ["why", small_file, f"site-{0:010x}"],
             "`why`, by uuid": ["why", file, f"site-{middle:010x}"],
             "`why`, by job id": ["why", file, f"{middle + 1}.0"],
             "`report --since 30d`": ["report", file, "--since", "30d"],
@@ -84,5 +94,5 @@ def measure(decisions: int) -> tuple[int, dict[str, float]]:
                 began = time.perf_counter()
                 subprocess.check_output([PROGRAM, *argv])
                 seconds[command].append(time.perf_counter() - began)
-        size = JournalFile(registry).path.stat().st_size
+        size = JournalFile(file.with_name("drones.db")).path.stat().st_size
     return size, {command: statistics.median(s) for command, s in seconds.items()}

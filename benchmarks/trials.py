@@ -21,8 +21,7 @@ from .bench import MACHINE_TYPES, Bench, description, uuids
 from .meter import HEARTBEAT, Cost
 
 REPEATS = 10
-#: Tasks that share the calls: enough to fill stock's bulks. Making a task for each
-#: drone, which TARDIS does once and not for each sweep, costs half the floor by itself.
+#: The tasks that share the calls of a sweep. They are enough to fill stock's bulks.
 CALLERS = 500
 #: asks about one drone, and tells whether the answer was right
 Question = Callable[[AttributeDict], Awaitable[bool]]
@@ -101,6 +100,39 @@ async def site_sweep(
         assert not failed
         costs.append(spent)
     return meter.mean(costs), 0
+
+
+async def site_sweep_as_in_tardis(bench: Bench, contestant: str) -> Cost:
+    """The cost of one sweep if each drone has a task that lives from sweep to sweep"""
+    bench.configure(contestant)
+    ask, heartbeat = site_question(bench), asyncio.Event()
+    answers: list[bool] = []
+    all_answered = asyncio.Event()
+
+    async def run_drone(drone: AttributeDict) -> None:
+        while await heartbeat.wait():
+            answers.append(await ask(drone))
+            if len(answers) == len(bench.drones):
+                all_answered.set()
+
+    async def sweep() -> None:
+        heartbeat.set()
+        heartbeat.clear()
+        await all_answered.wait()
+        assert all(answers)
+        answers.clear()
+        all_answered.clear()
+
+    assert not await _ask_all(ask, bench.drones)
+    tasks = [asyncio.create_task(run_drone(drone)) for drone in bench.drones]
+    await asyncio.sleep(0)
+    costs = []
+    for _ in range(REPEATS):
+        meter.skip(HEARTBEAT)
+        measuring = meter.cost(bench.pool.pid("schedd"), sweep)
+        costs.append((await asyncio.wait_for(measuring, HEARTBEAT))[0])
+    assert not any(task.done() for task in tasks)
+    return meter.mean(costs)
 
 
 async def first_sweep(bench: Bench) -> Cost:
