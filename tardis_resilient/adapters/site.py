@@ -1,7 +1,5 @@
 """Our implementation of TARDIS's interface for sites."""
 
-from types import TracebackType
-
 from tardis.exceptions.tardisexceptions import (
     TardisQuotaExceeded,
     TardisResourceStatusUpdateFailed,
@@ -32,15 +30,16 @@ _STATUSES = {
 class _Survivable:
     """Turns every error into one of the two exceptions that TARDIS survives.
 
-    This is a class, because ``contextmanager`` would cost a generator in each call.
+    Each call from TARDIS passes through here twice. So this is a class with static
+    methods, which allocates nothing, and not a ``contextmanager``.
     """
 
-    def __enter__(self) -> None:
+    @staticmethod
+    def __enter__() -> None:
         pass
 
-    def __exit__(
-        self, _: object, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    @staticmethod
+    def __exit__(_type: object, error: BaseException | None, _trace: object) -> None:
         if error is None:
             return
         if isinstance(error, OverQuota):

@@ -188,7 +188,7 @@ class View:
             self.fleet.handle(events.QueueAnswered(schedd.label, answer), now())
             if all(job.observed for _, job in tracked):
                 break
-        found = dict(answer.tagged)
+        found = {uuid: answer.tagged_for(uuid) for uuid in answer.tagged}
         for tracker, job in tracked:
             names_drone = tracker.site.jdl_names_drone(job)
             found[job.drone.uuid] = jobs_of(job, answer, names_drone) or []

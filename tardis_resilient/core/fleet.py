@@ -236,7 +236,7 @@ class Fleet:
             uuids.difference_update(tracker.jobs)
         untracked: dict[str | None, dict[str, list[Job]]] = defaultdict(dict)
         for uuid in sorted(uuids):
-            for ad in answer.tagged[uuid]:
+            for ad in answer.tagged_for(uuid):
                 untracked[ad.site].setdefault(uuid, []).append(ad)
         for site, tracker in trackers.items():
             if site in answer.scope.sites:

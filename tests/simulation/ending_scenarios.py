@@ -58,7 +58,7 @@ async def job_starts_as_it_is_removed(history, schedd):
 
 
 @scenario()
-async def idle_and_drained_drones_ask_no_witness(history, schedd):
+async def idle_and_drained_drones_ask_no_overlay_schedd(history, schedd):
     drones = await launch(history)
     history.world.free_slots = 0
     await reach(history, "Booting", *(idle := history.order()))
@@ -104,7 +104,7 @@ async def released_drone_comes_back_and_gets_work(history, schedd):
 
 
 @scenario(windows=Windows(absence=HOUR, orphan=1), orphans="remove")
-async def silent_witness_delays_no_idle_stray(history, schedd):
+async def silent_overlay_schedd_delays_no_idle_orphan(history, schedd):
     history.world.overlay_schedds[0].frozen_until = now() + 2 * HOUR
     history.world.free_slots = 0
     (running,) = schedd.add([{"uuid": "running", "site": "Site"}])
@@ -116,7 +116,7 @@ async def silent_witness_delays_no_idle_stray(history, schedd):
 
 
 @scenario(orphans="remove")
-async def witness_is_slower_than_the_refresh(history, schedd):
+async def overlay_schedd_is_slower_than_the_refresh(history, schedd):
     history.world.overlay_schedds[0].latency = 100
     schedd.add([{"uuid": "orphan", "site": "Site"}])
     await history.until(lambda: history.world.startds)

@@ -106,7 +106,8 @@ class Tools:
     def queue(
         self, schedd: ScheddAddress, constraint: str, columns: Sequence[str]
     ) -> Rows:
-        command = ["condor_q", *_locate(schedd), "-allusers"]
+        # Unsorted results cost less. If the stream breaks off, the exit code is 1.
+        command = ["condor_q", *_locate(schedd), "-allusers", "-stream-results"]
         return self._rows(schedd, command, constraint, columns)
 
     def queue_at(self, address: str, constraint: str, columns: Sequence[str]) -> Rows:

@@ -32,7 +32,7 @@ def jobs_of(
     job: DroneJob, answer: QueueAnswer, jdl_names_drone: bool
 ) -> list[Job] | None:
     """Return the drone's jobs in an answer, or None if the query may have missed it."""
-    last, tagged = job.ad, answer.tagged.get(job.drone.uuid, [])
+    last, tagged = job.ad, answer.tagged_for(job.drone.uuid)
     may_be_untagged = job.inherited if last is None else last.uuid is None
     if not may_be_untagged:
         return tagged

@@ -163,13 +163,11 @@ def unchanged_in(answer: QueueAnswer, job: DroneJob, now: float) -> bool:
     This is a short cut past ``identity.jobs_of`` and ``in_queue`` for nearly every job
     in every answer. The benchmark of the status sweep needs it.
     """
-    if job.phase is not QUEUED or (last := job.ad) is None:
+    last, uuid = job.ad, job.drone.uuid
+    if job.phase is not QUEUED or last is None or uuid in answer.further:
         return False
-    if (tagged := answer.tagged.get(job.drone.uuid)) is None:
-        ad = answer.untagged.get(last.id)
-    else:
-        ad = tagged[0] if len(tagged) == 1 else None
-    # These fields are the id, the status, the tags, and when it was queued and changed.
+    ad = answer.tagged.get(uuid) or answer.untagged.get(last.id)
+    # These fields are the id, the status, the tags, and the job's two timestamps.
     if ad is None or ad[:6] != last[:6]:
         return False
     job.ad, job.seen = ad, now
