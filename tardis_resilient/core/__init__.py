@@ -17,8 +17,9 @@ and to a file that we call the journal.
 
 The core does not end a drone by itself. TARDIS asks for each drone's status once per
 *heartbeat*, and ends the drone if the status is Error, Stopped, Deleted, Drained or
-NotAvailable. TARDIS then asks us to suspend and remove the drone's job, if one is left.
-To *give up* a drone is to tell TARDIS that the drone's startd is gone.
+NotAvailable. (Only a new drone may be NotAvailable, until it has joined.) TARDIS then
+asks us to suspend and remove the drone's job, if one is left. To *give up* a drone is
+to tell TARDIS that the drone's startd is gone.
 
 Two safeguards keep healthy drones alive:
 
@@ -28,8 +29,9 @@ Two safeguards keep healthy drones alive:
    collectors or of the site's schedd.
 2. Before we give up a drone, and before we suspend or remove a job that may be running,
    the *payload check* has to find no payload (``payload/check.py``). It looks at the
-   slot ad, and asks the overlay's schedds. It has one limit: a schedd that has not
-   answered for ``grace.absence`` no longer protects its jobs.
+   slot ad, and asks the overlay's schedds. A schedd that has not answered for
+   ``grace.absence`` no longer protects its jobs. The check needs our batch-system
+   adapter.
 
 Each way in which a drone ends
 ------------------------------
@@ -37,12 +39,13 @@ Each way in which a drone ends
 The times in brackets are the defaults. ``grace.absence`` is the name of two settings:
 one for the overlay, and one for each site.
 
-**Its slot ad has gone,** or the slot is in state Owner (``startd/deadline.py``).
+**Its slot ad has gone,** or the slot is in state Owner (``startd/round.py``).
     A collector that had the ad, and that has run for ``grace.collector_warmup`` (1 h),
-    has lacked the ad for the overlay's ``grace.absence`` (15 min). If many drones
-    vanish together, that window begins one warm-up later (``startd/mass_absence.py``).
-    Whatever the collectors' age, ``grace.limit`` (5 h) of answers without the ad is
-    enough. Then we give up the drone, if it has no payload: the status is NotAvailable.
+    has lacked the ad for the overlay's ``grace.absence`` (15 min). If that collector
+    restarts, or many drones vanish together, that window begins again one warm-up
+    later. Whatever the collectors' age, ``grace.limit`` (5 h) of answers without the ad
+    is enough. ``startd/deadline.py`` has this rule. Then we give up the drone, if it
+    has no payload: the status is NotAvailable.
 
 **It never joined the overlay** (``startd/deadline.py``).
     The same, with ``grace.join`` (off) in place of ``grace.absence``. The status is
@@ -63,7 +66,9 @@ one for the overlay, and one for each site.
     least ``grace.held``. The status is Error as soon as the job is idle or held.
 
 **Its job has finished, or was suspended or removed** (``job/status.py``).
-    The status is Stopped at once, and Deleted when the job has left the queue.
+    The status is Stopped at once, and Deleted when the job has left the queue. We take
+    a completed job out of the queue ourselves, so its drone is normally Deleted at
+    once.
 
 **Its job is missing from the queue** (``not_in_queue`` in ``job/phases.py``).
     The status is Deleted once the schedd's history shows the job's end. It is also
@@ -84,8 +89,8 @@ one for the overlay, and one for each site.
     A drone that runs is drained, and ends as above. An idle or held job is removed.
 
 An operator can pause shutdowns. No drone then ends because its ad or its known job is
-missing, and those windows begin again when the pause ends. A pause changes nothing for
-a held job, or for a submit that got no reply.
+missing, and those windows begin again when the pause ends. A pause does not protect a
+held job, or a drone whose submit got no reply.
 
 One timeline: a startd dies with a payload
 ------------------------------------------

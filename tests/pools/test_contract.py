@@ -179,6 +179,10 @@ def test_submit_and_query(rig):
     job = rig.queue()["1.0"]
     assert 0 < job.queued <= job.changed + 1 <= job.clock + 2
     assert rig.queue("A", "a").keys() == {*ids, other}
+    for site, found in (("A", ids), ("a", [])):
+        assert (
+            sorted(j.id for j in rig.call(rig.schedd.tagged_jobs(site, ids))) == found
+        )
     assert rig.queue(untagged=((1, 2),)).keys() == {*ids}
     assert rig.queue(untagged=((cluster_of(old),) * 2,))[old].named is None
     found = rig.queue(untagged=(EVERYWHERE,), names=True)[old]

@@ -170,3 +170,23 @@ async def test_bug_of_ours_does_not_reach_tardis(config, collectors, collector, 
     collectors.query = None
     assert await minutes_as("Available", agent, "d", limit=30) == 30
     assert "Unexpected error" in caplog.text
+
+
+async def test_clock_is_read_at_the_first_contact_and_after_an_outage(
+    config, collectors, collector, monkeypatch
+):
+    asked, query = [], collectors.query
+
+    async def noting(address, read_clock):
+        answer = await query(address)
+        asked.append(read_clock)
+        return answer
+
+    monkeypatch.setattr(collectors, "query", noting)
+    await start(config, collector, "d")
+    await asyncio.sleep(3 * MINUTE)
+    assert asked[0] and len(asked) > 2 and not any(asked[1:])
+    asked.clear()
+    collector.down_until = now() + 2 * MINUTE
+    await asyncio.sleep(10 * MINUTE)
+    assert asked[0] and len(asked) > 2 and not any(asked[1:])

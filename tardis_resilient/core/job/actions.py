@@ -24,10 +24,10 @@ def deploy(
     """Decide whether to submit a job now. On None, the drone just goes on to Booting.
 
     While a drone waits in this call for a backoff, we cannot see whether COBalD has
-    cancelled the drone. So when the backoff ends, or its trial drone is cancelled, all
-    waiting drones go on without a job. TARDIS then terminates the cancelled drones, and
-    ``status`` submits the others. While submits are paused, each drone goes on like
-    that at once.
+    cancelled the drone. So when the backoff ends, or the drone that it has on trial
+    (``backoff.py``) is cancelled, all waiting drones go on without a job. TARDIS then
+    terminates the cancelled drones, and ``status`` submits the others. While submits
+    are paused, each drone goes on like that at once.
     """
     if job.ad is not None:
         return None

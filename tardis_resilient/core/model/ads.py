@@ -24,7 +24,7 @@ class JobStatus(IntEnum):
     SUSPENDED = 7
 
 
-#: A job with one of these statuses runs no payload.
+#: A job with one of these statuses is not running, as far as its schedd knows.
 NOT_RUNNING = (JobStatus.IDLE, JobStatus.COMPLETED, JobStatus.HELD)
 #: A job with one of these statuses never runs again.
 FINISHED = (JobStatus.REMOVED, JobStatus.COMPLETED)

@@ -320,5 +320,9 @@ class DroneStartd:
 
     @property
     def ends_anyway(self) -> bool:
-        """Whether TARDIS ends the drone even if we do not give it up."""
+        """Whether there is no need to give up the drone, because its startd is done.
+
+        TARDIS ends a drained drone by itself. If the job's run is over, the job's
+        status decides what becomes of the drone.
+        """
         return self.status is OverlayStatus.DRAINED or self.job_has_ended

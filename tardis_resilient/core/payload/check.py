@@ -117,8 +117,8 @@ class PayloadCheck:
         has_payload = check.kept_since is not None
         if not answers.complete:
             self._record_silence(check, answers.silent, out)
-            # If a payload has ended during this attempt, the answers that confirm it
-            # must come later. So they are left to the caller's next attempt.
+            # After a payload has ended, we want a second answer some time later. So we
+            # do not query again within the same attempt.
             to_query = answers.to_query if check.answers_from <= wanted_since else []
             return Result(False, has_payload, to_query, answers.silent)
         if check.had_payload and self._schedds:
@@ -149,7 +149,8 @@ class PayloadCheck:
         return check
 
     def _read_answers(self, check: _Check, answers_from: float, now: float) -> _Answers:
-        # If we have seen the drone's ad, we have also seen the ads of its schedds.
+        # Only for a drone whose ad we have never seen do we wait for unknown schedds.
+        # Otherwise we have watched the pool while the drone could get work.
         unlisted = self._schedds.may_be_unlisted and not check.startd.startd_name
         complete = self._schedds.listed_once and not unlisted
         running_at, to_query, silent = None, [], []

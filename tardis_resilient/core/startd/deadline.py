@@ -11,7 +11,8 @@ Two windows run side by side. The startd becomes suspect as soon as either one e
     This window counts the answers of any collector, however young. So a dead drone ends
     even if the collectors keep restarting.
 
-A window stands still while it gets no such answers. The drone's ad ends both windows.
+A window stands still while it gets no such answers. If the ad comes back, both windows
+are cancelled.
 
 For a drone that has never joined the overlay, ``grace.join`` takes the place of
 ``grace.absence``, and is added to ``grace.limit``. If ``grace.join`` is off, such a
@@ -54,8 +55,9 @@ def count_round(
             absence.after_hold_off.reset()
     if trusted_since is None:
         return
-    # A mass absence restarts the window. We keep the old timer running too: if those
-    # drones turn out to have simply exited, the old timer applies again.
+    # A mass absence restarts the window. So ``after_hold_off`` counts from the end of
+    # the hold-off. ``trusted_answers`` keeps running too: if the vanished drones turn
+    # out to have simply exited, the hold-off is lifted and that timer applies again.
     add_to(absence.trusted_answers)
     if now >= hold_off_until:
         if absence.hold_off_ended != hold_off_until:

@@ -64,7 +64,7 @@ class MassAbsence:
     def check_job(
         self, startd: DroneStartd, absence: Absence, now: float, *, is_back: bool
     ) -> None:
-        """Note if the job has outlived the ad. In that case the drone always counts.
+        """Note if the job has outlived the ad. A later end then does not explain it.
 
         That is so if the ad is back, or if the job has run on for long without the ad.
         """
