@@ -189,7 +189,10 @@ def _bad_appends(machine_type: MachineType) -> Iterator[str]:
         elif match := _ASSIGNMENT.match(line):
             mended = match["left"] + point_at_slot(match["value"], TAGS)
             if mended != line and used_in_matching({setting_name(match["name"]): []}):
-                yield f"{where}: our tag would hide the slot's; write {mended!r}"
+                yield (
+                    f"{where}: our job attribute would hide the slot's attribute of"
+                    f" the same name; write {mended!r}"
+                )
 
 
 def _bad_lines(lines: list[str], placeholders: set[str]) -> Iterator[tuple[int, str]]:

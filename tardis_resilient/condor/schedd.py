@@ -195,5 +195,5 @@ class RealSchedd(Schedd):
             dump = await run(["od", "-An", "-v", "-tx1", *window, "--", path])
             lines = re.findall(r"^ ?(?:[0-9a-f]{2} ?)+$", dump.output(), re.MULTILINE)
             return Tail(bytes.fromhex(" ".join(lines)), int(length), int(modified))
-        except ValueError as error:
+        except (ValueError, OverflowError) as error:
             raise Failure(f"cannot read {path}: {error}") from error

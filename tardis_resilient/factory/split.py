@@ -202,8 +202,8 @@ def _keep_order(drone: Drone) -> tuple[bool, float, bool]:
     """Return a key that sorts the drones that we want most to the front.
 
     An unknown drone that has never had ratios counts as unused. We never cancel an
-    unknown drone. If it sorts beyond the demand, no working drone is cancelled in its
-    place.
+    unknown drone, even if the demand has no room for it. Nor do we cancel a working
+    drone in its place.
     """
     is_unknown = drone.standing is UNKNOWN
     utilisation = drone.ratios[0] if drone.ratios else 0 if is_unknown else 1
@@ -283,9 +283,8 @@ class _Plan:
             needed[pool.site] += pool.cores * len(floor)
         all_fit = all(needed[site] <= cores for site, cores in self._unplanned.items())
         if all_fit and sum(needed.values()) <= self._demand:
-            for index, floor in enumerate(
-                floors
-            ):  # Everything fits, so we need no sort.
+            # Everything fits, so we need no sort.
+            for index, floor in enumerate(floors):
                 self.shares[index].keep += floor
                 self._take(index, len(floor), counts=True)
             return

@@ -1,7 +1,7 @@
 """Converts a decision's evidence to and from the text in the column ``evidence``.
 
-The text is a JSON object. Format 1 stores a list of names as one string, with a comma
-between the names. Everywhere outside this module, such a list is a tuple.
+The text is a JSON object. The journal stores a list of names as one string, with a
+comma between the names. Everywhere outside this module, such a list is a tuple.
 """
 
 import json

@@ -66,7 +66,7 @@ class OverlaySettings:
     registry: Path | None = None
 
     @property
-    def longest_lull(self) -> float:
+    def longest_call_gap(self) -> float:
         """The most seconds that we expect between TARDIS's calls about one drone.
 
         TARDIS asks once per heartbeat. The rest is a margin for a slow site.

@@ -140,7 +140,9 @@ ROWS = {
     Reason.JOINED: Row("The drone joined the overlay as {slot}."),
     Reason.SLOT_STATE: Row("The slot is {new}{with_payloads}.", status_in_why=True),
     Reason.DRAIN_SENT: Row("The startd took our request to drain.", status_in_why=True),
-    Reason.DRAINED_UNSEEN: Row("TARDIS drains a drone that may have joined unseen."),
+    Reason.DRAINED_UNSEEN: Row(
+        "TARDIS drains the drone. We have not seen its ad, but it may have joined."
+    ),
     # For these two, the log says how long we wait. In ``why``, COUNTDOWN follows.
     Reason.AD_MISSING: Row(
         "The slot ad is missing from {collectors}{last_payloads}.",

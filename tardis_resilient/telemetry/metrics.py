@@ -54,7 +54,9 @@ class Reading(Gauge):
 
 
 collector_age = Reading("collector_age_seconds", "Time since the collector started")
-collector_trusted = Reading("collector_trusted", "1 if the collector can show absence")
+collector_trusted = Reading(
+    "collector_trusted", "1 if an ad that the collector lacks counts"
+)
 answer_age = Reading("answer_age_seconds", "Time since the daemon's last good answer")
 in_grace = Reading("drones_in_grace", "Missing drones that keep their last status")
 kept = Reading(

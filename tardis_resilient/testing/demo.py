@@ -33,6 +33,7 @@ from .demo_stage import (
     elapsed,
     say,
 )
+from .demo_stage import DRONES as DRONES  # Users may import it from here.
 from .installation import NoHTCondor
 from .pool import Pool
 

@@ -172,4 +172,4 @@ def show(screen: Screen, report: PauseReport) -> None:
     if not report.pauses:
         screen.line("There is no pause now.")
     if report.pauses or report.lifted:
-        screen.line("A running daemon follows within 15 seconds.")
+        screen.line("A running daemon applies this within 15 seconds.")

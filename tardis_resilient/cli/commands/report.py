@@ -269,7 +269,7 @@ def _show_counts(screen: Screen, site: SiteReport) -> None:
         "Mass absences": site.mass_absences,
         "Kept by a payload": site.kept_by_payload,
         "Given up": site.released,
-        "Second, late and orphan jobs removed": site.strays_removed,
+        "Duplicate, late and orphan jobs removed": site.strays_removed,
     }
     for name, count in counts.items():
         if count:

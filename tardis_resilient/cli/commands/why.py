@@ -143,7 +143,10 @@ def why(setup: Setup, wanted: str) -> WhyReport:
             f"Of the outages and pauses, only the last {_MAX_CONTEXT_SHOWN} lines show."
         )
     if lost := sum(run.lost for run in runs if run.alive >= entries[0].at):
-        notes.append(f"The journal failed, and lacks {lost} decisions about any drone.")
+        notes.append(
+            f"The journal failed, and lacks {lost} decisions. Some of them may be"
+            " about this drone."
+        )
 
     job_ids = [e.job for e in entries if e.job and e.reason is not Reason.DUPLICATE]
     payloads = [entry.payloads for entry in entries if entry.payloads is not None]

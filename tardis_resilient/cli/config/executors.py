@@ -85,7 +85,7 @@ class ExecutorBuilder:
         ):
             return found(*positional, **keywords)
         raise ValueError(
-            f"{name} is no executor class, and this command makes no other"
+            f"{name} is no executor class, and this command builds only executors"
         )
 
 

@@ -36,7 +36,7 @@ _NUMBERS_OF_A_SITE = ("quota", "drone_minimum_lifetime", "drone_heartbeat_interv
 class Purpose(Enum):
     """What a command needs the configuration for.
 
-    The errors are the same for each purpose, except those in a JDL.
+    Each purpose gives the same errors, but only ``CHECK`` reports errors in a JDL.
     """
 
     #: Find the journal. No JDL is read, and no transport is loaded.

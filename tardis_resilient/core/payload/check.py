@@ -202,7 +202,7 @@ class PayloadCheck:
 
     def _in_use(self, check: _Check, now: float) -> bool:
         """Return whether somebody still tries to end the drone."""
-        longest_gap = self._settings.longest_lull + 2 * self._settings.refresh
+        longest_gap = self._settings.longest_call_gap + 2 * self._settings.refresh
         return now - check.last_called <= longest_gap
 
     def is_under_way(self, uuid: str, now: float) -> bool:

@@ -147,5 +147,5 @@ class MassAbsence:
 
     def _job_has_ended(self, startd: DroneStartd, now: float) -> bool:
         # With another site adapter, we only see that TARDIS stops asking.
-        not_asked = now - startd.asked > self._settings.longest_lull
+        not_asked = now - startd.asked > self._settings.longest_call_gap
         return startd.job_has_ended or (startd.drone.job is None and not_asked)

@@ -212,7 +212,7 @@ class Rounds:
                 self.try_to_give_up(startd, out)
 
     def _is_asked_about(self, startd: DroneStartd, now: float) -> bool:
-        return now - startd.asked <= self._settings.longest_lull
+        return now - startd.asked <= self._settings.longest_call_gap
 
     def _needs_schedds(self, startd: DroneStartd, now: float) -> bool:
         """Return whether only the overlay's schedds can say if this suspect may end."""

@@ -220,7 +220,7 @@ class StartdTracker:
         """Return how many startds are missing, and keep their status meanwhile."""
         startds = (drone.startd for drone in self._drones.values())
         return sum(
-            now - startd.asked <= self.settings.longest_lull
+            now - startd.asked <= self.settings.longest_call_gap
             and not startd.job_has_ended
             for startd in startds
             if startd and startd.phase in (MISSING, SUSPECT)
