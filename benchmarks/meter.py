@@ -106,6 +106,7 @@ async def longest_stall(work: Awaitable[object]) -> tuple[float, float]:
     task, own, whole = asyncio.ensure_future(work), 0.0, 0.0
     gc.callbacks.append(note)
     while not task.done():
+        time.sleep(0.001)  # Otherwise the thread that reads the registry can starve.
         began, before = time.process_time(), paused
         await asyncio.sleep(0)
         turn = time.process_time() - began
