@@ -31,7 +31,7 @@ class _Survivable:
     """Turns every error into one of the two exceptions that TARDIS survives.
 
     Each call from TARDIS passes through here twice. So this is a class with static
-    methods, which allocates nothing, and not a ``contextmanager``.
+    methods. Unlike a ``contextmanager``, it allocates no object for a call.
     """
 
     @staticmethod

@@ -85,7 +85,7 @@ class Fleet:
         """Take in one event that has happened at this time, and return what follows."""
         out = Outcome(now)
         match event:
-            # TARDIS calls. The first three come for each drone at each heartbeat.
+            # TARDIS calls. The first three cases are the most frequent.
             case events.StatusAsked():
                 tracker = self.tracker_of(event.job)
                 out.reply = actions.status(tracker, event.job, event.cleaned_up, out)

@@ -16,7 +16,10 @@ from .submitter import Submitter
 
 
 class SiteController:
-    """A call raises a ``Failure`` if it cannot be done now. TARDIS then repeats it."""
+    """Carries out TARDIS's calls about the jobs of one site at one schedd.
+
+    A call raises a ``Failure`` if it cannot be done now. TARDIS then repeats the call.
+    """
 
     def __init__(
         self, tracker: JobTracker, poller: ScheddPoller, guard: PayloadGuard, tell: Tell

@@ -97,7 +97,7 @@ class JobDiagnostics:
             await self._look_up(left, history=True)
 
     def write_post_mortem(self, instruction: WritePostMortem) -> None:
-        """Log it in the background, together with all others from the same event."""
+        """Log a post-mortem in the background, with all others of the same event."""
         if not self._unwritten:
             self._writing = spawn(self._write_all())
         self._unwritten.append(instruction)

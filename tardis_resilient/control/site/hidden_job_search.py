@@ -23,7 +23,10 @@ _REMEDY = (
 
 
 class HiddenJobSearch:
-    """For one site at one schedd. ``expected`` has each job's drone uuid, by job id."""
+    """Looks for the submitted jobs of one site at one schedd.
+
+    In each method, ``expected`` has the uuid of each job's drone, by job id.
+    """
 
     def __init__(self, tracker: JobTracker, schedd: Schedd, tell: Tell):
         self._hidden, self._site = tracker.hidden, tracker.site.name

@@ -62,8 +62,7 @@ def merged(parts: Iterable[Stretch], most: int = 8) -> tuple[Stretch, ...]:
 
 def around(job_ids: Iterable[str]) -> tuple[Stretch, ...]:
     """Return a few stretches that hold all these jobs."""
-    clusters = map(cluster_of, {job_id.partition(".")[0] for job_id in job_ids})
-    return merged((cluster, cluster) for cluster in clusters)
+    return merged((cluster, cluster) for cluster in set(map(cluster_of, job_ids)))
 
 
 class QueueAnswer:
