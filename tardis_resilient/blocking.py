@@ -11,8 +11,9 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from typing import TypeVar
 
+from .clock import now
 from .failures import Timeout
-from .pacing import now, within
+from .pacing import within
 
 T = TypeVar("T")
 

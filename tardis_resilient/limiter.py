@@ -17,8 +17,8 @@ from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
+from .clock import now
 from .failures import Refused, Timeout
-from .pacing import now
 
 T = TypeVar("T")
 _Call = Callable[[], Awaitable[T]]

@@ -5,12 +5,12 @@ import logging
 import math
 import random
 import re
-import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
+from .clock import now
 from .failures import Failure, Refused, Timeout
 from .wording import format_duration
 
@@ -22,23 +22,12 @@ R = TypeVar("R")
 #: We wake this many waiting drones in one turn of the event loop, so as not to stall
 #: it.
 _WAKE_AT_ONCE = 500
+#: A timer of the event loop may fire this many seconds early.
+_TIMER_PRECISION = 0.001
 #: Matches a count or an id in a message, but not a line number as in ``drone.jdl:9:``.
 _NUMBER = re.compile(r"(?<![:\w])[0-9a-f]*\d[0-9a-f]*\b")
 #: Keeps our tasks alive, because the event loop has only weak references to them.
 _tasks: set["asyncio.Task[Any]"] = set()
-
-
-def now() -> float:
-    """Return the time on our monotonic clock, which is the event loop's if one runs."""
-    try:
-        return asyncio.get_running_loop().time()
-    except RuntimeError:
-        return time.monotonic()
-
-
-def wall_time() -> float:
-    """Return the seconds since the epoch, for times that an operator reads or gives."""
-    return time.time()
 
 
 def as_failure(error: Exception) -> Failure:
@@ -115,9 +104,11 @@ async def within(seconds: float, work: Coroutine[Any, Any, T], what: str) -> T:
 
     :param what: the name of what is called, for the message of the ``Timeout``
     """
-    task = _start(work)
+    task, deadline = _start(work), now() + seconds
     try:
         await asyncio.wait([task], timeout=seconds)
+        while not task.done() and (left := deadline - now()) > _TIMER_PRECISION:
+            await asyncio.wait([task], timeout=left)  # We have stood still meanwhile.
         if not task.done():
             raise Timeout(f"{what} gave no answer within {format_duration(seconds)}")
         return task.result()
@@ -241,6 +232,10 @@ class Refresher:
         while not self._retired:
             await self.refresh_if_due()
             await asyncio.sleep(self._due - now())
+
+    def expire(self) -> None:
+        """Fetch again at the next chance, because the last answer is too old."""
+        self._due = -math.inf
 
     def is_due(self) -> bool:
         return now() >= self._due

@@ -8,7 +8,8 @@ import logging
 from collections.abc import Collection
 from pathlib import Path
 
-from . import condor
+from . import clock, condor
+from .clock import now
 from .control.journal_keeper import JournalKeeper
 from .control.overlay.collector_poller import CollectorPoller
 from .control.overlay.controller import OverlayController
@@ -25,7 +26,7 @@ from .core.model import instructions
 from .core.model.drone import DroneJob
 from .core.model.events import Event, Reply
 from .core.model.outcome import Outcome
-from .pacing import RateLimit, Refresher, as_failure, now
+from .pacing import RateLimit, Refresher, as_failure
 from .settings import OverlaySettings, SiteSettings
 from .telemetry import gauges
 from .telemetry.counters import count
@@ -62,6 +63,7 @@ class Runtime:
         #: By site, and then by the schedd's label.
         self._controllers: dict[str, dict[str, SiteController]] = {}
         self._refreshers: set[Refresher] = set()
+        self._retired = False
         gauges.watch_pauses(self._fleet.orders, self._sites)
 
     def _tell(self, event: Event[Reply]) -> Reply:
@@ -110,7 +112,14 @@ class Runtime:
     def _controller_of(self, job: DroneJob) -> SiteController:
         return self._controllers[job.drone.site][self._fleet.tracker_of(job).schedd]
 
+    def _stood_still(self, seconds: float) -> None:
+        for refresher in self._refreshers:
+            refresher.expire()
+
     async def _prepare(self) -> None:
+        if not self._retired:
+            refresh = min(refresher.interval for refresher in self._refreshers)
+            clock.watch(refresh, self._stood_still)
         await self._registry.read_if_awaited()
         if self._journal is not None:
             await self._journal.wait_for_orders()
@@ -157,6 +166,7 @@ class Runtime:
 
         An adapter of this runtime that is still called queries HTCondor on demand.
         """
+        self._retired = True
         for refresher in self._refreshers:
             refresher.retire()
         if self._journal is not None:

@@ -8,6 +8,7 @@ look changes nothing.
 import asyncio
 from dataclasses import dataclass, field
 
+from ..clock import now
 from ..condor.interface import Collectors, Schedd
 from ..control.site.routes import Routes
 from ..core.fleet import Fleet
@@ -19,7 +20,6 @@ from ..core.model.scope import QueueAnswer
 from ..core.startd.collector_age import UNBROKEN_RUN
 from ..failures import Failure
 from ..host import registry
-from ..pacing import now
 from .config.setup import Setup
 from .daemons import CollectorReport, ScheddReport
 from .progress import waiting_for

@@ -16,12 +16,13 @@ from functools import partial
 from pathlib import Path
 
 from .. import blocking
+from ..clock import now, wall_time
 from ..core.model.decision import Decision
 from ..core.model.events import OrdersChanged
 from ..core.orders import Order
 from ..failures import Failure, Timeout
 from ..journal.writer import Writer
-from ..pacing import Alarm, Background, FailureStreak, now, wall_time, within
+from ..pacing import Alarm, Background, FailureStreak, within
 from ..telemetry import metrics
 from . import Tell
 

@@ -10,8 +10,8 @@ import logging
 from tardis.interfaces.siteadapter import SiteAdapter
 
 from ..adapters.site import ResilientHTCondorAdapter
+from ..clock import now
 from ..closure import Closed, Closure
-from ..pacing import now
 
 logger = logging.getLogger("cobald.runtime.tardis.resilient")
 

@@ -8,7 +8,8 @@ from cobald.composite.weighted import WeightedComposite
 from cobald.daemon import service
 from cobald.decorator.logger import Logger
 
-from ..pacing import RateLimit, as_failure, now
+from ..clock import now
+from ..pacing import RateLimit, as_failure
 from . import figures, split
 from .pool import DronePool
 

@@ -27,10 +27,10 @@ from tardis.resources.dronestates import (
 from tardis.utilities.attributedict import AttributeDict
 
 from ..adapters.overlay import ResilientHTCondorAdapter
+from ..clock import now
 from ..core.model.drone import Intent, Presence
 from ..host.drone import AdjustableDrone
 from ..host.states import STATES
-from ..pacing import now
 from . import split
 from .split import CANCELLED, IDLE, LEAVING, LOST, UNKNOWN, WAITING, WORKING, Standing
 

@@ -9,8 +9,9 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any
 
+from ..clock import now
 from ..failures import Failure
-from ..pacing import Alarm, FailureStreak, RateLimit, now, within
+from ..pacing import Alarm, FailureStreak, RateLimit, within
 from ..telemetry import metrics
 from ..wording import excerpt
 

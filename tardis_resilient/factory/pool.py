@@ -12,8 +12,9 @@ from tardis.resources.dronestates import (
     RequestState,
 )
 
+from ..clock import now
 from ..closure import Closed
-from ..pacing import RateLimit, now
+from ..pacing import RateLimit
 from ..settings import SettingsError
 from . import figures, split
 from .closures import ClosureWatch

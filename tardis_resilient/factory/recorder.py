@@ -22,10 +22,11 @@ from tardis.configuration.configuration import Configuration
 from tardis.resources.drone import Drone
 
 from .. import blocking
+from ..clock import now
 from ..failures import Failure
 from ..host import registry
 from ..host.registry_plugin import InterceptedRegistry, Statement, rebuild
-from ..pacing import Alarm, Background, FailureStreak, RateLimit, now
+from ..pacing import Alarm, Background, FailureStreak, RateLimit
 from ..settings import SettingsError
 from ..telemetry import metrics
 

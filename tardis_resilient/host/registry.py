@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .. import blocking
+from ..clock import now
 from ..core.model.ads import parse_job_id
 from ..core.model.drone import KnownDrone
 from ..failures import Failure
-from ..pacing import now
 from ..wording import abbreviate
 
 logger = logging.getLogger("cobald.runtime.tardis.resilient")

@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import product
 
+from ..clock import now
 from ..core.job.site import Site
 from ..core.job.tracker import JobTracker
 from ..core.orders import OrderKind, Orders
 from ..core.startd.tracker import StartdTracker
-from ..pacing import Refresher, now
+from ..pacing import Refresher
 from . import counters, metrics
 
 

@@ -9,8 +9,9 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 
+from ..clock import wall_time
 from ..core.model.decision import Decision
-from ..pacing import RateLimit, wall_time
+from ..pacing import RateLimit
 from ..wording import abbreviate, escape_control
 from . import phrases
 from .catalogue import OVERLAY, ROWS, SITE

@@ -11,8 +11,8 @@ from typing import Any
 
 from aioprometheus.collectors import Counter, Gauge, Histogram
 
+from ..clock import now
 from ..failures import Failure
-from ..pacing import now
 
 _PREFIX = "tardis_resilient_"
 

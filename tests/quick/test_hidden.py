@@ -4,10 +4,10 @@ import asyncio
 
 import pytest
 
+from tardis_resilient.clock import now
 from tardis_resilient.control.site.hidden_job_search import HiddenJobSearch
 from tardis_resilient.core.fleet import Fleet
 from tardis_resilient.core.model.ads import Job
-from tardis_resilient.pacing import now
 from tardis_resilient.settings import SiteSettings
 from tests.support.model import ModelSchedd
 from tests.support.statuses import IDLE, REMOVED

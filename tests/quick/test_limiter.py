@@ -5,12 +5,13 @@ from collections import Counter
 
 import pytest
 
+from tardis_resilient.clock import now
 from tardis_resilient.condor.transport.limits import MOST_CALLS, limiter_for
 from tardis_resilient.control.overlay.drainer import MOST_DRAINS
 from tardis_resilient.control.overlay.schedd_poller import MOST_QUERIES
 from tardis_resilient.failures import Refused, Timeout
 from tardis_resilient.limiter import CutShort, Limiter
-from tardis_resilient.pacing import now, within
+from tardis_resilient.pacing import within
 
 TIMEOUT, NEVER = 120, 10**6
 

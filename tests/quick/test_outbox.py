@@ -7,8 +7,9 @@ from functools import partial
 
 import pytest
 
+from tardis_resilient.clock import now
 from tardis_resilient.factory import outbox
-from tardis_resilient.pacing import now, spawn
+from tardis_resilient.pacing import spawn
 from tests.support.tardis import metric
 
 

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tardis_resilient.pacing import now
+from tardis_resilient.clock import now
 from tests.support.tardis import metric
 from tests.support.virtual import MINUTE, minutes_as, start
 

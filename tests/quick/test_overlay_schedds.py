@@ -6,13 +6,13 @@ from unittest.mock import patch
 
 import pytest
 
+from tardis_resilient.clock import now
 from tardis_resilient.control.overlay.schedd_poller import OverlayScheddPoller
 from tardis_resilient.core.model.ads import Slot
 from tardis_resilient.core.model.instructions import QueryOverlaySchedds
 from tardis_resilient.core.payload.running_jobs import RunningJobs, StartdIdentity
 from tardis_resilient.failures import Timeout
 from tardis_resilient.host import registry
-from tardis_resilient.pacing import now
 from tests.support.tardis import metric
 from tests.support.virtual import MINUTE, minutes_as, start
 

@@ -10,10 +10,10 @@ import pytest
 from tardis.exceptions.tardisexceptions import TardisResourceStatusUpdateFailed
 
 from benchmarks.churn import churn
+from tardis_resilient.clock import now
 from tardis_resilient.condor import jdl
 from tardis_resilient.core.model.ads import SPOOLING
 from tardis_resilient.failures import Refused
-from tardis_resilient.pacing import now
 from tardis_resilient.settings import SettingsError
 from tardis_resilient.testing import daemon
 from tests.support.statuses import (

@@ -14,7 +14,8 @@ from unittest.mock import patch
 
 from tardis.resources import dronestates
 
-from tardis_resilient import condor, pacing
+from tardis_resilient import clock, condor
+from tardis_resilient.clock import now
 from tardis_resilient.control import journal_keeper
 from tardis_resilient.core import invariants
 from tardis_resilient.core.fleet import Fleet
@@ -22,7 +23,6 @@ from tardis_resilient.core.model import events
 from tardis_resilient.core.model.drone import StartdPhase
 from tardis_resilient.core.orders import Order, OrderKind
 from tardis_resilient.host import registry
-from tardis_resilient.pacing import now
 from tardis_resilient.testing.drones import SLEEPER
 from tests.support.clock import run_virtually
 from tests.support.model import EPOCH
@@ -217,7 +217,7 @@ class History(logging.Handler):
                 ),
                 patch.object(registry, "read", self.registry.read),
                 patch.object(registry, "time", wall_clock),
-                patch.object(pacing, "time", wall_clock),
+                patch.object(clock, "time", wall_clock),
                 patch.multiple(journal_keeper, Writer=self.new_writer, _READ_EVERY=30),
                 patch.object(Fleet, "handle", self._checked(Fleet.handle)),
                 patch("tardis.resources.drone.datetime", wall_clock),

@@ -11,9 +11,9 @@ import yaml
 from typer.testing import CliRunner
 
 from tardis_resilient.cli.main import app
+from tardis_resilient.clock import now
 from tardis_resilient.journal.file import JournalFile
 from tardis_resilient.journal.writer import Writer
-from tardis_resilient.pacing import now
 from tests.support.model import EPOCH
 
 from .history import History

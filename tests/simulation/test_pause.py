@@ -7,10 +7,10 @@ from unittest.mock import patch
 
 import pytest
 
+from tardis_resilient.clock import now, wall_time
 from tardis_resilient.control import journal_keeper
 from tardis_resilient.core.orders import Order, OrderKind
 from tardis_resilient.journal import file, orders
-from tardis_resilient.pacing import now, wall_time
 from tests.support.registry import locked
 from tests.support.tardis import metric
 

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from tardis_resilient.pacing import now
+from tardis_resilient.clock import now
 from tardis_resilient.testing import daemon
 
 MINUTE = 60

@@ -15,13 +15,13 @@ from enum import Enum
 
 import typer
 
+from ...clock import wall_time
 from ...core.model.ads import FINISHED, JobStatus, parse_job_id
 from ...core.model.drone import OverlayStatus, slot_status
 from ...core.orders import Order, OrderKind
 from ...failures import Failure
 from ...journal import orders
 from ...limiter import Limiter
-from ...pacing import wall_time
 from ...plugin import OURS
 from ...settings.values import nearest
 from ...wording import abbreviate, excerpt

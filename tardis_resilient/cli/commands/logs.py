@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from typing import NamedTuple
 
+from ...clock import now
 from ...condor.interface import Schedd
 from ...core.job.identity import job_that_served, owns
 from ...core.model.ads import FINISHED, Job, JobDetails, JobStatus, parse_job_id
 from ...failures import Failure
-from ...pacing import now
 from ...wording import escape_control
 from ..config.setup import Setup
 from ..progress import waiting_for

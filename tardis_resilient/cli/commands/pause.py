@@ -10,11 +10,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from ...clock import wall_time
 from ...core.orders import Order, OrderKind
 from ...failures import Failure
 from ...journal import orders
 from ...journal.file import NoJournal
-from ...pacing import wall_time
 from ...plugin import OURS
 from ...wording import excerpt, format_time
 from .. import times

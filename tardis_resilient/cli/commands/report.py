@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from sqlite3 import Connection
 
+from ...clock import wall_time
 from ...core.model.reasons import Cause, Reason
 from ...journal import decisions, orders
 from ...journal.decisions import Run
 from ...journal.writer import ALIVE_INTERVAL
-from ...pacing import wall_time
 from ...telemetry.phrases import cause_in_words, count_of
 from ...wording import excerpt, format_duration
 from ..config.setup import Setup

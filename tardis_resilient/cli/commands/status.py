@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from enum import Enum
 
+from ...clock import wall_time
 from ...core.model.ads import FINISHED, JobStatus
 from ...failures import Failure
 from ...host.states import short_name
 from ...journal import decisions
 from ...journal.file import NoJournal
-from ...pacing import wall_time
 from .. import daemons, times
 from ..config.setup import Setup
 from ..daemons import CollectorReport, ScheddReport

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from itertools import chain
 from sqlite3 import Connection
 
+from ...clock import wall_time
 from ...core.model.ads import parse_job_id
 from ...core.model.reasons import Cause, Reason, removal_text
 from ...failures import Failure
@@ -17,7 +18,6 @@ from ...host import registry
 from ...journal import decisions
 from ...journal.decisions import Entry
 from ...journal.writer import ALIVE_INTERVAL
-from ...pacing import wall_time
 from ...telemetry import phrases
 from ...telemetry.catalogue import ROWS
 from ...wording import excerpt, format_time

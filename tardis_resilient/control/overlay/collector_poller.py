@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 
+from ...clock import now
 from ...condor.interface import Collectors
 from ...core.model.events import (
     CollectorAnswered,
@@ -13,7 +14,7 @@ from ...core.model.events import (
 )
 from ...core.startd.tracker import StartdTracker
 from ...failures import Failure
-from ...pacing import FailureStreak, Refresher, now, running, spawn
+from ...pacing import FailureStreak, Refresher, running, spawn
 from ...telemetry import gauges
 from .. import Prepare, Tell
 

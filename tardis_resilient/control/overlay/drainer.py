@@ -8,11 +8,12 @@ waiting, and is repeated in one of the few places that slow startds may use.
 import asyncio
 import logging
 
+from ...clock import now
 from ...condor.interface import Collectors
 from ...core.model.events import DrainSent
 from ...core.model.instructions import Drain
 from ...limiter import CutShort, Limiter
-from ...pacing import RateLimit, as_failure, now, spawn
+from ...pacing import RateLimit, as_failure, spawn
 from ...telemetry.log import overlay_logger
 from .. import Tell
 

@@ -10,12 +10,13 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import islice
 
+from ...clock import now
 from ...condor.interface import Schedd
 from ...core.model.drone import DroneJob
 from ...core.model.events import DetailsFound
 from ...core.model.instructions import WritePostMortem
 from ...failures import Failure
-from ...pacing import FailureStreak, now, running, spawn, within
+from ...pacing import FailureStreak, running, spawn, within
 from ...settings import SiteSettings
 from ...telemetry import post_mortems
 from .. import Tell

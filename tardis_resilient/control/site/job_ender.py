@@ -9,12 +9,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 
+from ...clock import now
 from ...condor.interface import Schedd
 from ...core.model.ads import Action, Job
 from ...core.model.events import ActionsEnded
 from ...core.model.instructions import JobAction
 from ...failures import Failure, Refused
-from ...pacing import Batcher, FailureStreak, now, running, spawn
+from ...pacing import Batcher, FailureStreak, running, spawn
 from ...settings import SiteSettings
 from .. import Tell
 from .payload_guard import PayloadGuard

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from ...clock import now
 from ...core.model.events import ActionsProposed
 from ...core.model.instructions import Clearance, JobAction
-from ...pacing import now
 from .. import Tell
 from ..overlay.collector_poller import CollectorPoller
 from ..overlay.schedd_poller import OverlayScheddPoller

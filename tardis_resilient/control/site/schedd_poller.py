@@ -2,13 +2,14 @@
 
 import math
 
+from ...clock import now
 from ...condor.interface import Schedd
 from ...core.job.tracker import JobTracker
 from ...core.model.drone import DroneJob
 from ...core.model.events import QueueAnswered, QueueFailed, QueueQueryBegan
 from ...core.model.scope import QueueAnswer
 from ...failures import Failure, Refused
-from ...pacing import FailureStreak, Refresher, now
+from ...pacing import FailureStreak, Refresher
 from .. import Prepare, Tell
 from .hidden_job_search import HiddenJobSearch
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from ... import blocking
+from ...clock import now
 from ...closure import Closed, Closure
 from ...condor import jdl
 from ...core.job.tracker import JobTracker
@@ -14,7 +15,7 @@ from ...core.model import events
 from ...core.model.drone import DroneJob, JobPhase
 from ...core.model.instructions import TurnAway, WaitForBackoff
 from ...failures import Failure, OverQuota, Refused
-from ...pacing import Batcher, FailureStreak, now, running, spawn
+from ...pacing import Batcher, FailureStreak, running, spawn
 from ...settings import MachineType, SettingsError
 from ...telemetry.log import site_logger
 from .. import Tell
