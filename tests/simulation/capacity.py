@@ -16,9 +16,9 @@ from tardis.resources.drone import Drone
 from tardis.resources.poolfactory import create_composite_pool as tardis_factory
 
 from tardis_resilient import create_composite_pool as our_factory
-from tardis_resilient.clock import now
 from tardis_resilient.core.orders import OrderKind
 from tardis_resilient.factory import recorder
+from tests.support.clock import now
 
 from .cobald import Cobald
 from .history import History

@@ -11,10 +11,9 @@ from cobald.daemon.runners.service import ServiceUnit
 from tardis.plugins.sqliteregistry import SqliteRegistry
 from tardis.resources.drone import Drone
 
-from tardis_resilient.clock import now
 from tardis_resilient.host import lock
 from tardis_resilient.testing import daemon
-from tests.support.clock import cancel_other_tasks
+from tests.support.clock import cancel_other_tasks, now
 from tests.support.registry import STATES
 
 

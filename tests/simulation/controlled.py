@@ -16,7 +16,7 @@ from cobald.decorator.buffer import Buffer
 from cobald.decorator.standardiser import Standardiser
 
 import tardis_resilient
-from tardis_resilient.clock import now
+from tests.support.clock import now
 
 from .cobald import Cobald
 from .history import History

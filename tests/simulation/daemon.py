@@ -5,12 +5,11 @@ import asyncio
 from tardis.resources import dronestates
 from tardis.resources.drone import Drone
 
-from tardis_resilient.clock import now
 from tardis_resilient.failures import Failure
 from tardis_resilient.host.registry import Row
 from tardis_resilient.settings import listed_machine_types
 from tardis_resilient.testing import daemon
-from tests.support.clock import cancel_other_tasks
+from tests.support.clock import cancel_other_tasks, now
 
 
 class Registry:

@@ -3,7 +3,7 @@
 import asyncio
 import math
 
-from tardis_resilient.clock import now
+from tests.support.clock import now
 from tests.support.statuses import HELD, IDLE, RUNNING
 
 from .layout import CollectorLayout, ScheddLayout, Windows

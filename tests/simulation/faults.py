@@ -7,9 +7,9 @@ found nothing to strike.
 import inspect
 import math
 
-from tardis_resilient.clock import now
 from tardis_resilient.core.model.ads import SPOOLING
 from tardis_resilient.core.orders import OrderKind
+from tests.support.clock import now
 from tests.support.statuses import COMPLETED, HELD, IDLE, REMOVED, RUNNING, SUSPENDED
 
 from .world import AD_LIFETIME, LEASE, LONGEST_PAYLOAD, drone_of

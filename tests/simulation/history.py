@@ -15,7 +15,6 @@ from unittest.mock import patch
 from tardis.resources import dronestates
 
 from tardis_resilient import clock, condor
-from tardis_resilient.clock import now
 from tardis_resilient.control import journal_keeper
 from tardis_resilient.core import invariants
 from tardis_resilient.core.fleet import Fleet
@@ -24,7 +23,7 @@ from tardis_resilient.core.model.drone import StartdPhase
 from tardis_resilient.core.orders import Order, OrderKind
 from tardis_resilient.host import registry
 from tardis_resilient.testing.drones import SLEEPER
-from tests.support.clock import run_virtually
+from tests.support.clock import now, run_virtually
 from tests.support.model import EPOCH
 
 from .daemon import Daemon, Registry

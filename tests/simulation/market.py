@@ -5,7 +5,7 @@ import random
 from collections import deque
 from dataclasses import dataclass, field
 
-from tardis_resilient.clock import now
+from tests.support.clock import now
 from tests.support.model import ModelCollector, ModelCollectors, ModelSchedd
 from tests.support.statuses import COMPLETED, IDLE, RUNNING
 

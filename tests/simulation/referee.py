@@ -8,9 +8,9 @@ Whatever the windows, we release and end no drone that has a payload, but for th
 that ``docs/faults.md`` states.
 """
 
-from tardis_resilient.clock import now
 from tardis_resilient.core.model import events
 from tardis_resilient.core.orders import OrderKind
+from tests.support.clock import now
 from tests.support.model import EPOCH
 from tests.support.tardis import metric
 

@@ -9,11 +9,11 @@ from unittest.mock import patch
 
 from tardis.exceptions.tardisexceptions import TardisResourceStatusUpdateFailed
 
-from tardis_resilient.clock import now
 from tardis_resilient.core.model.drone import JobPhase
 from tardis_resilient.core.model.reasons import Reason
 from tardis_resilient.failures import Failure, Refused
 from tardis_resilient.testing import daemon
+from tests.support.clock import now
 from tests.support.statuses import COMPLETED, HELD, IDLE, REMOVED
 from tests.support.tardis import metric
 

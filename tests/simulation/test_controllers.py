@@ -8,11 +8,11 @@ import pytest
 from tardis.resources.poolfactory import create_composite_pool as tardis_factory
 
 from tardis_resilient import create_composite_pool as our_factory
-from tardis_resilient.clock import now
 from tardis_resilient.core.orders import OrderKind
 from tardis_resilient.factory import split
 from tardis_resilient.factory.composite import Composite
 from tardis_resilient.factory.drone import PooledDrone
+from tests.support.clock import now
 
 from .controlled import MOVED, PIPELINES, ControlledHistory, Site, play
 from .history import reached_without_violation

@@ -11,10 +11,10 @@ import pytest
 from cobald.controller.linear import LinearController
 from cobald.decorator.standardiser import Standardiser
 
-from tardis_resilient.clock import now
 from tardis_resilient.core.orders import OrderKind
 from tardis_resilient.failures import Refused
 from tardis_resilient.testing.drones import SLEEPER
+from tests.support.clock import now
 from tests.support.statuses import COMPLETED, IDLE
 
 from .capacity import HOUR, MINUTE, Economy

@@ -3,9 +3,9 @@
 import asyncio
 from dataclasses import asdict, dataclass
 
-from tardis_resilient.clock import now
 from tardis_resilient.core.model.ads import SPOOLING
 from tardis_resilient.failures import Failure
+from tests.support.clock import now
 from tests.support.model import (
     ModelCollector,
     ModelCollectors,

@@ -4,6 +4,11 @@ import asyncio
 import selectors
 
 
+def now():
+    """Return the true time. Unlike the product's clock, it has the standstills too."""
+    return asyncio.get_running_loop().time()
+
+
 class _Selector(selectors.SelectSelector):
     time = 0.0
 

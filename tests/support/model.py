@@ -7,7 +7,6 @@ import asyncio
 import re
 from dataclasses import dataclass, field
 
-from tardis_resilient.clock import now
 from tardis_resilient.condor.interface import DRONE, NewJobs, Tail
 from tardis_resilient.core.model.ads import (
     NOT_RUNNING,
@@ -23,6 +22,7 @@ from tardis_resilient.core.model.ads import (
 from tardis_resilient.core.model.scope import Scope
 from tardis_resilient.core.payload.running_jobs import RunningJobs
 from tardis_resilient.failures import Failure, OverQuota, Refused, Timeout
+from tests.support.clock import now
 from tests.support.statuses import COMPLETED, HELD, IDLE, REMOVED, RUNNING, SUSPENDED
 
 EPOCH = 1_800_000_000
