@@ -13,6 +13,7 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 from tardis.resources import dronestates
+from tardis.utilities.attributedict import AttributeDict
 
 from tardis_resilient import clock, condor
 from tardis_resilient.control import journal_keeper
@@ -33,6 +34,16 @@ from .referee import Referee, Violation
 from .world import LEASE, LONGEST_PAYLOAD, World
 
 TICK = 20
+#: Nearly all events are of these kinds. Unless one leads to a decision, the check of
+#: the invariants after the next answer of HTCondor is soon enough.
+_QUESTIONS = (
+    events.RatiosAsked,
+    events.MachineStatusAsked,
+    events.StatusAsked,
+    events.QueueQueryBegan,
+    events.CollectorAnswered,
+    events.OverlayScheddQueried,
+)
 
 
 class History(logging.Handler):
@@ -86,22 +97,17 @@ class History(logging.Handler):
     def _checked(self, handle):
         def checked(fleet, event, at):
             outcome = handle(fleet, event, at)
-            self.reached.update((d.before, d.reason) for d in outcome.decisions)
             self.referee.observe(event)
             for unknown in outcome.unknown_transitions:
                 self.referee.violate("unknown transition", f"{unknown}, at {event}")
             for decision in outcome.decisions:
+                self.reached[decision.before, decision.reason] += 1
                 if decision.after is StartdPhase.RELEASED:
                     self.referee.check_release(decision.drone)
                     self.referee.check_pause(OrderKind.SHUTDOWNS, decision.site)
-            # Nearly all events are TARDIS's questions, which concern one drone.
-            concerned = None
-            if isinstance(event, events.MachineStatusAsked | events.RatiosAsked):
-                concerned = event.uuid
-            elif isinstance(event, events.StatusAsked) and not outcome.decisions:
-                concerned = event.job.drone.uuid
-            for broken in invariants.violations(fleet, concerned):
-                self.referee.violate("invariant", f"{broken}, after {event}")
+            if outcome.decisions or not isinstance(event, _QUESTIONS):
+                for broken in invariants.violations(fleet):
+                    self.referee.violate("invariant", f"{broken}, after {event}")
             return outcome
 
         return checked
@@ -223,6 +229,8 @@ class History(logging.Handler):
                 patch.object(dronestates, "datetime", wall_clock),
                 patch.multiple(ours, handlers=[self], propagate=False),
                 patch.object(dronestates.logger, "disabled", True),
+                # TARDIS formats each drone's attributes even for a disabled logger.
+                patch.object(AttributeDict, "__format__", lambda *_: ""),
             ):
                 stack.enter_context(patcher)
             run_virtually(self._play(script, jdl))

@@ -5,9 +5,9 @@ import re
 
 import pytest
 
+from tardis_resilient.clock import now, wall_time
 from tardis_resilient.core.orders import Order, OrderKind
 from tardis_resilient.journal import orders
-from tests.support.clock import now, wall_time
 from tests.support.statuses import COMPLETED, HELD, REMOVED, SUSPENDED
 
 from .layout import SMALL, CollectorLayout, ScheddLayout, Windows

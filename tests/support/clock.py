@@ -1,32 +1,69 @@
 """An event loop on which an hour takes no time"""
 
 import asyncio
-import selectors
+import heapq
+import itertools
+
+#: Timers that are due within this many seconds of each other fire together.
+_RESOLUTION = 1e-6
 
 
 def now():
     """Return the true time. Unlike the product's clock, it has the standstills too."""
-    return asyncio.get_running_loop().time()
+    loop = asyncio.get_running_loop()
+    return loop.time() + getattr(loop, "suspended_for", 0)
 
 
-class _Selector(selectors.SelectSelector):
-    time = 0.0
+class VirtualLoop(asyncio.BaseEventLoop):
+    """Has no I/O, and jumps to the next timer when no task is ready.
 
-    def select(self, timeout=None):
-        if timeout is None:
-            raise RuntimeError("every task waits, and none for the clock")
-        self.time += timeout
-        return []
+    asyncio's own scheduling would take a third of a simulated history's time.
+    """
 
-
-class VirtualLoop(asyncio.SelectorEventLoop):
     def __init__(self):
-        self._clock = _Selector()
-        super().__init__(self._clock)
-        self._clock_resolution = 1e-6
+        super().__init__()
+        self._time = 0.0
+        #: The seconds for which the machine was suspended. The loop's clock lacks them.
+        self.suspended_for = 0.0
+        self._timers, self._serials = [], itertools.count()
 
     def time(self):
-        return self._clock.time
+        return self._time
+
+    def skip(self, seconds, suspended=False):
+        """Let time pass in which no task runs."""
+        if suspended:
+            self.suspended_for += seconds
+        else:
+            self._time += seconds
+
+    def call_soon(self, callback, *args, context=None):
+        self._ready.append(handle := asyncio.Handle(callback, args, self, context))
+        return handle
+
+    call_soon_threadsafe = call_soon
+
+    def call_later(self, delay, callback, *args, context=None):
+        return self.call_at(self._time + delay, callback, *args, context=context)
+
+    def call_at(self, when, callback, *args, context=None):
+        handle = asyncio.Handle(callback, args, self, context)
+        heapq.heappush(self._timers, (when, next(self._serials), handle))
+        return handle
+
+    def _run_once(self):
+        ready, timers = self._ready, self._timers
+        if not ready:
+            while timers and timers[0][2].cancelled():
+                heapq.heappop(timers)
+            if not timers:
+                raise RuntimeError("every task waits, and none for the clock")
+            self._time = max(self._time, timers[0][0])
+        while timers and timers[0][0] < self._time + _RESOLUTION:
+            ready.append(heapq.heappop(timers)[2])
+        for _ in range(len(ready)):
+            if not (handle := ready.popleft())._cancelled:
+                handle._run()
 
     def run_in_executor(self, executor, function, *args):
         future = self.create_future()
