@@ -212,6 +212,8 @@ class Refresher:
         self.answered = now()
         self._fetch = fetch
         self._due = -math.inf
+        #: Whether ``expire`` was called since the last fetch began.
+        self._expired = False
         #: The numbers of the fetches that have begun and ended so far.
         self._begun = self._ended = 0
         self._waiters: list[asyncio.Future[None]] = []
@@ -234,8 +236,8 @@ class Refresher:
             await asyncio.sleep(self._due - now())
 
     def expire(self) -> None:
-        """Fetch again at the next chance, because the last answer is too old."""
-        self._due = -math.inf
+        """Fetch again, because the last answer, or the one under way, is too old."""
+        self._due, self._expired = -math.inf, True
 
     def is_due(self) -> bool:
         return now() >= self._due
@@ -266,11 +268,17 @@ class Refresher:
         self._waiters.append(waiter)
         return waiter
 
+    async def _fetch_current(self) -> None:
+        self._expired = False
+        await self._fetch()
+        if self._expired:
+            await self._fetch()
+
     async def _fetch_and_wake(self, delay: float) -> None:
         await asyncio.sleep(delay)
         self._begun += 1
         try:
-            await self._fetch()
+            await self._fetch_current()
         except Exception as error:
             self.streak.failed(error)
             self._due = self.streak.retry_at

@@ -24,7 +24,7 @@ from .control.site.submitter import Submitter
 from .core.fleet import Fleet
 from .core.model import instructions
 from .core.model.drone import DroneJob
-from .core.model.events import Event, Reply
+from .core.model.events import Event, Reply, StoodStill
 from .core.model.outcome import Outcome
 from .pacing import RateLimit, Refresher, as_failure
 from .settings import OverlaySettings, SiteSettings
@@ -113,6 +113,7 @@ class Runtime:
         return self._controllers[job.drone.site][self._fleet.tracker_of(job).schedd]
 
     def _stood_still(self, seconds: float) -> None:
+        self._tell(StoodStill(seconds))
         for refresher in self._refreshers:
             refresher.expire()
 

@@ -137,9 +137,11 @@ class _Latest:
         elif reason is Reason.COUNTDOWN:
             latest["countdown"] = entry
         elif reason in _OF_PAYLOAD_CHECK:
-            # A silent schedd does not undo the payload that another schedd has shown.
+            # Older journals record a silent schedd even while another schedd shows a
+            # payload. Those entries do not say how much time is left.
             kept = latest.get("payloads", entry).reason is Reason.HAS_PAYLOAD
-            if not (kept and reason is Reason.SCHEDD_SILENT):
+            aside = reason is Reason.SCHEDD_SILENT and "left" not in entry.evidence
+            if not (kept and aside):
                 latest["payloads"] = entry
         elif reason in _OF_LEFTOVER_JOB:
             # Of several entries with one reason, the first says when the wait began.
@@ -211,15 +213,16 @@ def _for_payloads(latest: _Latest) -> Iterator[Wait]:
     check = latest.by_topic.get("payloads")
     status = latest.by_topic.get(decisions.OVERLAY_STATUS)
     if check is not None and check.reason is Reason.HAS_PAYLOAD:
-        ends = "No time limit ends a drone that has a payload."
+        ends = "No time limit ends a drone while it shows a payload."
         yield _wait("its payloads to end", check.at, check.evidence.get("by"), ends)
     elif check is not None and check.reason is Reason.SCHEDD_SILENT:
         window = check.evidence.get("window") or 0
         what = "an answer on its payloads"
         source = f"the silent schedd {', '.join(check.evidence.get('schedds', ()))}"
         ends = "Then we assume that the drone has no payload."
-        setting = _setting("grace.absence", window)
-        yield _wait(what, check.at, source, ends, setting, check.at + window)
+        setting = _setting(check.evidence.get("setting", "grace.absence"), window)
+        until = check.at + (check.evidence.get("left", window) or 0)
+        yield _wait(what, check.at, source, ends, setting, until)
     elif status and status.new == "DRAINING" and "absence" not in latest.by_topic:
         ends = "The drone ends when its payloads have ended."
         setting = "MaxJobRetirementTime of its startd"

@@ -1,16 +1,18 @@
 """What we ask the collectors of the overlay pool, and how we read their answers.
 
-One query per collector and refresh fetches all that the core needs: the partitionable
-slots, the ads that tell the collector's age, and the addresses of the overlay schedds.
+One query per collector and refresh fetches all that the core needs: the slots of the
+drones, the ads that tell the collector's age, and the addresses of the overlay schedds.
 """
 
+import math
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from sys import intern
 
 from ..core.model.ads import CollectorAnswer, Slot
 from ..core.payload.running_jobs import RunningJobs
-from ..core.startd.collectors import merge_ads
+from ..core.startd.slots import combine
 from ..failures import Failure
 from ..settings import OverlaySettings
 from ..settings.expressions import check_expressions
@@ -31,9 +33,18 @@ _SLOT_COLUMNS = (
     "TardisDroneUuid",
     "MyAddress",
     "NumDynamicSlots",
+    "PartitionableSlot",
+    "TotalSlotCpus",
+    "Draining",
 )
 #: The columns for ads of all types. The configured ratios follow them.
 _COLUMNS = (*_SLOT_COLUMNS, *TIME_COLUMNS, "ScheddName")
+_STARTED, _SENT = _COLUMNS.index("DaemonStartTime"), _COLUMNS.index("MyCurrentTime")
+#: Selects the partitionable slots, and the static slots that name a drone.
+_SLOTS = (
+    "(PartitionableSlot=?=true"
+    '||DynamicSlot=!=true&&isString(TardisDroneUuid)&&MyType=="Machine")'
+)
 #: Selects the ads that tell when a collector started and where the schedds are.
 _DAEMONS = (
     'member(MyType,{"Collector","Scheduler","Submitter"})=?=true'
@@ -51,21 +62,36 @@ def _read_slot(row: Row) -> tuple[str, Slot]:
     This runs for every slot at every refresh. Texts that many slots share are
     interned, to save memory.
     """
-    _, heard, machine, name, state, activity, uuid, address, dynamic_slots, *_ = row
+    _, heard, machine, name, state, activity, uuid, address = row[:8]
+    dynamic_slots, partitionable, cores, draining = row[8:12]
     by_host = not uuid or type(uuid) is not str
     if by_host:
         # Like TARDIS's own adapter, take the short host name for the uuid.
         uuid = str(machine).split(".")[0]
+    ratios = tuple(row[len(_COLUMNS) :])
+    if partitionable is True:
+        payloads = max(dynamic_slots, 0) if type(dynamic_slots) is int else 0
+    else:
+        # The ratios are written for a partitionable slot, whose Cpus fall as it fills.
+        # A static slot is either full or empty, and is Claimed even while it drains.
+        payloads = int(state in ("Claimed", "Preempting"))
+        ratios = (payloads,) * len(ratios)
+        if payloads and draining is True:
+            state = "Drained"
+    heard, started, sent = heard if type(heard) is int else 0, row[_STARTED], row[_SENT]
+    knows_age = type(started) is int and type(sent) is int and started <= sent
     return uuid, Slot(
         name=str(name),
         state=intern(str(state)),
         activity=intern(str(activity)),
-        ratios=tuple(row[len(_COLUMNS) :]),
+        ratios=ratios,
         by_host=by_host,
-        payloads=max(dynamic_slots, 0) if type(dynamic_slots) is int else 0,
-        stamp=heard if type(heard) is int else 0,
+        payloads=payloads,
+        stamp=heard,
         address=address if type(address) is str else "",
         host=intern(machine) if type(machine) is str else "",
+        cores=cores if type(cores) in (int, float) and 0 < cores < math.inf else 1,
+        started=heard - (sent - started) if knows_age else 0,
     )
 
 
@@ -93,7 +119,7 @@ class RealCollectors(Collectors):
 
     def __init__(self, transport: Transport, settings: OverlaySettings):
         check_expressions(settings)
-        self._slot_constraint = "PartitionableSlot=?=true"
+        self._slot_constraint = _SLOTS
         if settings.constraint:
             self._slot_constraint += f"&&({settings.constraint})"
         self._transport, self._settings = transport, settings
@@ -131,6 +157,7 @@ class RealCollectors(Collectors):
     ) -> tuple[dict[str, Slot], list[DaemonAd], dict[str, str]]:
         """Return the slots by drone, the ``DaemonAd``s and the schedds' addresses."""
         slots: dict[str, Slot] = {}
+        further_slots: dict[str, list[Slot]] = defaultdict(list)
         daemons: list[DaemonAd] = []
         schedd_ads: list[Row] = []
         constraint = f"{self._slot_constraint}||{_DAEMONS}"
@@ -144,9 +171,10 @@ class RealCollectors(Collectors):
                     schedd_ads.append(row)
                 else:
                     uuid, slot = _read_slot(row)
-                    slots[uuid] = (
-                        merge_ads(slots[uuid], slot) if uuid in slots else slot
-                    )
+                    if slots.setdefault(uuid, slot) is not slot:
+                        further_slots[uuid].append(slot)
+        for uuid, further in further_slots.items():
+            slots[uuid] = combine([slots[uuid], *further])
         return slots, daemons, _read_schedds(schedd_ads)
 
     async def payloads(self, schedd: str, address: str) -> RunningJobs:

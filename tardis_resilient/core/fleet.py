@@ -149,6 +149,12 @@ class Fleet:
             case events.OverlayScheddAnswered(schedd, running_jobs):
                 self.overlay.schedd_answered(schedd, running_jobs, out)
 
+            # Our own process.
+            case events.StoodStill(seconds):
+                out.note(Reason.STOOD_STILL, lasted=seconds)
+                if self._overlay is not None:
+                    self._overlay.schedds.stood_still(seconds, now)
+
             # We act.
             case events.SubmitBegan(submitted):
                 for job in submitted:

@@ -217,7 +217,8 @@ ROWS = {
     ),
     Reason.SCHEDD_SILENT: Row(
         "No answer from the overlay's schedd {schedds} on possible payloads: {uuids}."
-        " We wait {window} for an answer (grace.absence), and then assume no payload.",
+        " We wait {window} for an answer ({setting}), and then assume no"
+        " payload.",
         WARNING,
         OVERLAY,
     ),
@@ -297,6 +298,11 @@ ROWS = {
         " towards grace.absence again.",
         INFO,
         OVERLAY,
+    ),
+    Reason.STOOD_STILL: Row(
+        "This daemon has stood still for {lasted}, or the clock has stepped ahead by as"
+        " much. That time counts towards no grace period, and we query HTCondor again.",
+        WARNING,
     ),
     Reason.RATIO_UNUSABLE: Row(
         "The ratio '{ratio}' is not a number for drone {drone}, but {value}. We skip"

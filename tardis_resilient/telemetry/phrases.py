@@ -87,6 +87,8 @@ def _phrase(name: str, facts: Mapping[str, Any]) -> str:
             return _DELAYS.get(str(delay), "")
         case "trusted", trusted:
             return "" if trusted else ", counted from when a collector is trusted"
+        case "setting", None:
+            return "grace.absence"  # Older journals do not always name the setting.
         case "silent", () | None:
             return ""
         case "remove_after", None:

@@ -338,7 +338,7 @@ def test_payloads_show_in_the_ad_and_at_the_schedd(rig):
         return [item for item in rig.query().slots.items() if item[1].payloads == 1]
 
     def shown(drone):
-        return rig.call(rig.collectors.payloads(*schedd)).run_on(drone)
+        return rig.call(rig.collectors.payloads(*schedd)).leases_on(drone)
 
     (schedd,) = wait_until(lambda: rig.query().schedds, "the schedd's ad").items()
     rig.employ()

@@ -37,8 +37,8 @@ ADDRESS = "<10.0.0.1:9618?CCBID=10.0.0.9:9618%231&addrs=10.0.0.1-9618&sock=start
 def test_job_is_tied_to_a_drone(remote_host, address, tied):
     (payloads := RunningJobs()).add(remote_host, address)
     last_ad = Slot("slot1@pilot@node", "Unclaimed", "Idle", address=ADDRESS)
-    assert payloads.run_on(StartdIdentity.of(DRONE, last_ad)) is tied
-    assert not payloads.run_on(StartdIdentity.of("other-drone", None))
+    assert bool(payloads.leases_on(StartdIdentity.of(DRONE, last_ad))) is tied
+    assert not payloads.leases_on(StartdIdentity.of("other-drone", None))
 
 
 @pytest.fixture

@@ -120,7 +120,7 @@ RELEASED, KILLED = "released with a payload", "payload killed"
 #: a change to the faults, the search goes on from that seed: put in the one it finds.
 SAFEGUARDS = {
     "the overlay's schedds": (
-        patch.object(RunningJobs, "run_on", lambda *_: False),
+        patch.object(RunningJobs, "leases_on", lambda *_: []),
         RELEASED,
         6,
     ),
@@ -131,7 +131,7 @@ SAFEGUARDS = {
     ),
     "memory of schedds": (patch.object(schedds, "_FORGET_AFTER", -1), RELEASED, 35),
     "silence ends": (
-        patch.object(OverlaySchedd, "silent_until", lambda *_: None),
+        patch.object(OverlaySchedd, "silent_until", lambda *_, **__: None),
         STAYS,
         8,
     ),

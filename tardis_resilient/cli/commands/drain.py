@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
+from functools import partial
 
 import typer
 
@@ -221,9 +222,10 @@ class _Drain:
             overlay, source = self._view.fleet.overlay, self._setup.collectors
             assert source is not None
             try:
-                slot = overlay.slots[row.uuid].name
-                collector = overlay.collector_of(row.uuid)
-                await limiter.run(row.uuid, lambda: source.drain(collector, slot))
+                for _, collector, slot in overlay.drains_for(row.uuid):
+                    await limiter.run(
+                        row.uuid, partial(source.drain, collector, slot.name)
+                    )
             except Failure as failure:
                 row.error = str(failure)
                 findings.error(f"Cannot drain {row.uuid}: {failure}", failure.remedy)

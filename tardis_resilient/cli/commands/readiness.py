@@ -164,8 +164,8 @@ async def check_drain(setup: Setup, view: View) -> None:
         return
     if not (drones := _drones_to_try(view)):
         return
-    overlay = view.fleet.overlay
-    collector, slot = overlay.collector_of(drones[0]), overlay.slots[drones[0]].name
+    drain = view.fleet.overlay.drains_for(drones[0])[0]
+    collector, slot = drain.collector, drain.slot.name
     try:
         await setup.collectors.check_drain(collector, slot)
     except Denied as denial:

@@ -42,32 +42,36 @@ class Drainer:
             slow_after=_SLOW_AFTER,
             cut_short=True,
         )
-        #: The drains that run or wait for a place, by the uuid of the drone.
-        self._drains: dict[str, asyncio.Task[None]] = {}
+        #: The drains that run or wait for a place, by drone uuid and slot name.
+        self._drains: dict[str, dict[str, asyncio.Task[None]]] = {}
         self._warnings = RateLimit(_WARN_EVERY)
 
     def start(self, instruction: Drain) -> None:
-        """Drain a drone in the background, unless its drain is already under way."""
-        if instruction.uuid not in self._drains:
-            self._drains[instruction.uuid] = spawn(self._drain(instruction))
+        """Drain a startd in the background, unless its drain is already under way."""
+        drains = self._drains.setdefault(instruction.uuid, {})
+        if instruction.slot.name not in drains:
+            drains[instruction.slot.name] = spawn(self._drain(instruction))
 
     async def wait_for(self, uuid: str) -> None:
-        """Wait until the drain of this drone has ended, or has been cut short.
+        """Wait until the drains of this drone have ended, or have been cut short.
 
-        Return at once if no drain is under way. Also return at once if the startd is
-        slow, because its drain may wait for hours behind other slow startds.
+        Do not wait for a startd that is slow, because its drain may wait for hours
+        behind other slow startds.
         """
-        if uuid in self._drains and not self._limiter.is_slow(uuid):
-            await asyncio.wait([self._drains[uuid]])
+        drains = self._drains.get(uuid, {}).items()
+        if quick := [task for slot, task in drains if not self._limiter.is_slow(slot)]:
+            await asyncio.wait(quick)
 
     async def _drain(self, instruction: Drain) -> None:
-        cut_short = False
+        uuid, slot, cut_short = instruction.uuid, instruction.slot.name, False
         try:
-            await self._limiter.run(instruction.uuid, lambda: self._send(instruction))
+            await self._limiter.run(slot, lambda: self._send(instruction))
         except CutShort:
             cut_short = True
         finally:
-            del self._drains[instruction.uuid]
+            del self._drains[uuid][slot]
+            if not self._drains[uuid]:
+                del self._drains[uuid]
         if cut_short:
             # The startd counts as slow, so this second try is not cut short.
             self.start(instruction)

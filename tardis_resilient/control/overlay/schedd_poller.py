@@ -1,14 +1,21 @@
-"""Ask the overlay schedds for their running jobs, when the payload check needs them."""
+"""Ask the overlay schedds for their running jobs, when the payload check needs them.
+
+A silent schedd often lets a query hang until the timeout, and many can be silent at
+once. So a query that takes long is cut short if other schedds are waiting, and is
+repeated in one of the places that slow schedds may use. In this way each schedd is
+asked soon, and its silence begins to count.
+"""
 
 import asyncio
 from collections.abc import Collection
+from contextlib import suppress
 
 from ...condor.interface import Collectors
 from ...core.model.events import OverlayScheddAnswered, OverlayScheddQueried
 from ...core.model.instructions import QueryOverlaySchedds
 from ...core.payload.running_jobs import RunningJobs
 from ...core.payload.schedds import SILENT_AFTER
-from ...limiter import Limiter
+from ...limiter import CutShort, Limiter
 from ...pacing import FailureStreak, spawn
 from .. import Tell
 
@@ -16,6 +23,8 @@ from .. import Tell
 #: ``MOST_CALLS``, so that a query of a collector always finds a place.
 MOST_QUERIES = 6
 _RESERVED_FOR_HEALTHY_SCHEDDS = 2
+#: A query is slow after this many seconds.
+_SLOW_AFTER = 2
 
 
 class OverlayScheddPoller:
@@ -24,7 +33,12 @@ class OverlayScheddPoller:
     def __init__(self, source: Collectors, tell: Tell):
         self._source = source
         self._tell = tell
-        self._limiter = Limiter(MOST_QUERIES, reserved=_RESERVED_FOR_HEALTHY_SCHEDDS)
+        self._limiter = Limiter(
+            MOST_QUERIES,
+            reserved=_RESERVED_FOR_HEALTHY_SCHEDDS,
+            slow_after=_SLOW_AFTER,
+            cut_short=True,
+        )
         #: The queries that run or wait for a place, by the name of the schedd.
         self._queries: dict[str, asyncio.Task[None]] = {}
         #: The schedds whose last query failed, by name.
@@ -46,18 +60,24 @@ class OverlayScheddPoller:
 
     async def _query(self, name: str, address: str) -> None:
         async def ask() -> RunningJobs:
-            # The wait for a place does not count as silence of the schedd.
             self._tell(OverlayScheddQueried(name))
             return await self._source.payloads(name, address)
 
+        async def ask_in_turn(*, failed_before: bool) -> RunningJobs:
+            with suppress(CutShort):
+                return await self._limiter.run(name, ask, low_priority=failed_before)
+            # The schedd counts as slow, so this second try is not cut short.
+            return await self._limiter.run(name, ask)
+
         outage = self._outages.pop(name, None) or FailureStreak(
             f"query the overlay's schedd {name}",
-            "Drones that are to end wait for it for grace.absence",
+            "Drones that are to end wait for it for grace.absence, or for the lease of"
+            " a known payload",
             0,
         )
         payloads = None
         try:
-            payloads = await self._limiter.run(name, ask)
+            payloads = await ask_in_turn(failed_before=outage.failure is not None)
         except Exception as error:
             outage.failed(error)
             self._outages[name] = outage

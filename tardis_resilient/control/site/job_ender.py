@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 
-from ...clock import now
+from ...clock import now, standstills
 from ...condor.interface import Schedd
 from ...core.model.ads import Action, Job
 from ...core.model.events import ActionsEnded
@@ -22,6 +22,9 @@ from .payload_guard import PayloadGuard
 
 #: What all jobs of one command share: the action, and the ``RemoveReason``.
 _Command = tuple[Action, str]
+#: An action, with the number of our standstills when the payload check allowed it. The
+#: drone may get a payload during a further standstill, so that voids the check.
+_Allowed = tuple[JobAction, int]
 
 
 def _command_for(action: JobAction) -> _Command:
@@ -34,8 +37,8 @@ class JobEnder:
     ):
         self._site, self._schedd = settings.name, schedd
         self._guard, self._tell = guard, tell
-        self._batchers: dict[_Command, Batcher[JobAction, bool]] = defaultdict(
-            lambda: Batcher(self._send, settings.bulk_size, settings.bulk_delay)
+        self._batchers: dict[_Command, Batcher[_Allowed, bool]] = defaultdict(
+            lambda: Batcher(self._send_bulk, settings.bulk_size, settings.bulk_delay)
         )
         #: One task removes the unwanted jobs that are allowed at once. Another waits
         #: for the overlay's schedds, so that a silent one delays only those removals.
@@ -59,7 +62,7 @@ class JobEnder:
         """Return when the action is done, or raise a ``Failure``."""
         if not await self._guard.allowed(self._site, [action]):
             raise Refused(f"drone {action.uuid} has a payload, or may have one")
-        if not await self._batchers[_command_for(action)](action):
+        if not await self._batchers[_command_for(action)]((action, standstills())):
             raise Refused(
                 f"the schedd did not {action.action.value} job {action.ad.id}"
             )
@@ -78,12 +81,17 @@ class JobEnder:
             self._removing_after_check = spawn(remove_after_check(held_back))
 
     async def _send_all(self, actions: Sequence[JobAction]) -> None:
-        by_command = defaultdict(list)
+        by_command, checked_at = defaultdict(list), standstills()
         for action in actions:
-            by_command[_command_for(action)].append(action)
+            by_command[_command_for(action)].append((action, checked_at))
         for bulk in by_command.values():
             with suppress(Failure):
-                await self._send(bulk)
+                await self._send_bulk(bulk)
+
+    async def _send_bulk(self, bulk: Sequence[_Allowed]) -> list[bool]:
+        if any(checked_at != standstills() for _, checked_at in bulk):
+            raise Refused("we have stood still since the payload check")
+        return await self._send([action for action, _ in bulk])
 
     async def _send(self, bulk: Sequence[JobAction]) -> list[bool]:
         """Send actions that share one command. Return for each whether it worked."""

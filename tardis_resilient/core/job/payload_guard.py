@@ -17,8 +17,8 @@ from ..model.drone import Intent, OverlayStatus, slot_status
 from ..model.instructions import Clearance, JobAction
 from ..model.outcome import Outcome
 from ..model.reasons import Reason
-from ..payload import schedds
 from ..payload.check import Result
+from ..payload.schedds import OverlaySchedd
 from ..startd.tracker import StartdTracker
 from .site import Site
 
@@ -35,7 +35,7 @@ def clear(
     :param since: when these actions were first proposed
     """
     allowed, held_back = [], []
-    to_query: dict[str, schedds.OverlaySchedd] = {}
+    to_query: dict[str, OverlaySchedd] = {}
     for action in actions:
         if site.overlay is not None and not _is_harmless(action, site, site.overlay):
             result = _check_and_drain(action, site.name, site.overlay, since, out)
@@ -48,7 +48,8 @@ def clear(
             # The drone counts as Stopped even if the suspend fails: its removal is
             # next.
             out.raise_intent(action.job.drone, Intent.STOP, Reason.STOP_ASKED)
-    schedds.query(to_query.values(), out)
+    if site.overlay is not None:
+        site.overlay.schedds.query(to_query.values(), out)
     return Clearance(allowed, held_back, awaited_schedds=list(to_query))
 
 

@@ -125,7 +125,10 @@ class Action(Enum):
 
 
 class Slot(NamedTuple):
-    """The ad of a startd's partitionable slot."""
+    """The ad of a partitionable or static slot, or several such ads taken together.
+
+    ``startd/slots.py`` makes one ``Slot`` of all the ads of a drone.
+    """
 
     name: str
     state: str
@@ -134,14 +137,22 @@ class Slot(NamedTuple):
     ratios: Sequence[object] = ()
     #: Whether the ad has no drone uuid, so that the host's name is used in its place.
     by_host: bool = False
-    #: ``NumDynamicSlots``
+    #: ``NumDynamicSlots``. For a static slot, 1 if the slot is claimed.
     payloads: int = 0
-    #: ``LastHeardFrom``. We use it only to tell that the ad has been renewed.
+    #: ``LastHeardFrom``, on the collector's clock.
     stamp: int = 0
     #: ``MyAddress``
     address: str = ""
     #: ``Machine``
     host: str = ""
+    #: ``TotalSlotCpus``, or 1 if that is not a positive number.
+    cores: float = 1
+    #: When the startd started, on the collector's clock. It is 0 if that is unknown.
+    started: int = 0
+    #: Whether another startd of the drone has started since this one was last heard.
+    superseded: bool = False
+    #: One ``Slot`` for each startd if the drone has several, and otherwise empty.
+    startds: tuple["Slot", ...] = ()
 
 
 class Start(NamedTuple):

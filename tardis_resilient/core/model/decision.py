@@ -50,7 +50,8 @@ class Evidence(TypedDict, total=False):
 
     #: The length of the grace period that applies. None if it is turned off.
     window: float | None
-    #: The YAML key that sets ``window``, such as "grace.absence".
+    #: The YAML key that sets ``window``, such as "grace.absence". Or else
+    #: "JobLeaseDuration".
     setting: str
     #: How much is left of a grace period or a warm-up. None if its timer stands still.
     left: float | None
@@ -110,7 +111,7 @@ class Evidence(TypedDict, total=False):
     name: str
     #: Why a query or a submit failed.
     error: str
-    #: For how long the outage lasted.
+    #: For how long the outage or our own standstill lasted.
     lasted: float
     #: How many drones outlasted the outage or restart.
     drones: int

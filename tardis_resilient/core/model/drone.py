@@ -263,6 +263,8 @@ class Absence:
     """A run of rounds in which a startd had no ad. See ``startd/deadline.py``."""
 
     began: float
+    #: Whether the startd has never joined, so that ``grace.join`` applies.
+    joining: bool = False
     #: Counts the rounds in which any collector answered, towards ``grace.limit``.
     any_answers: EvidenceTimer = field(default_factory=EvidenceTimer)
     #: Counts the rounds in which a trusted collector that should list the drone
@@ -293,6 +295,8 @@ class DroneStartd:
     status: OverlayStatus
     #: When TARDIS last asked about the drone.
     asked: float
+    #: Whether the startd had joined before this run of TARDIS.
+    restored: bool = False
     #: Whether TARDIS has had the drone as part of the overlay.
     announced: bool = False
     #: The startd's last ad, or None if we have seen none, and when we last saw the ad.

@@ -223,6 +223,16 @@ class OverlayScheddAnswered(Event[None]):
     running_jobs: RunningJobs | None
 
 
+# Our own process.
+
+
+@dataclass
+class StoodStill(Event[None]):
+    """This process has not run for a while. The core's clock has left that time out."""
+
+    seconds: float
+
+
 # We act.
 
 

@@ -67,7 +67,7 @@ class WritePostMortem(NamedTuple):
 
 
 class Drain(NamedTuple):
-    """Drain a drone's startd, which this collector has the slot ad of."""
+    """Drain one startd of a drone. This collector has the startd's slot ad."""
 
     uuid: str
     collector: str

@@ -201,6 +201,8 @@ class Reason(Enum):
     MASS_ABSENCE = auto()
     #: The jobs of those drones had simply ended, so the hold-off is taken back.
     MASS_ABSENCE_EXPLAINED = auto()
+    #: This process has not run for a while, or the date has stepped ahead.
+    STOOD_STILL = auto()
     #: A configured ratio does not evaluate to a number.
     RATIO_UNUSABLE = auto()
     #: The registry has a drone whose site or machine type is not configured.

@@ -9,7 +9,8 @@ The drone's slot ad shows a payload.
 An overlay schedd has a running job on the drone.
     No. If the drone is dead, the schedd gives up the job when its lease runs out.
 An overlay schedd has not answered lately.
-    No, until that schedd has been silent for the overlay's ``grace.absence``.
+    No, until that schedd has been silent for the overlay's ``grace.absence``, and for
+    the lease of each payload that we know it to have there (``silence.py``).
 We know of no overlay schedd, but the collectors may not have received their ads yet.
     No.
 The drone had a payload when we last looked.
@@ -20,18 +21,21 @@ Otherwise.
 The check never waits. The caller has the schedds queried, and calls again.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...settings import OverlaySettings
 from ..model.ads import Slot
+from ..model.drone import Drones
 from ..model.outcome import Outcome
 from ..model.reasons import Reason
-from .running_jobs import StartdIdentity
+from .running_jobs import DEFAULT_LEASE, StartdIdentity
 from .schedds import OverlaySchedd, OverlaySchedds
+from .silence import Silence, silence_of
 
-#: We forget the check of a drone this many seconds after its last call.
+#: We forget a check that is not needed this many seconds after its last call.
 _FORGET_AFTER = 3600
 
 
@@ -58,12 +62,18 @@ class _Check:
     answers_from: float
     #: Whether the last evidence on the drone showed a payload.
     had_payload: bool
+    #: The payloads in the drone's last ad, and when the check last had that ad. A
+    #: restored drone whose ad we have never seen may have any number.
+    in_last_ad: float
+    last_ad_at: float
+    #: The most jobs that the schedds have shown on the drone since then.
+    shown_by_schedds: int = 0
     #: Since when a payload has kept the drone. None if none does.
     kept_since: float | None = None
-    #: The silent schedds that a decision has named, so that each is named once.
-    recorded_silent: frozenset[str] = frozenset()
-    #: Whether a decision has recorded that the drone has no payload.
-    recorded_no_payload: bool = False
+    #: The last decision of this check, so that we record only changes.
+    recorded: Reason | None = None
+    #: If that was ``SCHEDD_SILENT``, the end of the wait that it has announced.
+    recorded_due: float = 0.0
 
 
 class _Answers(NamedTuple):
@@ -74,12 +84,14 @@ class _Answers(NamedTuple):
     #: Whether each schedd has either shown no job, or been silent for long enough.
     complete: bool
     to_query: list[OverlaySchedd]
-    silent: tuple[str, ...]
+    silences: list[Silence]
 
 
 class PayloadCheck:
-    def __init__(self, settings: OverlaySettings, schedds: OverlaySchedds):
-        self._settings, self._schedds = settings, schedds
+    def __init__(
+        self, settings: OverlaySettings, schedds: OverlaySchedds, drones: Drones
+    ):
+        self._settings, self._schedds, self._drones = settings, schedds, drones
         self._checks: dict[str, _Check] = {}
 
     def check(
@@ -104,35 +116,42 @@ class PayloadCheck:
         """
         oldest_allowed = wanted_since - (max_age or 0)
         check = self._resume(uuid, site, last_ad, oldest_allowed, out.now)
-        if current_ad is not None and current_ad.payloads:
-            _found_payload(check, "its slot ad", out)
-            return Result(may_end=False, has_payload=True)
+        if current_ad is not None:
+            check.in_last_ad, check.last_ad_at = current_ad.payloads, out.now
+            check.shown_by_schedds = 0
+            if current_ad.payloads:
+                _found_payload(check, "its slot ad", out)
+                return Result(may_end=False, has_payload=True)
         if max_age is not None:
             oldest_allowed = max(oldest_allowed, check.answers_from)
         else:
             oldest_allowed = check.answers_from
         answers = self._read_answers(check, oldest_allowed, out.now)
+        silent = tuple(silence.schedd for silence in answers.silences)
         if answers.running_at is not None:
             _found_payload(check, f"the schedd {answers.running_at}", out)
+        elif not all(silence.is_over for silence in answers.silences):
+            self._record_silence(check, answers.silences, out)
         has_payload = check.kept_since is not None
         if not answers.complete:
-            self._record_silence(check, answers.silent, out)
             # After a payload has ended, we want a second answer some time later. So we
             # do not query again within the same attempt.
             to_query = answers.to_query if check.answers_from <= wanted_since else []
-            return Result(False, has_payload, to_query, answers.silent)
+            return Result(False, has_payload, to_query, silent)
         if check.had_payload and self._schedds:
             # The claim may be between two jobs. Only newer answers can confirm the end.
             check.had_payload, check.answers_from = False, out.now
             return Result(False, has_payload)
-        self._found_no_payload(check, answers.silent, out)
-        return Result(may_end=True, has_payload=False, silent=answers.silent)
+        self._found_no_payload(check, silent, out)
+        return Result(may_end=True, has_payload=False, silent=silent)
 
     def _resume(
         self, uuid: str, site: str, ad: Slot | None, answers_from: float, now: float
     ) -> _Check:
         """Return the drone's check, and begin one if this is the first call."""
         if (check := self._checks.get(uuid)) is None:
+            startd = self._drones.startd_of(uuid)
+            unseen = math.inf if startd is not None and startd.restored else 0
             check = self._checks[uuid] = _Check(
                 site,
                 StartdIdentity.of(uuid, ad),
@@ -140,6 +159,8 @@ class PayloadCheck:
                 last_called=now,
                 answers_from=answers_from,
                 had_payload=ad is not None and ad.payloads > 0,
+                in_last_ad=unseen if ad is None else ad.payloads,
+                last_ad_at=now,
             )
         elif ad is not None:
             check.startd = StartdIdentity.of(uuid, ad)
@@ -151,47 +172,59 @@ class PayloadCheck:
     def _read_answers(self, check: _Check, answers_from: float, now: float) -> _Answers:
         # Only for a drone whose ad we have never seen do we wait for unknown schedds.
         # Otherwise we have watched the pool while the drone could get work.
-        unlisted = self._schedds.may_be_unlisted and not check.startd.startd_name
+        unlisted = self._schedds.may_be_unlisted and not check.startd.names
         complete = self._schedds.listed_once and not unlisted
-        running_at, to_query, silent = None, [], []
-        for schedd in self._schedds:
+        shown = [(each, each.leases_on(check.startd, now)) for each in self._schedds]
+        jobs = sum(len(leases) for _, leases in shown)
+        check.shown_by_schedds = max(check.shown_by_schedds, jobs)
+        running_at, to_query, silences = None, [], []
+        for schedd, leases in shown:
             fresh = schedd.answer_as_of >= answers_from
-            has_job = schedd.running_jobs and schedd.running_jobs.run_on(check.startd)
-            if fresh and not has_job:
+            if fresh and not leases:
                 continue
-            silent_until = schedd.silent_until(now)
-            if silent_until is not None and silent_until >= answers_from:
-                silent.append(schedd.name)
-                assert schedd.unanswered_since is not None
-                silent_since = max(schedd.unanswered_since, check.first_called)
-                if silent_until - silent_since >= self._settings.absence:
-                    continue
-            complete = False
-            if fresh:
+            if check.in_last_ad > check.shown_by_schedds:
+                if schedd.answer_as_of < check.last_ad_at:
+                    leases = [*leases, DEFAULT_LEASE]
+            silence = silence_of(
+                schedd,
+                now,
+                check_began=check.first_called,
+                answers_from=answers_from,
+                absence=self._settings.absence,
+                lease=max(leases, default=0),
+            )
+            if silence is not None:
+                silences.append(silence)
+            elif fresh:
                 running_at = schedd.name
-            elif not schedd.failed_since(answers_from):
+            else:
                 to_query.append(schedd)
-        return _Answers(running_at, complete, to_query, tuple(silent))
+            complete &= silence is not None and silence.is_over
+        return _Answers(running_at, complete, to_query, silences)
 
     def _record_silence(
-        self, check: _Check, silent: tuple[str, ...], out: Outcome
+        self, check: _Check, silences: Sequence[Silence], out: Outcome
     ) -> None:
-        if not check.recorded_silent.issuperset(silent):
-            check.recorded_silent = check.recorded_silent.union(silent)
+        last = max(silences, key=lambda silence: silence.due)
+        moved = abs(last.due - check.recorded_due) > 2 * self._settings.refresh
+        if moved or check.recorded is not Reason.SCHEDD_SILENT:
+            check.recorded, check.recorded_due = Reason.SCHEDD_SILENT, last.due
             out.note(
                 Reason.SCHEDD_SILENT,
                 check.site,
                 check.startd.uuid,
-                schedds=silent,
-                window=self._settings.absence,
+                schedds=tuple(silence.schedd for silence in silences),
+                setting=last.setting,
+                window=last.window,
+                left=max(last.due - out.now, 0),
             )
 
     def _found_no_payload(
         self, check: _Check, silent: tuple[str, ...], out: Outcome
     ) -> None:
         check.kept_since = None
-        if not check.recorded_no_payload:
-            check.recorded_no_payload = True
+        if check.recorded is not Reason.NO_PAYLOAD:
+            check.recorded = Reason.NO_PAYLOAD
             out.note(
                 Reason.NO_PAYLOAD,
                 check.site,
@@ -202,8 +235,12 @@ class PayloadCheck:
 
     def _in_use(self, check: _Check, now: float) -> bool:
         """Return whether somebody still tries to end the drone."""
-        longest_gap = self._settings.longest_call_gap + 2 * self._settings.refresh
-        return now - check.last_called <= longest_gap
+        return now - check.last_called <= self._schedds.longest_gap
+
+    def _is_needed(self, check: _Check, now: float) -> bool:
+        """Return whether the check is in use, or knows of a payload that may last."""
+        has_payload = check.kept_since is not None and check.startd.uuid in self._drones
+        return has_payload or self._in_use(check, now)
 
     def is_under_way(self, uuid: str, now: float) -> bool:
         check = self._checks.get(uuid)
@@ -218,9 +255,9 @@ class PayloadCheck:
         self._checks = {
             uuid: check
             for uuid, check in self._checks.items()
-            if now - check.last_called <= _FORGET_AFTER or self._in_use(check, now)
+            if now - check.last_called <= _FORGET_AFTER or self._is_needed(check, now)
         }
-        if not any(self._in_use(check, now) for check in self._checks.values()):
+        if not any(self._is_needed(check, now) for check in self._checks.values()):
             self._schedds.drop_answers()
 
     def kept_for(self, site: str, now: float) -> Iterator[float]:
@@ -232,7 +269,9 @@ class PayloadCheck:
 
 
 def _found_payload(check: _Check, shown_by: str, out: Outcome) -> None:
-    check.had_payload, check.recorded_no_payload = True, False
+    check.had_payload = True
     if check.kept_since is None:
         check.kept_since = out.now
+    if check.recorded is not Reason.HAS_PAYLOAD:
+        check.recorded = Reason.HAS_PAYLOAD
         out.note(Reason.HAS_PAYLOAD, check.site, check.startd.uuid, by=shown_by)

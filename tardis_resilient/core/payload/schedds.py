@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from ...settings import OverlaySettings
 from ..model.instructions import QueryOverlaySchedds
 from ..model.outcome import Outcome
-from .running_jobs import RunningJobs
+from .running_jobs import RunningJobs, StartdIdentity
 
 #: We forget a schedd that has had no ad for this many seconds, when a query of it
 #: fails.
@@ -37,20 +37,39 @@ class OverlaySchedd:
     running_jobs: RunningJobs | None = None
     #: When the query for that answer began.
     answer_as_of: float = -math.inf
-    #: When the query began that is under way. None if no query is.
+    #: When the core asked for the query that is open. None if no query is open.
+    query_wanted: float | None = None
+    #: When that query got its turn, and began. None until then.
     query_began: float | None = None
     #: When the first query began that the schedd has not answered, or None.
     unanswered_since: float | None = None
     #: When a query last failed. None if the schedd has answered since.
     failed_at: float | None = None
+    #: When a payload check last found a job in the schedd's last answer.
+    needed_at: float = -math.inf
+
+    def leases_on(self, drone: StartdIdentity, now: float) -> list[float]:
+        """Return the leases on this drone in the last answer, however old that is."""
+        leases = self.running_jobs.leases_on(drone) if self.running_jobs else []
+        if leases:
+            self.needed_at = now
+        return leases
 
     def failed_since(self, moment: float) -> bool:
         return self.failed_at is not None and self.failed_at >= moment
 
-    def silent_until(self, now: float) -> float | None:
-        """Return the latest time at which we know the schedd was silent, or None."""
-        if self.query_began is not None and now - self.query_began >= SILENT_AFTER:
-            return now
+    def silent_until(self, now: float, *, count_waiting: bool) -> float | None:
+        """Return the latest time at which the schedd was silent, or None.
+
+        :param count_waiting: whether a silent schedd stays silent while its next query
+            waits for its turn. Many silent schedds have to share a few turns.
+        """
+        if self.unanswered_since is None:
+            return None
+        open_since = self.query_wanted if count_waiting else self.query_began
+        if open_since is not None:
+            if now - max(open_since, self.unanswered_since) >= SILENT_AFTER:
+                return now
         return self.failed_at
 
 
@@ -60,6 +79,8 @@ class OverlaySchedds:
     def __init__(self, settings: OverlaySettings) -> None:
         self._settings = settings
         self._by_name: dict[str, OverlaySchedd] = {}
+        #: Whoever wants to end a drone calls again within this many seconds.
+        self.longest_gap = settings.longest_call_gap + 2 * settings.refresh
         self.schedd_interval: float = SCHEDD_INTERVAL
         #: When a collector first answered, or None until one has, and when one last
         #: did.
@@ -112,6 +133,17 @@ class OverlaySchedds:
         young = self._last_listed - started < time_to_fill
         return young and started >= self.oldest_drone
 
+    def query(self, schedds: Iterable[OverlaySchedd], out: Outcome) -> None:
+        """Give the instruction to query these schedds, if there are any."""
+        addresses = {}
+        for schedd in schedds:
+            addresses[schedd.name] = schedd.address
+            if schedd.query_wanted is None:
+                schedd.query_wanted = out.now
+                self._end_silence_after_gap(schedd, out.now)
+        if addresses:
+            out.instructions.append(QueryOverlaySchedds(addresses))
+
     def query_began(self, name: str, now: float) -> None:
         if (schedd := self._by_name.get(name)) is not None:
             schedd.query_began = now
@@ -120,27 +152,44 @@ class OverlaySchedds:
 
     def query_ended(self, name: str, answer: RunningJobs | None, now: float) -> None:
         """Take in a schedd's answer. The answer is None if the query has failed."""
-        if (schedd := self._by_name.get(name)) is None or schedd.query_began is None:
+        if (schedd := self._by_name.get(name)) is None:
+            return
+        began, schedd.query_began, schedd.query_wanted = schedd.query_began, None, None
+        if began is None:
             return
         if answer is not None:
-            schedd.running_jobs, schedd.answer_as_of = answer, schedd.query_began
+            schedd.running_jobs, schedd.answer_as_of = answer, began
             schedd.unanswered_since = schedd.failed_at = schedd.unlisted_since = None
-        else:
-            schedd.failed_at = now
-            # A silent schedd protects drones for grace.absence, so keep it that long.
-            keep_for = max(_FORGET_IF_SILENT, self._settings.absence)
-            unlisted_since = schedd.unlisted_since
-            if unlisted_since is not None and now - unlisted_since > keep_for:
+            return
+        schedd.failed_at = now
+        # A silent schedd protects drones for grace.absence, so keep it that long. Keep
+        # it also while the lease of one of its jobs keeps a drone.
+        keep_for = max(_FORGET_IF_SILENT, self._settings.absence)
+        needed = now - schedd.needed_at <= self.longest_gap
+        if schedd.unlisted_since is not None and not needed:
+            if now - schedd.unlisted_since > keep_for:
                 del self._by_name[name]
-        schedd.query_began = None
+
+    def stood_still(self, seconds: float, now: float) -> None:
+        """Want new answers, because the schedds have gone on while we did not run.
+
+        A query that is under way counts neither as an answer nor as silence. The jobs
+        in an old answer stay known payloads.
+        """
+        for schedd in self:
+            schedd.answer_as_of, schedd.query_began = -math.inf, None
+            if schedd.query_wanted is not None:
+                schedd.query_wanted = now
+            if schedd.failed_at is not None:
+                schedd.failed_at -= seconds
+            self._end_silence_after_gap(schedd, now)
+
+    def _end_silence_after_gap(self, schedd: OverlaySchedd, now: float) -> None:
+        """Begin the silence again if the schedd may have been back while not asked."""
+        if not schedd.failed_since(now - self.longest_gap):
+            schedd.unanswered_since = schedd.failed_at = None
 
     def drop_answers(self) -> None:
         """Free the memory of the answers, which can be large."""
         for schedd in self:
             schedd.running_jobs, schedd.answer_as_of = None, -math.inf
-
-
-def query(schedds: Iterable[OverlaySchedd], out: Outcome) -> None:
-    """Give the instruction to query these schedds, if there are any."""
-    if addresses := {schedd.name: schedd.address for schedd in schedds}:
-        out.instructions.append(QueryOverlaySchedds(addresses))

@@ -10,28 +10,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..model.ads import CollectorAnswer, Slot
-from ..model.drone import Drone, Drones, OverlayStatus, StartdPhase, slot_status
+from ..model.drone import Drone, Drones, StartdPhase
 from ..model.outage import Outage
 from ..model.outcome import Outcome
 from ..model.reasons import Reason
 from .collector_age import CollectorAge
-
-#: Of two ads of one drone, the status that comes first here counts.
-_SAFEST_FIRST = (
-    OverlayStatus.AVAILABLE,
-    OverlayStatus.DRAINING,
-    None,
-    OverlayStatus.DRAINED,
-)
-
-
-def merge_ads(one: Slot, other: Slot) -> Slot:
-    """Merge two ads of one drone, such that neither ad alone can end the drone."""
-    safest = min(one, other, key=lambda slot: _SAFEST_FIRST.index(slot_status(slot)))
-    return safest._replace(
-        payloads=max(one.payloads, other.payloads),
-        stamp=one.stamp + other.stamp,  # The sum changes when either ad is renewed.
-    )
+from .slots import merge
 
 
 class Source(NamedTuple):
@@ -190,7 +174,7 @@ class Collectors:
             )
             schedds |= answer.schedds
             for uuid, slot in answer.slots.items():
-                slots[uuid] = merge_ads(slots[uuid], slot) if uuid in slots else slot
+                slots[uuid] = merge(slots[uuid], slot) if uuid in slots else slot
         return Round(frozenset(addresses), sources, slots, schedds)
 
     def count_survivors(self, answers: Round, out: Outcome) -> None:

@@ -71,10 +71,9 @@ def deadline_of(
     evidence: CollectorEvidence,
     hold_off_until: float,
     settings: OverlaySettings,
-    *,
-    joining: bool,
 ) -> Deadline | None:
     """Return the deadline of a startd without an ad, or None if it has no deadline."""
+    joining = absence.joining
     reason = Reason.NEVER_JOINED if joining else Reason.ABSENT_TOO_LONG
     if (window := window_of(reason, settings)) is None:
         return None

@@ -51,7 +51,7 @@ _TABLE = (
 
     (Reason.ABSENT_TOO_LONG,    (MISSING,),                             SUSPECT),
     (Reason.LIMIT_REACHED,      (MISSING,),                             SUSPECT),
-    (Reason.NEVER_JOINED,       (JOINING,),                             SUSPECT),
+    (Reason.NEVER_JOINED,       (JOINING, MISSING),                     SUSPECT),
 
     (Reason.RELEASED,           (SUSPECT,),                             RELEASED),
     (Reason.RELEASED_AT_LIMIT,  (SUSPECT,),                             RELEASED),
@@ -107,7 +107,8 @@ def begin(drone: Drone, restored: OverlayStatus | None, out: Outcome) -> DroneSt
         startd = DroneStartd(drone, JOINING, NOT_AVAILABLE, asked=out.now)
     else:
         reason = Reason.RESTORED
-        startd = DroneStartd(drone, PRESENT, restored, asked=out.now, announced=True)
+        startd = DroneStartd(drone, PRESENT, restored, asked=out.now)
+        startd.restored = startd.announced = True
     before = drone.startd.phase if drone.startd else None
     out.decide(reason, drone, before, startd.phase)
     drone.startd = startd
@@ -122,6 +123,7 @@ def ad_found(startd: DroneStartd, slot: Slot, at: float, out: Outcome) -> bool:
         startd.update_interval = max(startd.update_interval, at - startd.renewed)
         startd.renewed = at
     startd.slot, startd.seen = slot, at
+    startd.drone.several_startds |= bool(slot.startds)
     if (status := slot_status(slot)) is None:
         return False
     if startd.phase is not PRESENT:
@@ -138,7 +140,7 @@ def ad_missing(
     """Note that a round has no usable ad of the startd, and return its absence."""
     _move(startd, reason, out, **evidence)
     if startd.absence is None:
-        startd.absence = Absence(began=out.now)
+        startd.absence = Absence(began=out.now, joining=startd.phase is JOINING)
     return startd.absence
 
 

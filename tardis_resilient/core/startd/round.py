@@ -14,12 +14,12 @@ from ..model.drone import Absence, Deadline, Drones, DroneStartd, slot_status
 from ..model.outcome import Outcome
 from ..model.reasons import Reason
 from ..orders import OrderKind, Orders
-from ..payload import schedds
 from ..payload.check import PayloadCheck
+from ..payload.schedds import OverlaySchedds
 from . import deadline, phases
 from .collectors import CollectorEvidence, Collectors, Round
 from .mass_absence import MassAbsence, Vanished
-from .phases import DRAINED, JOINING, MISSING, RELEASED, SUSPECT
+from .phases import DRAINED, MISSING, RELEASED, SUSPECT
 
 #: We forget a drone without job and ad this many seconds after TARDIS last asked about
 #: it.
@@ -33,8 +33,8 @@ class Rounds:
         self._settings, self._drones, self._orders = settings, drones, orders
         self.collectors = Collectors(settings.collector_warmup, drones)
         self.mass_absence = MassAbsence(settings, drones)
-        self.schedds = schedds.OverlaySchedds(settings)
-        self.payload_check = PayloadCheck(settings, self.schedds)
+        self.schedds = OverlaySchedds(settings)
+        self.payload_check = PayloadCheck(settings, self.schedds, drones)
         #: The last round, with or without answers, and when it ended.
         self.last = Round(frozenset(), {}, {}, {})
         self._last_ended = -math.inf
@@ -75,7 +75,7 @@ class Rounds:
         }
         self.give_up_suspects(out)
         if any(self._needs_schedds(startd, out.now) for startd in self._suspects):
-            schedds.query(self.schedds, out)
+            self.schedds.query(self.schedds, out)
 
     def _match_ads(self, out: Outcome) -> dict[DroneStartd, CollectorEvidence]:
         """Give each startd its ad. Return the startds that have no usable ad."""
@@ -147,7 +147,7 @@ class Rounds:
         """Return whether the startd should have an ad, and has not been counted yet."""
         if absence.counted_for_mass_absence:
             return False
-        if startd.phase is not JOINING:
+        if not absence.joining:
             return startd.status is not DRAINED
         join = self._settings.join
         return join is not None and absence.trusted_answers.lasted(join)
@@ -165,7 +165,6 @@ class Rounds:
             evidence,
             self.mass_absence.hold_off_until(site),
             self._settings,
-            joining=startd.phase is JOINING or absence.cause is Reason.NEVER_JOINED,
         )
         if found is None:
             return

@@ -3,9 +3,7 @@
 The phases of the startds follow the collectors in ``round.py``.
 """
 
-import math
 from collections.abc import Mapping
-from contextlib import suppress
 
 from ...settings import OverlaySettings
 from ..model.ads import Slot
@@ -37,6 +35,7 @@ from .phases import (
     SUSPECT,
 )
 from .round import Rounds
+from .slots import as_number, startds_of
 
 
 class StartdTracker:
@@ -101,7 +100,7 @@ class StartdTracker:
             return []
         ratios = []
         for name, value in zip(self.settings.ratios, startd.slot.ratios, strict=False):
-            if (number := _as_number(value)) is not None:
+            if (number := as_number(value)) is not None:
                 ratios.append(number)
             elif name not in self._unusable_ratios:
                 self._unusable_ratios.add(name)
@@ -138,29 +137,36 @@ class StartdTracker:
     # Drains
 
     def drain(self, uuid: str, out: Outcome) -> None:
-        """Have the startd drained, if a collector has its ad and it is not draining."""
-        if (slot := self.slots.get(uuid)) is None:
+        """Have each startd of the drone drained, unless it is draining already."""
+        startd = self._drones.startd_of(uuid)
+        # The drone's status knows of a drain that the ad does not show yet.
+        if startd and startd.phase is PRESENT and startd.status is DRAINING:
             return
-        status = slot_status(slot)
-        if status is not None and (startd := self._drones.startd_of(uuid)):
-            status = (
-                startd.status
-            )  # This knows of a drain that the ad does not show yet.
-        if status not in (DRAINING, DRAINED):
-            out.instructions.append(Drain(uuid, self.collector_of(uuid), slot))
+        out.instructions += (
+            drain
+            for drain in self.drains_for(uuid)
+            if slot_status(drain.slot) not in (DRAINING, DRAINED)
+        )
 
     def drain_sent(self, uuid: str, out: Outcome) -> None:
         if (startd := self._drones.startd_of(uuid)) is not None:
             phases.drain_sent(startd, out)
 
-    def collector_of(self, uuid: str) -> str:
-        """Return the address of a collector that has the drone's ad in ``slots``."""
-        name = self.slots[uuid].name
-        return next(
-            address
-            for address, source in self.sources.items()
-            if uuid in source.slots and source.slots[uuid].name == name
-        )
+    def drains_for(self, uuid: str) -> list[Drain]:
+        """Return how to drain each living startd that the drone has in ``slots``."""
+        if uuid not in self.slots:
+            return []
+        collector_by_name = {
+            startd.name: address
+            for address, source in reversed(list(self.sources.items()))
+            if uuid in source.slots
+            for startd in startds_of(source.slots[uuid])
+        }
+        return [
+            Drain(uuid, collector_by_name[startd.name], startd)
+            for startd in startds_of(self.slots[uuid])
+            if not startd.superseded
+        ]
 
     # What else changes a startd
 
@@ -169,7 +175,7 @@ class StartdTracker:
     ) -> None:
         """Take in an overlay schedd's answer. After the last, judge the suspects."""
         self.schedds.query_ended(name, running_jobs, out.now)
-        if all(schedd.query_began is None for schedd in self.schedds):
+        if all(schedd.query_wanted is None for schedd in self.schedds):
             self.rounds.give_up_suspects(out)
 
     def job_started_again(self, drone: Drone, out: Outcome) -> None:
@@ -184,7 +190,6 @@ class StartdTracker:
         if (absence := startd.absence) is None or startd.phase is RELEASED:
             return
         if startd.phase is SUSPECT:
-            self.payload_check.forget(startd.drone.uuid)
             phases.deadline_postponed(startd, out)
         absence.any_answers.reset()
         absence.trusted_answers.reset()
@@ -225,13 +230,3 @@ class StartdTracker:
             for startd in startds
             if startd and startd.phase in (MISSING, SUSPECT)
         )
-
-
-def _as_number(value: object) -> float | None:
-    """Return a ratio as a number, or None. As in TARDIS, a string of digits counts."""
-    if type(value) is str:
-        with suppress(ValueError):
-            value = float(value)
-    if (type(value) is float or type(value) is int) and math.isfinite(value):
-        return float(value)
-    return None
