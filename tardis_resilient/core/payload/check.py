@@ -195,6 +195,8 @@ class PayloadCheck:
             )
             if silence is not None:
                 silences.append(silence)
+                if not (silence.has_failed or silence.is_over):
+                    to_query.append(schedd)  # Hear a slow schedd out.
             elif fresh:
                 running_at = schedd.name
             else:
@@ -205,6 +207,9 @@ class PayloadCheck:
     def _record_silence(
         self, check: _Check, silences: Sequence[Silence], out: Outcome
     ) -> None:
+        if check.recorded is Reason.HAS_PAYLOAD:
+            if not any(silence.has_failed for silence in silences):
+                return  # A slow schedd will show the payload again.
         last = max(silences, key=lambda silence: silence.due)
         moved = abs(last.due - check.recorded_due) > 2 * self._settings.refresh
         if moved or check.recorded is not Reason.SCHEDD_SILENT:

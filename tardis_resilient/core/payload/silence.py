@@ -21,6 +21,8 @@ class Silence(NamedTuple):
     """One schedd's silence about one drone."""
 
     schedd: str
+    #: Whether a query has failed. Until then, the schedd may merely be slow.
+    has_failed: bool
     #: Whether the silence has lasted so long that it keeps the drone no more.
     is_over: bool
     #: When that will be, if the schedd stays silent.
@@ -52,6 +54,12 @@ def silence_of(
         # We do not give up a known payload because a query waits for its turn.
         last_tried = schedd.silent_until(now, count_waiting=False)
         is_over &= last_tried is not None and last_tried - since >= lease
-    if lease > absence:
-        return Silence(schedd.name, is_over, since + lease, "JobLeaseDuration", lease)
-    return Silence(schedd.name, is_over, since + absence, "grace.absence", absence)
+    window = max(absence, lease)
+    return Silence(
+        schedd.name,
+        has_failed=schedd.failed_at is not None,
+        is_over=is_over,
+        due=since + window,
+        setting="JobLeaseDuration" if lease > absence else "grace.absence",
+        window=window,
+    )

@@ -1,0 +1,163 @@
+"""A silent overlay schedd keeps a known payload for its lease, and no drone for ever"""
+
+import asyncio
+import math
+from datetime import datetime, timedelta
+from unittest.mock import patch
+
+import pytest
+
+from tardis_resilient.core.payload.running_jobs import RunningJobs
+from tardis_resilient.host import registry
+from tests.support.clock import now
+from tests.support.virtual import MINUTE, minutes_as, start
+
+DRONE = "site-0123456789"
+HOUR = 60 * MINUTE
+
+
+@pytest.fixture
+def leases(collectors):
+    """The lease of each job that a schedd has on the drone, by the schedd's name"""
+    leases = {}
+
+    async def payloads(name, address):
+        await collectors.overlay_schedds[name].reach("payloads")
+        jobs = RunningJobs()
+        for lease in leases.get(name, ()):
+            jobs.add(f"slot1_1@{DRONE}@node", lease=lease)
+        return jobs
+
+    collectors.payloads = payloads
+    return leases
+
+
+@pytest.fixture
+def schedd(collectors, leases):
+    return collectors.add_overlay_schedd("schedd")
+
+
+async def without_its_ad(config, collector, payloads_in_ad=0):
+    """Start, and let the collector lose the drone"""
+    agent = await start(config, collector, DRONE)
+    collector.hear(DRONE, jobs=payloads_in_ad)
+    await minutes_as("Available", agent, DRONE, limit=2)
+    collector.ads.clear()
+    return agent
+
+
+@pytest.mark.parametrize("fault", ["down_until", "frozen_until"])
+@pytest.mark.parametrize(
+    ("shown", "minutes", "setting"),
+    [
+        ([2400], 40, "40m for an answer (JobLeaseDuration)"),
+        ([60, 5 * HOUR], 300, "5h for an answer (JobLeaseDuration)"),
+        ([60], 15, "15m for an answer (grace.absence)"),
+    ],
+)
+async def test_shown_payload_is_kept_for_its_lease(
+    config, collector, schedd, leases, caplog, fault, shown, minutes, setting
+):
+    leases["schedd"] = shown
+    agent = await without_its_ad(config, collector, len(shown))
+    assert await minutes_as("Available", agent, DRONE, limit=60) == 60
+    setattr(schedd, fault, math.inf)
+    collector.schedds.clear()
+    assert minutes < await minutes_as("Available", agent, DRONE, 400) <= minutes + 6
+    assert caplog.text.count(f"We wait {setting}") == 1
+
+
+async def test_payload_of_the_last_ad_gets_the_default_lease(config, collector, schedd):
+    schedd.down_until = math.inf
+    agent = await without_its_ad(config, collector, 1)
+    assert 15 + 40 < await minutes_as("Available", agent, DRONE) <= 15 + 44
+
+
+async def test_payload_that_one_schedd_has_shown_is_not_the_others(
+    config, collector, collectors, schedd, leases
+):
+    collectors.add_overlay_schedd("mute").down_until = math.inf
+    leases["schedd"] = [2400]
+    agent = await without_its_ad(config, collector, 1)
+    await minutes_as("Available", agent, DRONE, limit=20)
+    leases.clear()
+    assert await minutes_as("Available", agent, DRONE) <= 14
+
+
+async def test_second_payload_of_the_ad_may_be_the_silent_schedds(
+    config, collector, collectors, schedd, leases
+):
+    collectors.add_overlay_schedd("mute").down_until = math.inf
+    leases["schedd"] = [2400]
+    agent = await without_its_ad(config, collector, 2)
+    await minutes_as("Available", agent, DRONE, limit=20)
+    leases.clear()
+    assert 35 <= await minutes_as("Available", agent, DRONE) <= 39
+
+
+async def test_restored_drone_without_an_ad_may_have_a_payload(
+    config, collector, schedd
+):
+    config["Plugins"] = {"SqliteRegistry": {"db_file": "drones.db"}}
+    made = datetime.now() - timedelta(hours=1)
+    row = registry.Row(DRONE, "Site", "small", "AvailableState", "1.0", made, made)
+    schedd.down_until = math.inf
+    with patch.object(registry, "read", lambda *_, **__: [row]):
+        agent = await start(config, collector)
+        assert 15 + 40 < await minutes_as("Available", agent, DRONE) <= 15 + 44
+
+
+async def test_lease_begins_again_when_the_schedd_was_back(
+    config, collector, schedd, leases
+):
+    leases["schedd"] = [2400]
+    agent = await without_its_ad(config, collector, 1)
+    for _ in range(4):
+        schedd.down_until = now() + 35 * MINUTE
+        assert await minutes_as("Available", agent, DRONE, limit=38) == 38
+
+
+@pytest.mark.parametrize("unasked", [10 * MINUTE, 3 * HOUR])
+async def test_time_in_which_we_did_not_ask_is_no_silence(
+    config, collector, schedd, leases, unasked
+):
+    """TARDIS asks nothing while the site's schedd is down"""
+    leases["schedd"] = [2 * HOUR]
+    agent = await without_its_ad(config, collector)
+    await minutes_as("Available", agent, DRONE, limit=20)
+    schedd.down_until = math.inf
+    collector.schedds.clear()
+    await minutes_as("Available", agent, DRONE, limit=100)
+    await asyncio.sleep(unasked)
+    assert 120 <= await minutes_as("Available", agent, DRONE) <= 125
+
+
+async def test_many_silent_schedds_cost_one_grace_absence(
+    config, collector, collectors, leases
+):
+    for number in range(100):
+        schedd = collectors.add_overlay_schedd(f"schedd{number}")
+        schedd.timeout = 600
+        schedd.frozen_until = math.inf if number % 10 < 3 else -1
+    agent = await without_its_ad(config, collector)
+    assert 30 <= await minutes_as("Available", agent, DRONE) <= 34
+
+
+async def test_slow_schedd_among_silent_ones_keeps_its_payload(
+    config, collector, collectors, leases, caplog
+):
+    for number in range(30):
+        collectors.add_overlay_schedd(f"mute{number}").frozen_until = math.inf
+    collectors.add_overlay_schedd("slow").latency, leases["slow"] = 30, [60]
+    agent = await without_its_ad(config, collector, 1)
+    assert await minutes_as("Available", agent, DRONE, limit=200) == 200
+    assert caplog.text.count("Kept by a payload") == 1
+
+
+async def test_slow_schedd_is_not_logged_at_each_query(
+    config, collector, schedd, leases, caplog
+):
+    schedd.latency, leases["schedd"] = 90, [2400]
+    agent = await without_its_ad(config, collector, 1)
+    assert await minutes_as("Available", agent, DRONE, limit=60) == 60
+    assert caplog.text.count("Kept by a payload") == 1
