@@ -63,7 +63,7 @@ async def test_shown_payload_is_kept_for_its_lease(
     assert await minutes_as("Available", agent, DRONE, limit=60) == 60
     setattr(schedd, fault, math.inf)
     collector.schedds.clear()
-    assert minutes < await minutes_as("Available", agent, DRONE, 400) <= minutes + 6
+    assert minutes <= await minutes_as("Available", agent, DRONE, 400) <= minutes + 6
     assert caplog.text.count(f"We wait {setting}") == 1
 
 

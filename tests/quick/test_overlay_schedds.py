@@ -183,3 +183,18 @@ async def test_startds_that_hang_delay_no_other_drain(config, collectors, collec
     collectors.on_drain = on_drain
     assert await seconds_behind_them("first") < 12
     assert await seconds_behind_them("second") < 1
+
+
+async def test_drone_that_never_joined_keeps_its_window_when_that_begins_again(
+    config, collector, schedd, caplog
+):
+    config["BatchSystem"]["grace"] |= {"join": "30m", "limit": "off"}
+    agent = await start(config, collector)
+    await agent.integrate_machine(DRONE)
+    schedd.running["job"] = DRONE
+    await minutes_as("NotAvailable", agent, DRONE, limit=40)
+    collector.restart()
+    await minutes_as("NotAvailable", agent, DRONE, limit=2)
+    schedd.running.clear()
+    assert 29 <= await minutes_as("NotAvailable", agent, DRONE) <= 33
+    assert "Did not join the overlay within 30m" in caplog.text

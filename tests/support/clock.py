@@ -10,7 +10,10 @@ _RESOLUTION = 1e-6
 
 def now():
     """Return the true time. Unlike the product's clock, it has the standstills too."""
-    loop = asyncio.get_running_loop()
+    try:
+        loop = asyncio.get_running_loop()
+    except RuntimeError:
+        return 0.0  # A fixture runs before the virtual clock starts.
     return loop.time() + getattr(loop, "suspended_for", 0)
 
 

@@ -12,7 +12,7 @@ With another batch-system adapter, we know nothing about payloads, and allow all
 
 from collections.abc import Sequence
 
-from ..model.ads import FINISHED, Action, Slot
+from ..model.ads import FINISHED, Action, JobStatus, Slot
 from ..model.drone import Intent, OverlayStatus, slot_status
 from ..model.instructions import Clearance, JobAction
 from ..model.outcome import Outcome
@@ -80,7 +80,8 @@ def _is_harmless(action: JobAction, site: Site, overlay: StartdTracker) -> bool:
     """Return whether it is plain without any query that no payload can suffer."""
     if action.action is Action.FORCE or action.ad.status in FINISHED:
         return True
-    if action.action is Action.REMOVE_UNLESS_RUNNING and not site.status_lags:
+    may_run = site.status_lags or action.ad.status is JobStatus.UNKNOWN
+    if action.action is Action.REMOVE_UNLESS_RUNNING and not may_run:
         # The schedd refuses this removal if the job has started meanwhile.
         return not _runs_unseen(action, overlay.slots.get(action.uuid))
     # A drained startd takes no jobs. But its ad could hide a second startd of the

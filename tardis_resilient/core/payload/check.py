@@ -131,7 +131,9 @@ class PayloadCheck:
         if answers.running_at is not None:
             _found_payload(check, f"the schedd {answers.running_at}", out)
         elif not all(silence.is_over for silence in answers.silences):
-            self._record_silence(check, answers.silences, out)
+            # An answer that is still to come may show the payload again.
+            if not (answers.to_query and check.recorded is Reason.HAS_PAYLOAD):
+                self._record_silence(check, answers.silences, out)
         has_payload = check.kept_since is not None
         if not answers.complete:
             # After a payload has ended, we want a second answer some time later. So we
@@ -207,9 +209,6 @@ class PayloadCheck:
     def _record_silence(
         self, check: _Check, silences: Sequence[Silence], out: Outcome
     ) -> None:
-        if check.recorded is Reason.HAS_PAYLOAD:
-            if not any(silence.has_failed for silence in silences):
-                return  # A slow schedd will show the payload again.
         last = max(silences, key=lambda silence: silence.due)
         moved = abs(last.due - check.recorded_due) > 2 * self._settings.refresh
         if moved or check.recorded is not Reason.SCHEDD_SILENT:
@@ -244,8 +243,14 @@ class PayloadCheck:
 
     def _is_needed(self, check: _Check, now: float) -> bool:
         """Return whether the check is in use, or knows of a payload that may last."""
-        has_payload = check.kept_since is not None and check.startd.uuid in self._drones
-        return has_payload or self._in_use(check, now)
+        uuid = check.startd.uuid
+        may_last = self.has_payload(uuid) and uuid in self._drones
+        return may_last or self._in_use(check, now)
+
+    def has_payload(self, uuid: str) -> bool:
+        """Return whether a check has found a payload, and has not seen it end."""
+        check = self._checks.get(uuid)
+        return check is not None and check.kept_since is not None
 
     def is_under_way(self, uuid: str, now: float) -> bool:
         check = self._checks.get(uuid)

@@ -24,6 +24,9 @@ from .phases import DRAINED, MISSING, RELEASED, SUSPECT
 #: We forget a drone without job and ad this many seconds after TARDIS last asked about
 #: it.
 _FORGET_AFTER = 3600
+#: The same if the drone may still have a payload. With another site adapter, TARDIS
+#: also stops asking during an outage of the site, and a forgotten drone is NotAvailable.
+_FORGET_PAYLOAD_AFTER = 86400
 
 
 class Rounds:
@@ -195,10 +198,14 @@ class Rounds:
 
     def _forget_if_stale(self, startd: DroneStartd, now: float) -> None:
         drone = startd.drone
-        if drone.job is None and now - startd.asked > _FORGET_AFTER:
-            if startd.phase is not MISSING and drone.uuid not in self.last.slots:
-                drone.startd = None
-                del self._drones[drone.uuid]
+        if drone.job or startd.phase is MISSING or drone.uuid in self.last.slots:
+            return
+        undecided = startd.phase is SUSPECT and not drone.job_ended
+        had_payload = drone.payloads or self.payload_check.has_payload(drone.uuid)
+        keep_for = _FORGET_PAYLOAD_AFTER if undecided and had_payload else _FORGET_AFTER
+        if now - startd.asked > keep_for:
+            drone.startd = None
+            del self._drones[drone.uuid]
 
     def give_up_suspects(self, out: Outcome) -> None:
         """Give up each suspect that has no payload.
