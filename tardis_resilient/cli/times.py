@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta, timezone
 
 from ..failures import Failure
-from ..journal.writer import MAX_AGE
+from ..journal.expiry import MAX_AGE
 from ..settings import values
 from ..wording import excerpt, format_duration, format_time
 

@@ -9,11 +9,13 @@ order that we last read stays in force until its end.
 """
 
 import asyncio
+import logging
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from .. import blocking
 from ..clock import now, wall_time
@@ -21,10 +23,16 @@ from ..core.model.decision import Decision
 from ..core.model.events import OrdersChanged
 from ..core.orders import Order
 from ..failures import Failure, Timeout
+from ..journal.schedule import Schedule
 from ..journal.writer import Writer
 from ..pacing import Alarm, Background, FailureStreak, within
 from ..telemetry import metrics
+from ..wording import abbreviate, format_time
 from . import Tell
+
+logger = logging.getLogger("cobald.runtime.tardis.resilient")
+
+T = TypeVar("T")
 
 #: The most seconds between two reads of the orders. In a steady pool, these reads are
 #: most of what the journal costs.
@@ -46,8 +54,9 @@ class JournalKeeper:
 
     def __init__(self, registry: Path, tell: Tell):
         self._writer = Writer(registry, wall_time())
+        self._schedule = Schedule(_offset())
         self._tell = tell
-        #: The decisions that are not written yet, the oldest first.
+        #: The decisions that are not written yet, with their dates, the oldest first.
         self._backlog: deque[Decision] = deque()
         #: How many decisions we have dropped from a full backlog.
         self._lost = 0
@@ -74,9 +83,11 @@ class JournalKeeper:
         self._retired = True
 
     def add(self, decisions: Sequence[Decision]) -> None:
-        """Queue decisions for the next write."""
+        """Queue decisions for the next write. The date can jump before that write, so
+        the decisions get their dates here."""
         if not self._retired:
-            self._backlog += decisions
+            offset = _offset()
+            self._backlog += (each._replace(at=each.at + offset) for each in decisions)
             self._new_decisions.ring()
 
     async def wait_for_orders(self) -> None:
@@ -101,7 +112,8 @@ class JournalKeeper:
                 await self._read_write_and_wait()
         except asyncio.CancelledError:
             # The daemon is stopping, so this last write may block the event loop.
-            if self._backlog and self._outage.failure is None:
+            self._update_schedule(now(), _offset())
+            if (self._backlog or self._schedule.moves) and self._outage.failure is None:
                 with suppress(Failure):
                     self._prepare_write(list(self._backlog))()
                     self._backlog.clear()
@@ -123,11 +135,25 @@ class JournalKeeper:
             await asyncio.sleep(began + min(_GATHER_TIME, self._read_interval) - now())
 
     async def _read_orders(self) -> None:
+        at, offset = now(), _offset()
+        after = self._schedule.needs_orders_after(at, offset)
         try:
-            await self._in_thread(partial(self._writer.read_orders, wall_time()))
+            alive = await self._in_thread(partial(self._writer.read_orders, after))
+            if alive is not None:
+                self._schedule.take_over(alive, at)
         finally:
+            self._update_schedule(at, offset)
             self._tell_orders_in_force()
             self._first_read.set()
+
+    def _update_schedule(self, at: float, offset: float) -> None:
+        if moved := self._schedule.update(self._writer.orders, at, offset):
+            ends = [f"{o.kind.value} until {format_time(o.ends)}" for o in moved]
+            logger.warning(
+                "The date has jumped, or the daemon has stood still. Each pause or"
+                " drain order keeps the time that it had left: %s.",
+                abbreviate(ends),
+            )
 
     async def _write_decisions(self) -> None:
         """Write the oldest decisions. If the write fails, they stay in the backlog.
@@ -135,7 +161,8 @@ class JournalKeeper:
         The writer also wants a write without decisions from time to time, which records
         that the daemon is running.
         """
-        if not (self._backlog or self._writer.is_due(wall_time())):
+        has_news = self._backlog or self._schedule.moves
+        if not (has_news or self._writer.is_due(wall_time())):
             return
         count = min(len(self._backlog), _MAX_BATCH)
         batch = [self._backlog.popleft() for _ in range(count)]
@@ -148,12 +175,12 @@ class JournalKeeper:
     def _prepare_write(self, batch: Sequence[Decision]) -> Callable[[], None]:
         """Return the blocking call that writes ``batch``. The clocks are read here,
         because another thread cannot read the clock of the event loop."""
-        at = wall_time()
-        return partial(self._writer.write, batch, at, at - now(), self._lost)
+        at, moves = wall_time(), dict(self._schedule.moves)
+        return partial(self._writer.write, batch, at, at - now(), self._lost, moves)
 
-    async def _in_thread(self, call: Callable[[], None]) -> None:
+    async def _in_thread(self, call: Callable[[], T]) -> T:
         """Run a call of the writer. Orders begin and end even while the call hangs."""
-        await blocking.run_to_the_end(
+        return await blocking.run_to_the_end(
             call,
             hung_after=_HUNG_AFTER,
             on_hang=self._note_failure,
@@ -170,8 +197,12 @@ class JournalKeeper:
 
     def _tell_orders_in_force(self) -> None:
         """Tell the core which orders are in force, if that has changed."""
-        at = wall_time()
-        in_force = [o for o in self._writer.orders if o.starts <= at < o.ends]
+        in_force = self._schedule.in_force(now())
         if in_force != self._in_force:
             self._in_force = in_force
             self._tell(OrdersChanged(in_force))
+
+
+def _offset() -> float:
+    """Return what to add to ``clock.now`` to get the date."""
+    return wall_time() - now()

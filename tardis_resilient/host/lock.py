@@ -28,7 +28,7 @@ def hold(registry: Path) -> None:
     Raise ``SettingsError`` if another process has the lock. If the file cannot be
     locked for any other reason, log a warning and go on.
     """
-    path = Path(f"{os.path.realpath(registry)}.lock")
+    path = _path(registry)
     if path in _held:
         return
     try:
@@ -45,6 +45,23 @@ def hold(registry: Path) -> None:
             error.strerror,
         )
     _held.add(path)
+
+
+def is_held(registry: Path) -> bool:
+    """Return whether a daemon has the lock. A daemon that is stopped keeps the lock."""
+    with suppress(OSError):
+        file = os.open(_path(registry), os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        finally:
+            os.close(file)
+    return False
+
+
+def _path(registry: Path) -> Path:
+    return Path(f"{os.path.realpath(registry)}.lock")
 
 
 def _lock(path: Path) -> None:

@@ -4,6 +4,7 @@ The daemon writes decisions, which ``why``, ``report`` and ``status`` read. The 
 ``pause``, ``resume`` and ``drain`` write orders, which the daemon reads.
 
 ``file`` opens the journal. ``decisions`` and ``orders`` read and write their tables,
-and ``evidence`` converts one column. ``writer`` does all the daemon's work on the file.
-Every call here blocks, so the daemon makes these calls in a thread.
+``evidence`` converts one column, and ``expiry`` deletes old rows. ``writer`` does all
+the daemon's work on the file. These calls block, so the daemon makes them in a thread.
+``schedule`` tells the daemon which orders are in force.
 """

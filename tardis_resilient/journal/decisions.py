@@ -83,11 +83,11 @@ def storable(text: str) -> str:
     return text[:MAX_TEXT_LENGTH].encode(errors="backslashreplace").decode()
 
 
-def _row(decision: Decision, offset: float) -> tuple[object, ...]:
+def _row(decision: Decision) -> tuple[object, ...]:
     """Return the values for ``_COLUMNS``."""
     at, reason, drone, site, before, after, evidence, payloads = decision
     return (
-        at + offset,
+        at,
         reason.name,
         drone and storable(drone),
         storable(site),
@@ -100,15 +100,13 @@ def _row(decision: Decision, offset: float) -> tuple[object, ...]:
     )
 
 
-def append(journal: Connection, decisions: Iterable[Decision], offset: float) -> None:
+def append(journal: Connection, decisions: Iterable[Decision]) -> None:
     """Insert the decisions, with many rows in each statement.
 
     ``executemany`` would wait for Python's global lock after each row. Beside a busy
     event loop, the journal would then stay locked for longer than the commands wait.
-
-    :param offset: What to add to the core's clock to get seconds since the epoch.
     """
-    rows = (_row(decision, offset) for decision in decisions)
+    rows = map(_row, decisions)
     while chunk := list(islice(rows, _ROWS_PER_INSERT)):
         places = ",".join(["(?,?,?,?,?,?,?,?,?,?)"] * len(chunk))
         insert = f"INSERT INTO decisions ({_COLUMNS}) VALUES {places}"
@@ -211,6 +209,6 @@ def deleted_before(journal: Connection) -> float | None:
 
 
 def runs(journal: Connection) -> list[Run]:
-    """Return the runs of the daemon, the oldest first."""
-    rows = journal.execute("SELECT started, alive, lost FROM runs ORDER BY started")
+    """Return the runs of the daemon, in their true order even if a date was wrong."""
+    rows = journal.execute("SELECT started, alive, lost FROM runs ORDER BY rowid")
     return list(map(Run._make, rows))

@@ -4,7 +4,7 @@ All times are seconds since the epoch.
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from sqlite3 import Connection
 
@@ -12,6 +12,7 @@ from ..core.orders import Order, OrderKind
 from .decisions import storable
 
 _COLUMNS = "kind, site, starts, ends, given_by, note, drones"
+_IS_ORDER = "(kind, site, starts, ends) = (?,?,?,?)"
 
 
 def ending_after(journal: Connection, moment: float) -> list[Order]:
@@ -43,10 +44,23 @@ def give(journal: Connection, orders: Iterable[Order]) -> None:
         )
 
 
+def move(journal: Connection, moves: Mapping[Order, Order]) -> None:
+    """Give each order the times of its moved copy, unless it has been lifted since."""
+    for order, moved in moves.items():
+        journal.execute(
+            f"UPDATE orders SET starts = ?, ends = ? WHERE {_IS_ORDER}",
+            (moved.starts, moved.ends, *_identity(order)),
+        )
+
+
 def lift(journal: Connection, order: Order, moment: float) -> None:
     """End an order at ``moment``. Delete the order if it has not begun by then."""
     journal.execute(
-        "UPDATE orders SET ends = ? WHERE (kind, site, starts, ends) = (?,?,?,?)",
-        (moment, order.kind.value, order.site, order.starts, order.ends),
+        f"UPDATE orders SET ends = ? WHERE {_IS_ORDER}", (moment, *_identity(order))
     )
     journal.execute("DELETE FROM orders WHERE ends <= starts")
+
+
+def _identity(order: Order) -> tuple[object, ...]:
+    """Return the values for ``_IS_ORDER``."""
+    return order.kind.value, order.site, order.starts, order.ends

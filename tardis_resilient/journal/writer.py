@@ -1,7 +1,8 @@
 """The daemon's work on the journal: read orders, write decisions, delete old rows."""
 
 import logging
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from sqlite3 import Connection
@@ -9,24 +10,22 @@ from sqlite3 import Connection
 from ..core.model.decision import Decision
 from ..core.model.reasons import Reason
 from ..core.orders import Order
-from . import decisions, orders
+from . import decisions, expiry, orders
 from .file import JournalFile, NoJournal
+from .schedule import SMALLEST_JUMP
 
 logger = logging.getLogger("cobald.runtime.tardis.resilient")
 
-#: Seconds for which the journal keeps a row.
-MAX_AGE = 30 * 86400
-#: Above this size, rows are deleted before they reach ``MAX_AGE``.
+#: Above this size, rows are deleted before they expire.
 MAX_BYTES = 500 * 10**6
 #: Seconds between two writes of an idle daemon. They show the commands that it runs.
 ALIVE_INTERVAL = 60
-#: Seconds between two searches for rows that are older than ``MAX_AGE``.
+#: Seconds between two searches for rows that have expired.
 _EXPIRY_INTERVAL = 3600
 #: The most decisions that one statement deletes, so that a write stays short.
 _ROWS_PER_DELETE = 20_000
 #: About this many decisions are stored for a drone that never gets a job.
 _ROWS_PER_JOBLESS_DRONE = 5
-_OLDEST_IDS = "SELECT id FROM decisions ORDER BY id LIMIT ?"
 
 
 class Writer:
@@ -46,53 +45,90 @@ class Writer:
         self._started = started
         #: The orders of the last good read.
         self.orders: Sequence[Order] = ()
+        self._has_read = False
         #: When we last wrote. None until the first write.
         self._written: float | None = None
+        #: The ``offset`` of the last write.
+        self._offset = 0.0
         #: When we last deleted all expired rows. None until the first time.
         self._expired: float | None = None
         #: Whether the last read found the file missing or replaced.
         self._file_lost = False
 
-    def read_orders(self, at: float) -> None:
-        """Update ``orders``, unless the file is missing or has been replaced."""
+    def read_orders(self, after: float) -> float | None:
+        """Update ``orders``, unless the file is missing or has been replaced.
+
+        The first good read returns when the daemon's previous run last wrote, if there
+        was such a run. Every other read returns None.
+
+        :param after: Leave out the orders that have ended by this time.
+        """
         with suppress(NoJournal), self._file.reading() as journal:
             if not self._is_replaced(journal):
-                self.orders = orders.ending_after(journal, at)
-                return
+                self.orders = orders.ending_after(journal, after)
+                is_first = not self._has_read and self._written is None
+                runs = decisions.runs(journal) if is_first else []
+                self._has_read = True
+                return runs[-1].alive if runs else None
         self._file_lost = True
+        return None
 
     def is_due(self, at: float) -> bool:
         """Return whether a write is needed even if there are no new decisions."""
         return self._file_lost or _has_passed(ALIVE_INTERVAL, self._written, at)
 
     def write(
-        self, batch: Sequence[Decision], at: float, offset: float, lost: int
+        self,
+        batch: Sequence[Decision],
+        at: float,
+        offset: float,
+        lost: int,
+        moves: Mapping[Order, Order] | None = None,
     ) -> None:
-        """Append ``batch`` and delete old rows, in one transaction.
+        """Append ``batch``, move orders and delete old rows, in one transaction.
 
-        :param offset: What to add to the core's clock to get seconds since the epoch.
+        :param batch: The decisions, each with its date.
+        :param offset: The date minus ``clock.now``. A change shows a jump of the date.
         :param lost: How many decisions this run has dropped so far.
+        :param moves: For each order whose times have moved, the moved order.
         """
-        started = self._started
+        # A run must not end before it starts, even if the clock has been set back.
+        started, moves = min(self._started, at), moves or {}
         with self._file.writing(daemon=True) as journal:
             if replaced := self._is_replaced(journal):
                 # The new file must not seem to cover the time whose rows are lost.
-                started = batch[0].at + offset if batch else at
-                stored = orders.ending_after(journal, at)
+                started = min(batch[0].at, at) if batch else at
+                stored = orders.ending_after(journal, -math.inf)
                 orders.give(journal, (o for o in self.orders if o not in stored))
+            self._note_jump(journal, at, offset)
+            orders.move(journal, moves)
+            journal.execute("DELETE FROM runs WHERE started = ?", [self._started])
             journal.execute("REPLACE INTO runs VALUES (?,?,?)", (started, at, lost))
             if _has_passed(_EXPIRY_INTERVAL, self._expired, at):
-                if _delete_older(journal, at - MAX_AGE):
+                if expiry.delete_expired(journal, at, _ROWS_PER_DELETE):
                     self._expired = at
-            decisions.append(journal, batch, offset)
+            decisions.append(journal, batch)
             _make_room(journal)
         self._started, self._written, self._file_lost = started, at, False
+        self._offset = offset
+        self.orders = [moves.get(order, order) for order in self.orders]
         if replaced:
             logger.warning(
                 "The journal %s was deleted or replaced. We write to the new file, and"
                 " have put the pauses back.",
                 self._file.path,
             )
+
+    def _note_jump(self, journal: Connection, at: float, offset: float) -> None:
+        """Record by how much the date has jumped since the last write of any run."""
+        if self._written is not None:
+            if abs(jump := offset - self._offset) >= SMALLEST_JUMP:
+                expiry.note_jump(journal, at, jump, restart=False)
+        elif runs := decisions.runs(journal):
+            expiry.note_jump(journal, at, at - runs[-1].alive, restart=True)
+        elif given := orders.ending_after(journal, -math.inf):
+            # A command has made the journal before the daemon's first run.
+            expiry.note_jump(journal, at, max(at - given[0].starts, 0), restart=True)
 
     def _is_replaced(self, journal: Connection) -> bool:
         """Return whether we have written before, and this file does not show it."""
@@ -104,15 +140,7 @@ class Writer:
 
 def _has_passed(interval: float, since: float | None, now: float) -> bool:
     """Return whether ``interval`` is over. A clock that is set back counts too."""
-    return since is None or abs(now - since) >= interval
-
-
-def _delete_older(journal: Connection, moment: float) -> bool:
-    """Delete rows from before ``moment``. Return False if more may be left."""
-    journal.execute("DELETE FROM orders WHERE ends < ?", [moment])
-    journal.execute("DELETE FROM runs WHERE alive < ?", [moment])
-    old = f"DELETE FROM decisions WHERE id IN ({_OLDEST_IDS}) AND at < ?"
-    return journal.execute(old, (_ROWS_PER_DELETE, moment)).rowcount < _ROWS_PER_DELETE
+    return since is None or not 0 <= now - since < interval
 
 
 def _make_room(journal: Connection) -> None:
@@ -125,7 +153,10 @@ def _make_room(journal: Connection) -> None:
         "DELETE FROM decisions WHERE drone IN (SELECT drone FROM decisions"
         " WHERE reason = ? ORDER BY at LIMIT ?)"
     )
-    oldest = f"DELETE FROM decisions WHERE id IN ({_OLDEST_IDS})"
+    oldest = (
+        "DELETE FROM decisions WHERE id IN"
+        " (SELECT id FROM decisions ORDER BY id LIMIT ?)"
+    )
     drones = _ROWS_PER_DELETE // _ROWS_PER_JOBLESS_DRONE
     while _bytes_in_use(journal) > MAX_BYTES:
         if not journal.execute(jobless, (Reason.NOT_SUBMITTED.name, drones)).rowcount:

@@ -52,7 +52,8 @@ def test_30_days_are_kept(file):
     with file.writing() as journal:
         orders.give(journal, [Order(OrderKind.SUBMITS, "", 0, DAY, "ada")])
     Writer(REGISTRY, 0).write([decision(0, "old"), decision(2 * DAY, "new")], DAY, 0, 0)
-    Writer(REGISTRY, 31.5 * DAY).write([], 31.5 * DAY, 0, 0)
+    (daemon := Writer(REGISTRY, DAY)).write([], DAY, 0, 0)
+    daemon.write([], 31.5 * DAY, 0, 0)
     assert drones_in(file) == ["new"]
     with file.reading() as journal:
         assert decisions.deleted_before(journal) == 2 * DAY
@@ -82,7 +83,7 @@ def test_batch_is_written_whole_in_few_statements(file):
     batch, statements = [decision(0, f"drone-{n}") for n in range(1000)], []
     with file.writing() as journal:
         journal.set_trace_callback(statements.append)
-        decisions.append(journal, batch, 0)
+        decisions.append(journal, batch)
     assert drones_in(file) == [d.drone for d in batch]
     assert len(statements) < 20
 

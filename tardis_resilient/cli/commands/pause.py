@@ -9,11 +9,13 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from sqlite3 import Connection
 
 from ...clock import wall_time
 from ...core.orders import Order, OrderKind
 from ...failures import Failure
-from ...journal import orders
+from ...host import lock
+from ...journal import decisions, orders
 from ...journal.file import NoJournal
 from ...plugin import OURS
 from ...wording import excerpt, format_time
@@ -148,18 +150,36 @@ def resume(setup: Setup, kind: OrderKind | None, site: str | None) -> PauseRepor
         return PauseReport(True, [], [], [])
     lifted = []
     with file.writing() as journal:
-        for order in orders.pauses_ending_after(journal, now):
+        for order, moment in _liftable(setup, journal, now):
             other_site = site and order.site not in ("", site)
             if other_site or kind not in (None, order.kind):
                 continue
-            orders.lift(journal, order, now)
-            lifted.append(Pause.of(order._replace(site=site or order.site), now))
+            orders.lift(journal, order, moment)
+            lifted.append(Pause.of(order._replace(site=site or order.site), moment))
             if site and not order.site:
-                rest = order._replace(starts=max(order.starts, now))
+                rest = order._replace(starts=max(order.starts, moment))
                 others = (other for other in setup.site_names if other != site)
                 orders.give(journal, (rest._replace(site=other) for other in others))
         pauses = orders.pauses_ending_after(journal, now)
     return PauseReport(True, _listed(pauses), lifted, [])
+
+
+def _liftable(
+    setup: Setup, journal: Connection, now: float
+) -> list[tuple[Order, float]]:
+    """Return the pauses that ``resume`` can lift, each with the time at which it does.
+
+    A pause can be over by the date, and still be in force for a daemon that has not
+    written since: the daemon is stopped, or has yet to notice a step of the clock.
+    Such a pause is lifted as of the daemon's last write.
+    """
+    runs = decisions.runs(journal)
+    alive = min(runs[-1].alive, now) if runs else now
+    return [
+        (pause, now if pause.ends > now else alive)
+        for pause in orders.pauses_ending_after(journal, alive)
+        if pause.ends > now or (setup.registry and lock.is_held(setup.registry))
+    ]
 
 
 def show(screen: Screen, report: PauseReport) -> None:
