@@ -54,7 +54,7 @@ class Machine:
         self.error += seconds
 
     def stop(self, seconds):
-        asyncio.get_running_loop()._clock.time += seconds
+        asyncio.get_running_loop().skip(seconds)
 
     async def start(self):
         clock.watch(30, lambda _: None)
@@ -206,7 +206,9 @@ async def test_step_back_revives_no_pause(machine, lifted):
 
 
 @pytest.mark.parametrize(
-    "ahead", [40 * DAY, -DAY, 15 * MINUTE, 75 * MINUTE], ids=["skips", "behind", "begins", "ends"]
+    "ahead",
+    [40 * DAY, -DAY, 15 * MINUTE, 75 * MINUTE],
+    ids=["skips", "behind", "begins", "ends"],
 )
 async def test_planned_pause_keeps_its_dates(machine, ahead):
     await machine.start()
