@@ -68,13 +68,16 @@ class Clocks:
 
     def convert(self, moment: object) -> float:
         """Convert a ``datetime``, its ISO text or a Unix time. For any other value,
-        return the time at which this object was made."""
+        return the time at which this object was made. Do the same for a time in the
+        future, which is from before the clock was set back."""
         with suppress(ValueError, OverflowError, OSError):
             if isinstance(moment, str):
                 moment = datetime.fromisoformat(moment)
             if isinstance(moment, datetime):
                 moment = moment.timestamp()
-        return moment + self._offset if isinstance(moment, int | float) else self._now
+        if not isinstance(moment, int | float):
+            return self._now
+        return min(moment + self._offset, self._now)
 
 
 def all_rows(connection: sqlite3.Connection) -> list[Row]:

@@ -154,14 +154,42 @@ def with_reasons(
 
     :param latest: Return only this many entries from the end. None returns all.
     """
+    return _latest(journal, reasons, "at BETWEEN ? AND ?", (since, until), latest)
+
+
+def between(
+    journal: Connection,
+    reasons: Iterable[Reason],
+    first: Entry,
+    last: Entry | None,
+    latest: int,
+) -> list[Entry]:
+    """Return the same as ``with_reasons``, for the time from one entry to another.
+
+    The dates do not matter here, so a step of the clock hides no entry.
+
+    :param last: None for no end.
+    """
+    ids = first.id, math.inf if last is None else last.id
+    return _latest(journal, reasons, "+id BETWEEN ? AND ?", ids, latest)
+
+
+def _latest(
+    journal: Connection,
+    reasons: Iterable[Reason],
+    condition: str,
+    values: tuple[float, float],
+    latest: int | None,
+) -> list[Entry]:
+    """Return the latest entries with one of these reasons that meet a condition."""
     names = ",".join(f"'{reason.name}'" for reason in reasons)
     # The inner query reads only the index, so it stays fast in a large journal.
     ids = (
         f"SELECT id FROM decisions INDEXED BY by_reason WHERE reason IN ({names})"
-        " AND at BETWEEN ? AND ? ORDER BY id DESC LIMIT ?"
+        f" AND {condition} ORDER BY id DESC LIMIT ?"
     )
     limit = -1 if latest is None else latest  # To SQLite, -1 means no limit.
-    return _entries(journal, f"WHERE id IN ({ids}) ORDER BY id", since, until, limit)
+    return _entries(journal, f"WHERE id IN ({ids}) ORDER BY id", *values, limit)
 
 
 def tally(

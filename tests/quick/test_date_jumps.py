@@ -20,6 +20,7 @@ from tardis_resilient.core.model.decision import Decision
 from tardis_resilient.core.model.reasons import Reason
 from tardis_resilient.core.orders import Order, OrderKind
 from tardis_resilient.host import lock
+from tardis_resilient.host.registry import Clocks
 from tardis_resilient.journal import decisions, file, orders
 from tardis_resilient.journal.file import JournalFile
 from tardis_resilient.journal.writer import Writer
@@ -338,3 +339,7 @@ def test_runs_keep_their_order(machine):
         Writer(REGISTRY, started).write([], started, 0, 0)
     with machine.journal.reading() as journal:
         assert decisions.runs(journal)[-1].started == EPOCH
+
+
+def test_registry_has_no_time_in_the_future():
+    assert Clocks().convert(time.time() + HOUR) <= clock.now()
