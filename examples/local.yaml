@@ -49,4 +49,4 @@ tardis:
       quad:
         Cores: 4
         Memory: 8
-        Disk: 0.5
+        Disk: 1

@@ -59,7 +59,7 @@ def tardis_config(
         SITE: {
             "MachineTypes": [MACHINE_TYPE],
             "MachineTypeConfiguration": {MACHINE_TYPE: {"jdl": str(jdl)}},
-            "MachineMetaData": {MACHINE_TYPE: {"Cores": 1, "Memory": 1, "Disk": 0.125}},
+            "MachineMetaData": {MACHINE_TYPE: {"Cores": 1, "Memory": 1, "Disk": 1}},
         },
     }
 

@@ -137,8 +137,7 @@ class Play:
         say(f"[bold]The site {FAR} fails:[/bold] it loses its schedd and its drone.")
         with ours.far.down("schedd"):
             for starter in processes.children(ours.far.pid("startd"), "condor_starter"):
-                masters = processes.children(starter, "condor_master")
-                processes.send(set(masters), signal.SIGQUIT)
+                processes.send(set(processes.children(starter)), signal.SIGTERM)
             self._show_log_line(_CLOSED_LINE)
             yield
             say(f"[bold]{SITE} has taken over,[/bold] with all {ours.demand} drones.")

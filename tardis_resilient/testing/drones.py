@@ -1,25 +1,73 @@
-"""Real drones: jobs at a site pool that each start a startd for an overlay pool."""
+"""Real drones: jobs at a site pool that each start a startd for an overlay pool.
 
+A drone is the example: ``drone.sh``, ``drone.conf`` and ``drone.jdl``. In the
+repository, these files of the package are links to those in ``examples/``. We only add
+lines to them, and only for addresses, paths, authentication and times. Any other
+setting could hide a fault of the example from the tests.
+"""
+
+import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from .pool import FOLDERS, Pool, base_settings, write_config
+from .pool import Pool, base_settings
 
-#: The HTCondor configuration that a drone has on top of ``base_settings``.
-DRONE_SETTINGS = {
-    "DAEMON_LIST": "MASTER STARTD",
+#: The keys of ``base_settings`` whose values a drone takes from its overlay pool.
+_AS_IN_THE_POOL = (
+    # Addresses. The drone listens on loopback, and sends no mail.
+    "CONDOR_HOST",
+    "COLLECTOR_HOST",
+    "NETWORK_INTERFACE",
+    "BIND_ALL_INTERFACES",
+    "ENABLE_IPV6",
+    "UID_DOMAIN",
+    "FILESYSTEM_DOMAIN",
+    "MAIL",
+    # Paths. The empty ones keep the drone away from what else this machine has.
+    "RELEASE_DIR",
+    "LIBEXEC",
+    "LOCAL_CONFIG_FILE",
+    "LOCAL_CONFIG_DIR",
+    "USER_CONFIG_FILE",
+    "DOCKER",
+    "SINGULARITY",
+    "BASE_CGROUP",
+    # Authentication.
+    "SEC_DEFAULT_AUTHENTICATION_METHODS",
+    "SEC_DEFAULT_AUTHENTICATION",
+    "SEC_READ_AUTHENTICATION",
+    "SEC_CLIENT_AUTHENTICATION",
+    "ALLOW_READ",
+    "ALLOW_WRITE",
+    "ALLOW_DAEMON",
+    "ALLOW_ADMINISTRATOR",
+    "ALLOW_NEGOTIATOR",
+    # Times.
+    "UPDATE_INTERVAL",
+)
+
+
+def _example(name: str) -> str:
+    """Return the text of one file of the example drone."""
+    return Path(__file__).with_name(name).read_text()
+
+
+#: The settings in the example's ``drone.conf``.
+_EXAMPLE_SETTINGS = dict(re.findall(r"^([\w.]+) = ?(.*)", _example("drone.conf"), re.M))
+
+#: The HTCondor configuration of a drone, but for what depends on its overlay pool.
+DRONE_SETTINGS: dict[str, object] = {
+    **{k: v for k, v in _EXAMPLE_SETTINGS.items() if k not in _AS_IN_THE_POOL},
     # TARDIS's own adapter finds the central manager's master by its host name, so a
     # drone needs another one.
     "NETWORK_HOSTNAME": "drone.localhost",
-    "MASTER_NAME": "$ENV(TardisDroneUuid)@localhost",
-    "STARTD_NAME": "$ENV(TardisDroneUuid)@localhost",
-    "TardisDroneUuid": '"$ENV(TardisDroneUuid)"',
-    "STARTD_ATTRS": "TardisDroneUuid",
-    "NUM_CPUS": "$ENV(TardisDroneCores)",
-    "MEMORY": "$ENV(TardisDroneMemory)",
-    "MAXJOBRETIREMENTTIME": 3600,
     # Without this, a drone that has the same address as the collector never joins.
     "SEC_USE_FAMILY_SESSION": False,
+    # The paths of the plugins for URLs. An unpacked HTCondor cannot run all of them.
+    "FILETRANSFER_PLUGINS": "",
+    # A drone without work stays for longer than any test takes.
+    "STARTD_NOCLAIM_SHUTDOWN": 24 * 3600,
 }
 
 #: The JDL of a drone that only sleeps, for tests that need no startd.
@@ -46,31 +94,30 @@ request_disk = 1024
 def write_drone(
     folder: Path, overlay: Pool, settings: Mapping[str, object] | None = None
 ) -> Path:
-    """Write a drone's configuration, start script and JDL. Return the JDL's path.
+    """Write the example drone's three files into ``folder``. Return the JDL's path.
 
     :param overlay: the pool that the drone joins
     :param settings: HTCondor configuration on top of ``DRONE_SETTINGS``
     """
-    config = folder / "drone.conf"
-    script = folder / "drone.sh"
-    jdl = folder / "drone.jdl"
-    base = base_settings(overlay.htcondor, "$ENV(DRONE_DIR)", overlay.port)
-    write_config(config, {**base, **DRONE_SETTINGS, **(settings or {})})
-    script.write_text(
-        "#!/bin/sh\n"
-        "unset CONDOR_INHERIT CONDOR_PRIVATE_INHERIT\n"
-        f"export PATH=/usr/bin:/bin DRONE_DIR=$PWD CONDOR_CONFIG='{config}'\n"
-        f"mkdir {' '.join(FOLDERS)}\n"
-        f"exec '{overlay.htcondor.programs}/condor_master' -f\n"
-    )
-    script.chmod(0o755)
-    jdl.write_text(
-        f"executable = {script}\n"
-        "should_transfer_files = yes\n"
-        "environment = ${Environment}\n"
-        "request_cpus = ${Cores}\n"
-        "request_memory = ${Memory}\n"
-        "request_disk = ${Disk}\n"
-        "kill_sig = SIGQUIT\n"
-    )
-    return jdl
+    folder = folder.absolute()
+    base = base_settings(overlay.htcondor, "", overlay.port)
+    of_the_pool = {key: base[key] for key in _AS_IN_THE_POOL}
+    wanted = {**of_the_pool, **DRONE_SETTINGS, **(settings or {})}
+    changed = {k: v for k, v in wanted.items() if v != _EXAMPLE_SETTINGS.get(k)}
+    _copy_example(folder / "drone.conf", changed)
+    _copy_example(folder / "drone.sh", {})
+    (folder / "drone.sh").chmod(0o755)
+    search_path = f"{overlay.htcondor.programs}:{os.defpath}"
+    paths = {
+        "executable": folder / "drone.sh",
+        "initialdir": folder,
+        "environment": f"${{Environment}};PATH={search_path}",
+    }
+    _copy_example(folder / "drone.jdl", paths)
+    return folder / "drone.jdl"
+
+
+def _copy_example(path: Path, settings: Mapping[str, object]) -> None:
+    """Write the example's file of this name, and then ``settings``, which override."""
+    added = "".join(f"{key} = {value}\n" for key, value in settings.items())
+    path.write_text(_example(path.name) + added)

@@ -3,13 +3,11 @@
 import os
 import pwd
 import secrets
-import shutil
 import subprocess
 
 from tardis_resilient.testing import installation, processes
-from tardis_resilient.testing.pool import FOLDERS, base_settings, write_config
-
-from .cli import EXAMPLES
+from tardis_resilient.testing.drones import write_drone
+from tardis_resilient.testing.pool import write_config
 
 USER = pwd.getpwuid(os.geteuid()).pw_name
 LEVELS = ("READ", "WRITE", "DAEMON", "ADMINISTRATOR", "NEGOTIATOR")
@@ -85,7 +83,8 @@ class Production:
         self.config = folder / "tardis.conf"
         write_config(self.config, _security(self.tokens))
         self.config.write_text(self.site.config.read_text() + self.config.read_text())
-        self.examples = shutil.copytree(EXAMPLES, folder / "examples")
+        self.examples = folder / "examples"
+        self.examples.mkdir()
         self._complete_the_examples()
 
     def _pool(self, new_pool, name, daemons):
@@ -116,27 +115,19 @@ class Production:
         """With what they leave to a site: paths, addresses and credentials"""
         tokens = self.folder / "drone-tokens"
         self.issuers["overlay"].issue(tokens, "drone")
-        base = base_settings(self.overlay.htcondor, "", self.overlay.port)
-        shipped = (self.examples / "drone.conf").read_text()
-        ours = {"USE_SHARED_PORT", *map(str.upper, FOLDERS)}
-        self.configure_drones(
-            **{
-                key: value
-                for key, value in base.items()
-                if f"\n{key} =" not in shipped and key not in ours
-                if not key.startswith(("ALLOW_", "SEC_"))
+        write_drone(
+            self.examples,
+            self.overlay,
+            {
+                **_security(tokens),
+                "CCB_ADDRESS": "$(COLLECTOR_HOST)",
+                "CCB_RECONNECT_TIME": 5,
+                "PRIVATE_NETWORK_NAME": "workers",
+                # Only the collector's capability and a match let others in.
+                **{f"ALLOW_{level}": "" for level in LEVELS},
+                "ALLOW_DAEMON": "condor@*",
             },
-            **_security(tokens),
-            CONDOR_HOST="127.0.0.1",
-            RELEASE_DIR=base["RELEASE_DIR"],
-            CCB_ADDRESS="$(COLLECTOR_HOST)",
-            CCB_RECONNECT_TIME=5,
-            PRIVATE_NETWORK_NAME="workers",
-            ALLOW_DAEMON="condor@*",
         )
-        path = self.site.environment["PATH"]
-        with open(self.examples / "drone.jdl", "a") as jdl:
-            jdl.write(f"environment = ${{Environment}};PATH={path}\n")
 
     def configure_drones(self, **settings):
         with open(self.examples / "drone.conf", "a") as conf:
