@@ -317,7 +317,7 @@ def test_wrong_date_prunes_nothing_young_and_pruning_goes_on(machine, wrong, res
     assert left[0] >= 44
 
 
-@pytest.mark.parametrize("wrong", [0, 1, 40])
+@pytest.mark.parametrize("wrong", [0, 1.02, 40])
 def test_daemon_that_runs_for_an_hour_a_day_prunes_too(machine, wrong):
     left = live(range(77), lambda day: wrong * (day >= 40), range(99), hours=1)
     assert left[0] >= 44
