@@ -4,7 +4,7 @@ import asyncio
 import json
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -92,6 +92,14 @@ class Machine:
             await asyncio.sleep(MINUTE)
 
 
+def connect_without_sync(*arguments, connect=sqlite3.connect, **options):
+    """The waits for the disk would take most of the time of these tests."""
+    connection = connect(*arguments, **options)
+    with suppress(sqlite3.OperationalError):  # The file is locked.
+        connection.execute("PRAGMA synchronous = OFF")
+    return connection
+
+
 @pytest.fixture
 def machine(config, monkeypatch):
     config["Plugins"] = {"SqliteRegistry": {"db_file": str(REGISTRY)}}
@@ -99,6 +107,7 @@ def machine(config, monkeypatch):
     machine = Machine()
     date = SimpleNamespace(time=machine.date, monotonic=time.monotonic)
     monkeypatch.setattr(clock, "time", date)
+    monkeypatch.setattr(sqlite3, "connect", connect_without_sync)
     return machine
 
 
