@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from sqlite3 import Connection
 
+from ..core.model.ads import WAITING
 from ..core.model.reasons import Reason
 from ..core.orders import Order, OrderKind
 from ..journal import decisions, orders
@@ -20,6 +21,7 @@ from . import times
 _MAX_ENTRIES = 5000
 _OF_PAYLOAD_CHECK = (Reason.HAS_PAYLOAD, Reason.SCHEDD_SILENT, Reason.NO_PAYLOAD)
 _OF_LEFTOVER_JOB = (Reason.UNMANAGED, Reason.ORPHAN_FOUND, Reason.REMOVAL_REFUSED)
+_WAITING = [status.name for status in WAITING]
 #: For the evidence ``delay``: the settings that apply before the grace period starts.
 _DELAYS = {
     "warm-up": "grace.collector_warmup, then ",
@@ -262,11 +264,13 @@ def _for_queued_job(entry: Entry, schedd: str, latest: _Latest) -> Iterator[Wait
         ends = "If the job stays for that long, we force it out."
         yield _wait(what, entry.at, schedd, ends, "grace.removal")
     elif (left := facts.get("left")) is not None:
-        what = "its held job to be released"
+        what, name = "its held job to be released", "grace.held"
+        if facts.get("status") == "SUSPENDED":
+            what, name = "its suspended job to be resumed", "grace.suspended"
         ends = "Then TARDIS removes the job."
-        setting = _setting("grace.held", facts.get("window") or 0)
+        setting = _setting(name, facts.get("window") or 0)
         yield _wait(what, entry.at, schedd, ends, setting, entry.at + left)
-    elif entry.reason is Reason.SUBMITTED or facts.get("status") in ("IDLE", "HELD"):
+    elif entry.reason is Reason.SUBMITTED or facts.get("status") in _WAITING:
         ends = "The site decides when. We set no limit."
         yield _wait("its job to start", entry.at, schedd, ends)
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from ..settings import OverlaySettings, SiteSettings
-from .job import actions, payload_guard
+from .job import actions, identity, payload_guard
 from .job import phases as job_phases
 from .job.backoff import Backoff
 from .job.site import Site
@@ -133,7 +133,8 @@ class Fleet:
                     if (asked := jobs.get(details.job.id)) is not None:
                         self.tracker_of(asked).details_found(asked, details, out)
             case events.SubmittedJobsSought(site, schedd):
-                self.schedds[schedd][site].hidden.update(event, now)
+                slots = self.overlay.slots if self.has_overlay else {}
+                self.schedds[schedd][site].hidden.update(event, slots, now)
 
             # We query the overlay.
             case events.CollectorAnswered(address, answer):
@@ -152,6 +153,9 @@ class Fleet:
             # Our own process.
             case events.StoodStill(seconds):
                 out.note(Reason.STOOD_STILL, lasted=seconds)
+                for drone in self.drones.values():
+                    if drone.job is not None:
+                        identity.stood_still(drone.job, seconds)
                 if self._overlay is not None:
                     self._overlay.schedds.stood_still(seconds, now)
 

@@ -140,6 +140,8 @@ class SiteSettings:
     absence: float = 120
     #: ``grace.held``: the seconds that a job may be held, or may keep failing.
     held: float = 300
+    #: ``grace.suspended``: the seconds that a job may stay suspended by others.
+    suspended: float = 300
     #: ``grace.removal``: the seconds that a removed job may stay in the queue before we
     #: force it out. None if it is ``off``.
     removal: float | None = 3600

@@ -21,7 +21,7 @@ from .values import Section, SettingsError, duration, or_off, positive_duration
 _OVERLAY_KEYS = ("backend", "timeout", "mass_absence", "grace")
 _SITE_KEYS = ("backend", "timeout", "orphans", "grace", "backoff")
 _OVERLAY_WINDOWS = ("absence", "collector_warmup", "join", "limit")
-_SITE_WINDOWS = ("absence", "held", "removal", "orphan", "start")
+_SITE_WINDOWS = ("absence", "held", "suspended", "removal", "orphan", "start")
 #: The default of ``grace.limit`` is this factor times (``collector_warmup`` +
 #: ``absence``).
 _LIMIT_FACTOR = 4
@@ -146,6 +146,7 @@ def site_settings(
         ),
         absence=grace.get("absence", duration, default.absence),
         held=grace.get("held", duration, default.held),
+        suspended=grace.get("suspended", duration, default.suspended),
         removal=grace.get("removal", or_off(duration), default.removal),
         orphan=grace.get("orphan", duration, default.orphan),
         start=start_window(config, name, problems),

@@ -112,7 +112,7 @@ ROWS = {
     Reason.ACTED: Row("We {done} the job {job}."),
     # The status of a drone's job
     Reason.WAITS_FOR_SUBMIT: Row("The job is still to be submitted."),
-    Reason.IDLE: Row("The job is idle."),
+    Reason.IDLE: Row("The job waits to run."),
     Reason.RUNNING: Row("The job is running."),
     Reason.HELD: Row("The job is held with code {hold_code}: {message}."),
     Reason.SUSPENDED: Row("The job is suspended."),

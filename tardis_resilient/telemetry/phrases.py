@@ -21,6 +21,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
+from ..core.model.ads import DAEMON_SHUTDOWN
 from ..core.model.drone import OverlayStatus
 from ..core.model.reasons import Cause
 from ..wording import excerpt, format_duration, format_time
@@ -111,6 +112,8 @@ def _phrase(name: str, facts: Mapping[str, Any]) -> str:
             return format_time(moment)
         case "status", str(status) if status in OverlayStatus.__members__:
             return status.title().replace("_", "")  # This is how TARDIS spells it.
+        case "status", "UNKNOWN":
+            return "in a status that we do not know, such as Blocked or Preparing"
         case "status" | "new", str(status):
             return status.lower().replace("_", " ")
         case "cause", cause:
@@ -139,4 +142,6 @@ def job_end(evidence: Mapping[str, Any]) -> str:
         return f"was removed: {excerpt(evidence.get('message') or 'no reason given')}"
     if signal := evidence.get("signal"):
         return f"exited by signal {signal}"
+    if evidence.get("exit_code") == DAEMON_SHUTDOWN:
+        return f"exited with code {DAEMON_SHUTDOWN}, as on a master's DAEMON_SHUTDOWN"
     return f"exited with code {evidence.get('exit_code')}"

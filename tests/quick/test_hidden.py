@@ -47,11 +47,26 @@ async def test_earlier_job_with_its_id_shows_no_end():
     assert not await hidden(search, Job("1.0", IDLE, "d", "A"))
 
 
-async def test_doubt_without_any_evidence_ends_after_an_hour():
+async def hours_hidden(search):
+    began = now()
+    while await hidden(search) and now() - began < 86400:
+        await asyncio.sleep(300)
+    return round((now() - began) / 3600)
+
+
+@pytest.mark.parametrize("history", [True, False])
+async def test_wait_without_a_trace_ends_and_doubles_until_a_job_shows(history):
     search = search_at(schedd := ModelSchedd())
-    schedd.history_works = False
-    verdicts = []
-    for _ in range(3):
-        verdicts.append(await hidden(search))
-        await asyncio.sleep(1900)
-    assert verdicts == [True, True, False]
+    schedd.history_works = history
+    assert [await hours_hidden(search) for _ in range(4)] == [1, 2, 4, 8]
+    assert not await hidden(search, Job("1.0", IDLE, "d", "A"))
+    assert await hours_hidden(search) == 1
+
+
+async def test_job_that_gets_the_id_after_a_lost_spool_is_no_trace():
+    search = search_at(schedd := ModelSchedd())
+    schedd.add([{}])
+    assert await hours_hidden(search) == 24
+    schedd.lose_queue()
+    schedd.add([{}])
+    assert await hours_hidden(search) == 1

@@ -46,7 +46,8 @@ def test_limit_follows_the_other_windows(config):
     }.items(),
 )
 def test_durations(config, text, seconds):
-    assert site(config, f"grace: {{held: {text}}}").held == seconds
+    found = site(config, f"grace: {{held: {text}, suspended: {text}}}")
+    assert found.held == found.suspended == seconds
 
 
 @pytest.mark.parametrize(
@@ -79,6 +80,8 @@ def test_site_refresh(config, text, refresh):
         (site, "grace: {absense: 1}", "absense: unknown key; did you mean 'absence'"),
         (site, "backoff: {max: 1}", "backoff.max: unknown key; did you mean 'maximum'"),
         (site, "Timeout: 1", "Site.Timeout: unknown key; did you mean 'timeout'"),
+        (site, "suspended: 1", "Site.suspended: belongs under Site.grace"),
+        (site, "grace: {suspended: off}", "grace.suspended: expected a duration"),
         (site, "held: 1", "Site.held: belongs under Site.grace"),
         (site, "grace: 5m", "Site.grace: expected keys and values"),
         (site, "grace: {absence: off}", "got false (off, no)"),

@@ -12,7 +12,7 @@ from tardis.exceptions.tardisexceptions import TardisResourceStatusUpdateFailed
 from benchmarks.churn import churn
 from tardis_resilient.clock import now
 from tardis_resilient.condor import jdl
-from tardis_resilient.core.model.ads import SPOOLING
+from tardis_resilient.core.model.ads import SPOOLING, JobStatus
 from tardis_resilient.failures import Refused
 from tardis_resilient.settings import SettingsError
 from tardis_resilient.testing import daemon
@@ -67,7 +67,9 @@ def pause():
         (IDLE, None, 9000, "Booting"),
         (RUNNING, None, 61, "Running"),
         (TRANSFERRING, None, 61, "Running"),
-        (SUSPENDED, None, 61, "Stopped"),
+        (SUSPENDED, None, 330, "Running"),
+        (SUSPENDED, None, 370, "Stopped"),
+        (JobStatus.UNKNOWN, None, 9000, "Booting"),
         (HELD, SPOOLING, 3000, "Booting"),
         (HELD, SPOOLING, 4000, "Error"),
         (HELD, 1, 290, "Booting"),

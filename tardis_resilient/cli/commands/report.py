@@ -94,11 +94,13 @@ def report(setup: Setup, since: str, site: str | None) -> PeriodReport:
     names = list(dict.fromkeys([*setup.site_names, *period.sites]))
     if site is not None:
         names = [setup.site_named(site, names)]
+    # After a step back of the clock, the runs of the daemon can overlap.
+    recorded = sum(end - start for start, end in period.recorded)
     return PeriodReport(
         ok=True,
         since=iso(period.since),
         until=iso(now),
-        recorded_seconds=round(sum(end - start for start, end in period.recorded)),
+        recorded_seconds=round(min(recorded, now - period.since)),
         lost=period.lost,
         sites=[period.of_site(name) for name in names],
     )
@@ -123,7 +125,9 @@ class _Period:
         first = max(since, decisions.deleted_before(journal) or since)
         #: The start and the end of each stretch of the period that the journal covers.
         self.recorded = [
-            (max(start, first), end) for start, end in self._runs if end > first
+            (max(start, first), end)
+            for start, end in self._runs
+            if end > max(start, first)
         ]
         episodes = read_episodes(journal)
         self._episodes = [e for e in episodes if self._last_seen(e) >= since]
@@ -287,7 +291,7 @@ def _describe_kept(counts: SiteReport | Incident) -> str:
 def _describe_incident(incident: Incident) -> str:
     what = []
     if incident.outage and incident.ended:
-        lasted = format_duration(epoch(incident.ended) - epoch(incident.began))
+        lasted = format_duration(max(epoch(incident.ended) - epoch(incident.began), 0))
         what.append(f"no answer for {lasted}")
     elif incident.outage:
         what.append("no answer, with no end on record")

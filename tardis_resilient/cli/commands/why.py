@@ -3,7 +3,6 @@
 It reads only the journal and TARDIS's registry, and queries no HTCondor daemon.
 """
 
-import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -122,7 +121,7 @@ def why(setup: Setup, wanted: str) -> WhyReport:
             raise _not_found(journal, wanted, registered=uuid in (rows or ()))
         last = _last(entries, *_BEGINNINGS, *_ENDS)
         gone_at = last.at if last and last.reason in _ENDS else None
-        context = _context(journal, entries, entries[-1].at if gone_at else math.inf)
+        context = _context(journal, entries, entries[-1] if gone_at else None)
         waits = waits_of(entries, Circumstances(journal, wall_time()))
         runs = decisions.runs(journal)
 
@@ -209,14 +208,14 @@ def _unique(lists: Iterable[Iterable[str]]) -> list[str]:
 
 
 def _context(
-    journal: Connection, entries: Sequence[Entry], until: float
+    journal: Connection, entries: Sequence[Entry], last: Entry | None
 ) -> list[Entry]:
     """Return the outages, restarts and pauses that concerned the drone in its time."""
     schedds = {entry.evidence.get("schedd") for entry in entries}
     return [
         entry
-        for entry in decisions.with_reasons(
-            journal, _CONTEXT, entries[0].at, until, latest=_MAX_CONTEXT_READ
+        for entry in decisions.between(
+            journal, _CONTEXT, entries[0], last, _MAX_CONTEXT_READ
         )
         if entry.site in ("", entries[-1].site)
         if entry.evidence.get("daemon") != "schedd" or entry.evidence["name"] in schedds

@@ -18,7 +18,7 @@ _REMEDY = (
     "Look for a schedd transform or an 'append' option that changes TardisSite or"
     " TardisDroneUuid, and for a wrapper or setting with which condor_q shows other"
     " jobs than condor_submit makes. This ends when the queue or the history shows"
-    " the jobs."
+    " the jobs, or when there has been no trace of the jobs for an hour or more."
 )
 
 
@@ -77,8 +77,7 @@ class HiddenJobSearch:
         in_history = in_queue = None
         if lacking := not_shown(self._site, expected, answer):
             in_history = await self._by_id(lacking, history=True)
-            if in_history is None:
-                in_queue = await self._by_id(lacking, history=False)
+            in_queue = await self._by_id(lacking, history=False)
         self._tell(
             SubmittedJobsSought(
                 self._site, self._schedd.label, expected, answer, in_history, in_queue

@@ -96,7 +96,7 @@ def _stays_as_it_is(job: DroneJob) -> bool:
     wanted = job.phase is QUEUED and job.drone.intent is Intent.KEEP
     if not wanted or job.ad is None or job.health.failures.count:
         return False
-    return job.ad.status in (JobStatus.IDLE, JobStatus.RUNNING)
+    return job.ad.status in (JobStatus.IDLE, JobStatus.RUNNING, JobStatus.UNKNOWN)
 
 
 def _clean_up(tracker: JobTracker, job: DroneJob) -> JobAction | None:

@@ -7,7 +7,7 @@ backoff:
 
 sound
     The try runs for ``backoff.lifetime``. Or the drone has joined the overlay, and its
-    job completes with code 0.
+    job exits cleanly: with code 0, or with the 99 of ``DAEMON_SHUTDOWN``.
 broken
     The job is held, or the try ends early with an error. Or the try ends early, not by
     an eviction, and the drone never joined. A try is not broken if TARDIS had begun to
@@ -25,8 +25,8 @@ from ..model.outcome import Outcome
 from ..model.reasons import Reason
 from .site import Site
 
-_RUNNING = JobStatus.RUNNING
-_IDLE_OR_RUNNING = (JobStatus.IDLE, JobStatus.RUNNING)
+#: A job with any other status has begun a try, or waits to begin one.
+_HELD_OR_FINISHED = (JobStatus.HELD, *FINISHED)
 
 
 def ad_changed(
@@ -54,7 +54,9 @@ def ad_changed(
     if ad.held_for_cause:
         _count_failure(site, job, out)
         drone.joined = False
-    elif interrupted and ad.status in _IDLE_OR_RUNNING:
+    elif interrupted and ad.status is not JobStatus.HELD:
+        if last is not None and last.status is JobStatus.RUNNING:
+            _assume_joined(site, job, ad.changed - last.changed)
         if not health.counted_for_backoff:
             health.restart = Restart.JOINED if drone.joined else Restart.UNJOINED
         if health.restart is Restart.UNJOINED:
@@ -64,20 +66,19 @@ def ad_changed(
 
 def count_if_lasted(site: Site, job: DroneJob, out: Outcome) -> None:
     """Count the job's present try as sound, if it has been running for long enough."""
-    if job.ad is None or job.ad.status is not _RUNNING:
+    if job.ad is None or job.ad.status is not JobStatus.RUNNING:
         return
+    job.health.seen_running = True
     _assume_joined(site, job, job.status_age)
     if job.status_age >= site.settings.lifetime:
-        _count_try(site, job, out, broken=False)
-        job.health.failures.reset()
-        job.health.held_before = 0.0
+        _count_sound(site, job, out)
         job.drone.joined = True  # However this try ends, the drone is not broken.
 
 
 def wants_details(job: DroneJob) -> bool:
     """Return whether a job in the queue may have something to tell in a post-mortem."""
     ad = job.ad
-    if ad is None or ad.status in _IDLE_OR_RUNNING:
+    if ad is None or ad.status not in _HELD_OR_FINISHED:
         return job.health.restart is not None
     if ad.status is JobStatus.REMOVED:
         return job.drone.intent is Intent.KEEP
@@ -99,15 +100,18 @@ def details_found(site: Site, job: DroneJob, details: JobDetails, out: Outcome) 
             reason = Reason.ENDED_UNJOINED
             _count_try(site, job, out, broken=True)
         elif ad.status is JobStatus.COMPLETED and (job.drone.joined or not early):
-            _count_try(site, job, out, broken=False)
+            _count_sound(site, job, out)
         job.health.counted_for_backoff = True
     elif ad.held_for_cause:
         reason = Reason.HELD if job.removed_at is None else None
     elif job.health.restart is Restart.UNJOINED:
         reason = Reason.RESTARTED
-    elif job.health.restart is Restart.JOINED and details.exit_code != 0:
-        reason = Reason.RESTARTED
-        _count_failure(site, job, out)
+    elif job.health.restart is Restart.JOINED:
+        if details.exited_cleanly:
+            _count_sound(site, job, out)
+        else:
+            reason = Reason.RESTARTED
+            _count_failure(site, job, out)
         job.health.counted_for_backoff = False  # That was the try before this one.
     if reason is not None:
         _post_mortem(job, reason, details, out)
@@ -130,12 +134,20 @@ def _should_have_joined(job: DroneJob) -> bool:
 
 
 def _assume_joined(site: Site, job: DroneJob, ran: float) -> None:
-    """With another batch-system adapter, take a drone that has run a while as joined.
+    """Take a drone that has run a while as joined, if we could not have seen it join.
 
-    We cannot see a drone join then. TARDIS needs two heartbeats to ask that adapter.
+    That is so with another batch-system adapter, and for a run that ended before this
+    run of TARDIS began. TARDIS needs two heartbeats to find that a drone has joined.
     """
-    if site.overlay is None and ran >= 2 * site.settings.heartbeat:
+    missed = job.inherited and not job.health.seen_running
+    if (site.overlay is None or missed) and ran >= 2 * site.settings.heartbeat:
         job.drone.joined = True
+
+
+def _count_sound(site: Site, job: DroneJob, out: Outcome) -> None:
+    job.health.failures.reset()
+    job.health.held_before = 0.0
+    _count_try(site, job, out, broken=False)
 
 
 def _count_failure(site: Site, job: DroneJob, out: Outcome) -> None:

@@ -11,18 +11,23 @@ counts as down for that site: no drone changes its status, and nothing is submit
 A job stops being hidden when
 
 - an answer shows the job with its tags, or the history shows the job's end; or
-- the history cannot be read, the queue lacks even the job's id, and either our queries
-  show other jobs of the site or an hour has passed.
+- there has been no trace of the job for an hour, as after a lost spool. A *trace* is a
+  job with its id in the queue, or a slot ad of its drone. Jobs can exist without any
+  trace, so each further wait in a row is twice as long; or
+- there is no trace, the history cannot be read, and our queries show other jobs of the
+  site. The job has then most likely ended at once.
 """
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Container, Iterable, Mapping
 
 from ..model.ads import Job
 from ..model.events import SubmittedJobsSought
 
-#: Without a history and without any other job of the site, we wait for this many
-#: seconds.
-_LONGEST_WAIT = 3600
+#: The seconds of the first wait for a job of which there is no trace.
+_FIRST_WAIT = 3600
+#: By this many seconds, a job may seem younger than it is.
+_AGE_SLACK = 10
 
 
 def not_shown(
@@ -44,30 +49,51 @@ class HiddenJobs:
     def __init__(self) -> None:
         #: The uuid of each hidden job's drone, by job id.
         self.drones: dict[str, str] = {}
+        #: When we first missed each of these jobs, and when we last had a trace of it.
         self._since: dict[str, float] = {}
+        self._traced: dict[str, float] = {}
+        self._wait = _FIRST_WAIT
 
-    def update(self, search: SubmittedJobsSought, now: float) -> None:
-        """Decide for each job of the search whether it is hidden."""
+    def update(
+        self, search: SubmittedJobsSought, with_slot_ad: Container[str], now: float
+    ) -> None:
+        """Decide for each job of the search whether it is hidden.
+
+        :param with_slot_ad: the uuids of the drones that a collector lists
+        """
         lacking = not_shown(search.site, search.expected, search.answer)
-        since = {job_id: self._since.get(job_id, now) for job_id in lacking}
-        if search.in_history is not None:
-            # Ids can repeat, so a job that names another drone is not the one we seek.
-            ended = {
-                job.id
-                for job in search.in_history
-                if (job.named or job.uuid) in (lacking.get(job.id), None)
-            }
-        elif search.in_queue is not None:
-            others_shown = any(job.site == search.site for job in search.answer)
-            ended = {
-                job_id
-                for job_id in lacking.keys() - {job.id for job in search.in_queue}
-                if others_shown or now - since[job_id] > _LONGEST_WAIT
-            }
-        else:
-            ended = set()
+        # Ids can repeat, so a job that names another drone is not the one we seek.
+        ended = {
+            job.id
+            for job in search.in_history or ()
+            if (job.named or job.uuid) in (lacking.get(job.id), None)
+        }
         for job_id, uuid in search.expected.items():
-            if job_id in lacking and job_id not in ended:
-                self.drones[job_id], self._since[job_id] = uuid, since[job_id]
-            elif job_id in self.drones:
-                del self.drones[job_id], self._since[job_id]
+            if job_id not in lacking or job_id in ended:
+                self._forget(job_id)
+            elif job_id not in self.drones:
+                self.drones[job_id] = uuid
+                self._since[job_id] = self._traced[job_id] = now
+        if not lacking:
+            self._wait = _FIRST_WAIT
+        if search.in_queue is None:
+            return
+        # A job that was queued after we first missed ours has merely got the same id.
+        queued_at = {job.id: now - (job.clock - job.queued) for job in search.in_queue}
+        others_shown = any(job.site == search.site for job in search.answer)
+        wait = self._wait
+        for job_id in lacking.keys() - ended:
+            in_queue = (
+                queued_at.get(job_id, math.inf) <= self._since[job_id] + _AGE_SLACK
+            )
+            if in_queue or lacking[job_id] in with_slot_ad:
+                self._traced[job_id] = now
+            elif search.in_history is None and others_shown:
+                self._forget(job_id)
+            elif now - self._traced[job_id] > wait:
+                self._forget(job_id)
+                self._wait = 2 * wait
+
+    def _forget(self, job_id: str) -> None:
+        if job_id in self.drones:
+            del self.drones[job_id], self._since[job_id], self._traced[job_id]

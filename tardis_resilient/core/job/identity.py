@@ -18,11 +18,14 @@ _SUBMIT_WINDOW = 600
 _NARROW_SUBMIT_WINDOW = 60
 #: A job may seem this many seconds younger than the last change of its drone's state.
 _AGE_SLACK = 30
-#: Of several jobs of one drone, we keep the highest rank. Any other status ranks 1.
+#: Of several jobs of one drone, we keep the highest rank.
 _RANK = {
-    JobStatus.RUNNING: 3,
-    JobStatus.TRANSFERRING: 3,
+    JobStatus.RUNNING: 4,
+    JobStatus.TRANSFERRING: 4,
+    JobStatus.SUSPENDED: 3,
     JobStatus.IDLE: 2,
+    JobStatus.UNKNOWN: 2,
+    JobStatus.HELD: 1,
     JobStatus.REMOVED: 0,
     JobStatus.COMPLETED: 0,
 }
@@ -74,6 +77,12 @@ def owns(
     return near and earliest <= job.updated + slack
 
 
+def stood_still(job: DroneJob, seconds: float) -> None:
+    """Keep the drone's age true for ``owns``. Our clock has left out these seconds."""
+    job.created -= seconds
+    job.updated -= seconds
+
+
 def job_to_keep(
     ads: Iterable[Job], current_id: str | None, being_removed: Collection[str] = ()
 ) -> Job:
@@ -83,7 +92,7 @@ def job_to_keep(
     """
 
     def merit(ad: Job) -> tuple[bool, int, bool, int]:
-        rank = _RANK.get(ad.status, 1)
+        rank = _RANK[ad.status]
         usable = rank > 0 and ad.id not in being_removed
         return usable, rank, ad.id == current_id, -cluster_of(ad.id)
 

@@ -220,19 +220,28 @@ def removed(job: DroneJob, ad: Job, out: Outcome) -> None:
 
 def _set_ad(job: DroneJob, ad: Job, now: float) -> None:
     """Store the ad, and work out on our clock when the job entered its status."""
-    last, entered = job.ad, now
-    if ad.changed:
-        # Both stamps are rounded, so their difference can be a second too large.
-        entered -= max(ad.clock - ad.changed - 1, 0)
+    last, entered = job.ad, now - _age_of_status(ad)
     if last is None or last.id != ad.id:
         job.removed_at, job.details_fetched = None, False
     elif last.status is ad.status and last.changed in (ad.changed, 0):
-        entered = min(entered, job.entered)
+        entered = job.entered
     else:
         job.details_fetched = False
-    if ad.status is JobStatus.REMOVED:
-        if job.removed_at is None or entered < job.removed_at:
-            job.removed_at = entered
+        # The schedd's clock can step, and runs on while we stand still. So a status is
+        # never older than our last look, unless it is a run that has been resumed.
+        if not (job.suspended and ad.status is JobStatus.RUNNING):
+            entered = max(entered, job.seen)
+    if ad.status is JobStatus.REMOVED and job.removed_at is None:
+        job.removed_at = entered
     job.ad, job.id, job.entered, job.seen = ad, ad.id, entered, now
     job.steady = False
     job.absence.reset()
+
+
+def _age_of_status(ad: Job) -> float:
+    """Return for how long the job has surely had its status, by the schedd's clock."""
+    # A suspended job that lacks ``LastSuspensionTime`` shows the start of its run.
+    if not ad.changed or ad.status is JobStatus.SUSPENDED:
+        return 0
+    # Both stamps are rounded, so their difference can be a second too large.
+    return max(ad.clock - ad.changed - 1, 0)

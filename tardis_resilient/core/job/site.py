@@ -41,8 +41,10 @@ class JobIdOwners:
             self._owners.setdefault(job.id, uuid)
         return job.id if self._owners.get(job.id) == uuid else None
 
-    def drone_ended(self, uuid: str, now: float) -> None:
-        self._ended[uuid] = now + _REGISTRY_LAG
+    def drone_ended(self, job: DroneJob, now: float) -> None:
+        # A drone without a job owns no id. An outage can turn away any number of those.
+        if job.id is not None:
+            self._ended[job.drone.uuid] = now + _REGISTRY_LAG
 
     def drone_returned(self, uuid: str) -> None:
         self._ended.pop(uuid, None)

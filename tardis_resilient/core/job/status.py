@@ -6,7 +6,7 @@ ended.
 """
 
 from ...settings import SiteSettings
-from ..model.ads import Job, JobStatus
+from ..model.ads import WAITING, Job, JobStatus
 from ..model.drone import DroneJob, Intent, SiteStatus
 from ..model.reasons import Cause, Reason
 from .phases import ENDED, IN_DOUBT, NEW, SUBMITTING
@@ -19,13 +19,12 @@ _SPOOLING_LIMIT = 3600
 #: A job is ended after this many failures, if they span at least ``grace.held``.
 _MOST_FAILURES = 5
 
-#: The status and its reason for a job that is not held, by its ``JobStatus``.
+#: The status and its reason for a job that is neither held nor suspended.
 _BY_JOB_STATUS = {
     JobStatus.IDLE: (BOOTING, Reason.IDLE),
+    JobStatus.UNKNOWN: (BOOTING, Reason.IDLE),
     JobStatus.RUNNING: (RUNNING, Reason.RUNNING),
     JobStatus.TRANSFERRING: (RUNNING, Reason.RUNNING),
-    JobStatus.UNKNOWN: (RUNNING, Reason.RUNNING),
-    JobStatus.SUSPENDED: (STOPPED, Reason.SUSPENDED),
     JobStatus.REMOVED: (STOPPED, Reason.REMOVED),
     JobStatus.COMPLETED: (STOPPED, Reason.COMPLETED),
 }
@@ -68,6 +67,9 @@ def status_of(
             return ERROR, Reason.KEEPS_FAILING
     if ad.status in _BY_JOB_STATUS:
         return _BY_JOB_STATUS[ad.status]
+    if job.suspended:
+        ends = job.stopped_by_tardis or job.status_age >= settings.suspended
+        return STOPPED if ends else RUNNING, Reason.SUSPENDED
 
     # The job is held.
     if ad.held_for_cause:
@@ -80,10 +82,10 @@ def status_of(
 
 
 def _waits_to_run(job: DroneJob) -> bool:
-    """Return whether the job is idle or held, or has not been submitted yet."""
+    """Return whether the job waits in the queue, or has not been submitted yet."""
     if job.ad is None:
         return job.phase is NEW
-    return job.ad.status in (JobStatus.IDLE, JobStatus.HELD)
+    return job.ad.status in WAITING
 
 
 def end_cause(job: DroneJob, status: SiteStatus, reason: Reason) -> Cause | None:

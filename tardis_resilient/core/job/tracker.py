@@ -52,7 +52,8 @@ class JobTracker:
         if job.id is not None:
             self.site.job_ids.note(job.id, uuid)
         if self.unwanted.end_watch(uuid):
-            job.acted_at = job.created  # Older answers show the jobs that we removed.
+            # Older answers show the jobs that we removed.
+            job.acted_at = min(job.created, out.now)
         if self._last_answer is not None:
             self._match([job], self._last_answer, out)
         if job.id is not None and (job.ad is None or job.ad.uuid is None):
@@ -66,6 +67,8 @@ class JobTracker:
         job = self.jobs.get(known.uuid) or self.track(known, out)
         out.raise_intent(job.drone, known.intent, Reason.RESTORED)
         job.drone.joined |= known.overlay is not None
+        if known.intent is not Intent.KEEP and known.overlay is None:
+            job.stopping_at_restart = True
         self._newly_introduced.discard(known.uuid)
 
     def forget(self, job: DroneJob, out: Outcome, *, watch: bool) -> None:
@@ -88,7 +91,7 @@ class JobTracker:
         drone.job, drone.job_ended = None, True
         if drone.startd is None:  # Otherwise TARDIS asks once more about the startd.
             del self._drones[drone.uuid]
-        self.site.job_ids.drone_ended(drone.uuid, out.now)
+        self.site.job_ids.drone_ended(job, out.now)
         self.site.backoffs[job.machine_type].drone_left(drone, out.now)
         if watch:
             self.unwanted.watch(job, out.now)
@@ -208,12 +211,15 @@ class JobTracker:
         last, last_age = job.ad, job.status_age
         phases.in_queue(job, ad, out)
         health.ad_changed(self.site, job, last, last_age, out)
-        if last is None or last.status is not ad.status:
+        suspended_again = job.suspended and job.status_age == 0
+        if last is None or last.status is not ad.status or suspended_again:
             evidence = Evidence(job=ad.id, status=ad.status.name)
             if ad.held_for_cause:
                 window = evidence["window"] = self.site.settings.held
                 held_for = job.health.held_before + job.status_age
                 evidence["left"] = max(window - held_for, 0)
+            elif job.suspended and not job.stopped_by_tardis:
+                evidence["window"] = evidence["left"] = self.site.settings.suspended
             out.decide(Reason.JOB_STATUS, job.drone, **evidence)
         if self.site.overlay is not None and _started_again(last, ad):
             self.site.overlay.job_started_again(job.drone, out)
@@ -256,7 +262,14 @@ def _wants_history(job: DroneJob) -> bool:
 
 def _started_again(last: Job | None, ad: Job) -> bool:
     """Return whether the job has begun a new run since its last ad."""
-    if last is None or ad.status is not JobStatus.RUNNING:
+    started = (JobStatus.RUNNING, JobStatus.SUSPENDED)
+    if last is None or ad.status not in started:
         return False
-    same_run = last.status is JobStatus.RUNNING and last.changed in (ad.changed, 0)
-    return last.id != ad.id or not same_run
+    if last.id != ad.id or last.status not in started:
+        return True
+    if ad.status is JobStatus.SUSPENDED:
+        return False
+    # ``ad.changed`` is the start of the run, also after a resume.
+    if last.status is JobStatus.SUSPENDED:
+        return ad.changed > last.changed
+    return last.changed not in (ad.changed, 0)

@@ -56,8 +56,8 @@ class UnwantedJobs:
         self.orphans: set[str] = set()
         #: For how long the answers have shown jobs of each drone that is unknown.
         self._unknown: dict[str, EvidenceTimer] = {}
-        #: When we first removed each unwanted job that is still queued, by its
-        #: identity.
+        #: When we first removed each unwanted job that is still queued, or first saw it
+        #: as Removed. The key is the job's identity.
         self._removed_at: dict[object, float] = {}
 
     def watch(self, job: DroneJob, now: float) -> None:
@@ -154,6 +154,7 @@ class UnwantedJobs:
 
     def _action_for(self, ad: Job, now: float) -> Action | None:
         if ad.status is JobStatus.REMOVED:
+            self._removed_at.setdefault(ad.identity, now)
             return Action.FORCE if self._removal_overdue(ad, now) else None
         if ad.status in NOT_RUNNING:
             # If the job starts meanwhile, it needs the full payload check, and it may
@@ -163,11 +164,8 @@ class UnwantedJobs:
 
     def _removal_overdue(self, ad: Job, now: float) -> bool:
         """Return whether the job is still queued ``grace.removal`` after removal."""
-        removed_for = now - self._removed_at.get(ad.identity, now)
-        if ad.status is JobStatus.REMOVED:
-            removed_for = max(removed_for, ad.clock - ad.changed)
         limit = self._settings.removal
-        return limit is not None and removed_for > limit
+        return limit is not None and now - self._removed_at[ad.identity] > limit
 
     def removed(self, done: JobAction, out: Outcome) -> JobAction | None:
         """Take in a finished removal. Return the action that follows, or None."""

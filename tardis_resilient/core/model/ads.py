@@ -14,6 +14,7 @@ from typing import NamedTuple
 class JobStatus(IntEnum):
     """The job attribute ``JobStatus``."""
 
+    #: Any other value or type, such as 9 (Blocked) and 10 (Preparing).
     UNKNOWN = 0
     IDLE = 1
     RUNNING = 2
@@ -24,12 +25,16 @@ class JobStatus(IntEnum):
     SUSPENDED = 7
 
 
-#: A job with one of these statuses is not running, as far as its schedd knows.
-NOT_RUNNING = (JobStatus.IDLE, JobStatus.COMPLETED, JobStatus.HELD)
+#: A job with one of these statuses may run later, and is not known to run now.
+WAITING = (JobStatus.IDLE, JobStatus.HELD, JobStatus.UNKNOWN)
+#: The statuses in which ``Action.REMOVE_UNLESS_RUNNING`` removes a job.
+NOT_RUNNING = (*WAITING, JobStatus.COMPLETED)
 #: A job with one of these statuses never runs again.
 FINISHED = (JobStatus.REMOVED, JobStatus.COMPLETED)
 #: The ``HoldReasonCode`` of a job whose input files are being spooled.
 SPOOLING = 16
+#: The exit code of a ``condor_master`` whose ``DAEMON_SHUTDOWN`` has come true.
+DAEMON_SHUTDOWN = 99
 
 _JOB_ID = re.compile(r"([1-9][0-9]{0,9})(\.(?:0|[1-9][0-9]{0,9}))?")
 
@@ -56,6 +61,8 @@ class Job(NamedTuple):
     #: ``QDate``
     queued: int = 0
     #: ``EnteredCurrentStatus``. It is 0 if we have set the status after our own action.
+    #: A suspend and a resume leave that attribute at the start of the run. So for a
+    #: suspended job, this is ``LastSuspensionTime``.
     changed: int = 0
     #: ``ServerTime``, the schedd's clock when it answered. It is 0 in the history.
     clock: int = 0
@@ -96,10 +103,16 @@ class JobDetails:
     spooled: bool = False
 
     @property
+    def exited_cleanly(self) -> bool:
+        """Whether the job's last exit had one of the codes of a normal end."""
+        return self.exit_code in (0, DAEMON_SHUTDOWN)
+
+    @property
     def failed(self) -> bool:
         """Whether the job has exited by itself, with an error code or a signal."""
         completed = self.job.status is JobStatus.COMPLETED
-        return completed and bool(self.exit_code or self.signal)
+        bad_code = self.exit_code is not None and not self.exited_cleanly
+        return completed and (bad_code or bool(self.signal))
 
     @property
     def run_time(self) -> int:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from enum import Enum, IntEnum
 from typing import NamedTuple
 
-from .ads import FINISHED, NOT_RUNNING, Job, Slot
+from .ads import FINISHED, NOT_RUNNING, Job, JobStatus, Slot
 from .reasons import Cause, Reason
 from .timer import EvidenceTimer
 
@@ -177,6 +177,8 @@ class Health:
 
     #: Whether the backoff has counted the job's present try, as broken or as sound.
     counted_for_backoff: bool = False
+    #: Whether an answer of the schedd has shown the job running.
+    seen_running: bool = False
     #: ``Job.interruptions`` at the job's last change of status.
     interruptions: int = 0
     #: None unless that change of status came with a restart.
@@ -222,6 +224,9 @@ class DroneJob:
     unanswered_submit_at: float | None = None
     #: When the job was first removed, or None. A grid job can be held again after that.
     removed_at: float | None = None
+    #: Whether TARDIS was past draining the drone when this run of TARDIS began.
+    #: Our adapter or the stock adapter may then have suspended the job.
+    stopping_at_restart: bool = False
     health: Health = field(default_factory=Health)
     #: The status that TARDIS was last told. None if it has not been told any.
     reported: SiteStatus | None = None
@@ -239,6 +244,16 @@ class DroneJob:
     def finished(self) -> bool:
         """Whether the job was Completed or Removed when we last saw it."""
         return self.ad is not None and self.ad.status in FINISHED
+
+    @property
+    def suspended(self) -> bool:
+        """Whether the job was suspended when we last saw it."""
+        return self.ad is not None and self.ad.status is JobStatus.SUSPENDED
+
+    @property
+    def stopped_by_tardis(self) -> bool:
+        """Whether a suspension of the job is TARDIS's own, and so gets no grace."""
+        return self.stopping_at_restart or self.drone.intent is Intent.STOP
 
 
 class Deadline(NamedTuple):
@@ -313,7 +328,7 @@ class DroneStartd:
 
     @property
     def job_has_ended(self) -> bool:
-        """Whether we know that the run of the job that started this startd is over."""
+        """Whether the run of the job that started this startd shows as over."""
         drone = self.drone
         if drone.startd is not self or drone.job_ended:
             return True
@@ -323,10 +338,16 @@ class DroneStartd:
         return stopped or job.phase is JobPhase.ENDED or drone.intent is Intent.STOP
 
     @property
-    def ends_anyway(self) -> bool:
-        """Whether there is no need to give up the drone, because its startd is done.
+    def job_is_suspended(self) -> bool:
+        """Whether the startd cannot renew its ad, because its job is suspended."""
+        return self.drone.job is not None and self.drone.job.suspended
 
-        TARDIS ends a drained drone by itself. If the job's run is over, the job's
-        status decides what becomes of the drone.
+    @property
+    def ends_anyway(self) -> bool:
+        """Whether there is no need to give up the drone.
+
+        TARDIS ends a drained drone by itself. If the job's run is over or suspended,
+        the job's status decides what becomes of the drone.
         """
-        return self.status is OverlayStatus.DRAINED or self.job_has_ended
+        not_running = self.job_has_ended or self.job_is_suspended
+        return self.status is OverlayStatus.DRAINED or not_running

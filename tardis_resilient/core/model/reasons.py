@@ -68,8 +68,9 @@ class Reason(Enum):
 
     #: The job has not been submitted yet.
     WAITS_FOR_SUBMIT = auto()
-    #: The job has the ``JobStatus`` of the same name.
+    #: The job is idle, or has a ``JobStatus`` that we do not know.
     IDLE = auto()
+    #: The job has the ``JobStatus`` of the same name.
     RUNNING = auto()
     HELD = auto()
     SUSPENDED = auto()
