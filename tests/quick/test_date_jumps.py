@@ -352,3 +352,26 @@ def test_runs_keep_their_order(machine):
 
 def test_registry_has_no_time_in_the_future():
     assert Clocks().convert(time.time() + HOUR) <= clock.now()
+
+
+async def test_commands_tell_of_an_outage_across_a_step_back(machine):
+    def decide(reason, drone=None, **evidence):
+        site = "Site" if drone else ""
+        made = Decision(clock.now(), reason, drone, site, None, None, evidence)
+        machine.keeper.add([made])
+
+    machine.step(40 * DAY)
+    await machine.start()
+    await machine.restart()
+    collector = {"daemon": "collector", "name": "cm"}
+    decide(Reason.SUBMITTED, "drone", job="1.0", schedd="local")
+    decide(Reason.OUTAGE_BEGAN, error="refused", **collector)
+    machine.step(-40 * DAY)
+    decide(Reason.OUTAGE_ENDED, lasted=1, **collector)
+    await asyncio.sleep(MINUTE)
+    story = [line["reason"] for line in machine.ask("why", "drone")["timeline"]]
+    assert story == ["submitted", "outage_began", "outage_ended"]
+    assert 0 < machine.ask("report")["recorded_seconds"] <= MINUTE
+    assert (
+        "no answer for 0s" in CliRunner().invoke(app, ["report", "cobald.yaml"]).output
+    )
