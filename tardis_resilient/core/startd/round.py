@@ -25,7 +25,7 @@ from .phases import DRAINED, MISSING, RELEASED, SUSPECT
 #: it.
 _FORGET_AFTER = 3600
 #: The same if the drone may still have a payload. With another site adapter, TARDIS
-#: also stops asking during an outage of the site, and a forgotten drone is NotAvailable.
+#: also stops asking during an outage of the site, and a forgotten drone is ended.
 _FORGET_PAYLOAD_AFTER = 86400
 
 
