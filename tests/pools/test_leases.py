@@ -28,6 +28,8 @@ def with_payload(pool, new_pool, new_tardis, tmp_path):
     """Gives the overlay, TARDIS, its one drone, and the payload that its ad shows"""
 
     def with_payload(**overlay_settings):
+        # Otherwise the killed schedd would forget that the payload has started.
+        overlay_settings["SHADOW_LAZY_QUEUE_UPDATE"] = False
         overlay = new_pool("collector negotiator schedd", overlay_settings)
         (folder := tmp_path / "drone").mkdir()
         jdl = write_drone(folder, overlay, {"UPDATE_INTERVAL": 300})
@@ -63,6 +65,8 @@ def test_schedd_returns_within_the_lease(pool, with_payload, caplog, shown_by):
         (wait, *_) = cli.report("why", cli.save(tardis), drone)["waits"]
         assert wait["setting"] == "JobLeaseDuration (40m)" and wait["until"]
     payloads.finish()
+    if shown_by == "ad":
+        tardis.cancel(drone)  # The end of the payload brings the ad back.
     tardis.reach("Down", drone)
     assert not pool.jobs()
 

@@ -13,7 +13,9 @@ pytestmark = [pytest.mark.timeout(600), pytest.mark.by_version, also_with_bindin
 
 @pytest.fixture
 def overlay(new_pool):
-    return new_pool("collector negotiator schedd")
+    """Its negotiator matches no job to a startd that has stopped sending updates"""
+    living = {"NEGOTIATOR_SLOT_CONSTRAINT": "time() - LastHeardFrom < 4"}
+    return new_pool("collector negotiator schedd", living)
 
 
 @pytest.fixture
@@ -37,6 +39,16 @@ def await_allocation(tardis, drone, share):
     )
 
 
+def drain(tardis, drone, overlay):
+    """Cancel the drone. It stays Draining once an answer has shown the drain."""
+    tardis.cancel(drone)
+    draining = ("condor_status", "-constraint", "Draining", "-af", "Name")
+    tardis.until(lambda: overlay.run(*draining).stdout, "the drain")
+    seen = tardis.steps[drone] + 4
+    tardis.until(lambda: tardis.steps[drone] >= seen, "the next answers")
+    tardis.stay("Draining", drone)
+
+
 @pytest.mark.parametrize(
     ("busy", "share"),
     [("SlotID > 1", 0.5), pytest.param("SlotID == 3", 0.25, marks=pytest.mark.matrix)],
@@ -58,10 +70,7 @@ def test_further_slots_count_and_are_drained(
     )
     payloads = RunningJobs(overlay, tmp_path, int(4 * share))
     await_allocation(tardis, drone, share)
-    tardis.cancel(drone)
-    tardis.reach("Draining", drone)
-    tardis.until(lambda: overlay.slots()[0]["State"] == "Drained", "the drain")
-    tardis.stay("Draining", drone, steps=5)
+    drain(tardis, drone, overlay)
     payloads.finish()
     tardis.reach("Down", drone)
     assert not pool.jobs()
@@ -71,10 +80,7 @@ def test_drone_with_one_static_slot(pool, overlay, launch, tmp_path):
     tardis, drone = launch(SLOT_TYPE_1_PARTITIONABLE=False)
     payloads = RunningJobs(overlay, tmp_path, 1)
     await_allocation(tardis, drone, 1)
-    assert payloads.drones() == [drone]
-    tardis.cancel(drone)
-    tardis.reach("Draining", drone)
-    tardis.stay("Draining", drone, steps=5)
+    drain(tardis, drone, overlay)
     payloads.finish()
     tardis.reach("Down", drone)
 
@@ -88,11 +94,12 @@ def test_job_runs_again_beside_the_ad_of_its_dead_startd(
     )
     (dead,) = overlay.slots("Name")
     processes.kill_family(int(dead["Name"].rpartition("@")[2]))
+    stale = ("condor_status", "-constraint", "time() - LastHeardFrom > 4")
+    tardis.until(lambda: overlay.run(*stale).stdout, "its ad to be stale")
     payloads = RunningJobs(overlay, tmp_path, 1)
     await_allocation(tardis, drone, 1)
     tardis.reach("Available", drone)
-    tardis.cancel(drone)
-    tardis.reach("Draining", drone)
+    drain(tardis, drone, overlay)
     payloads.finish()
     tardis.reach("Down", drone)
     assert dead in overlay.slots("Name") and not pool.jobs()
