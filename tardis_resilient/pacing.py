@@ -233,7 +233,7 @@ class Refresher:
     async def _poll(self) -> None:
         while not self._retired:
             await self.refresh_if_due()
-            await asyncio.sleep(self._due - now())
+            await asyncio.sleep(max(self._due - now(), _TIMER_PRECISION))
 
     def expire(self) -> None:
         """Fetch again, because the last answer, or the one under way, is too old."""

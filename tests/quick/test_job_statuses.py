@@ -139,7 +139,6 @@ async def test_suspend_by_tardis_gets_no_grace_after_a_restart(bench, state):
     await bench.reach("Down", job.uuid, limit=5 * MINUTE)
 
 
-@pytest.mark.xfail
 async def test_missing_ad_of_a_suspended_drone_runs_no_window(bench):
     bench.site["grace"] = {"suspended": "2h"}
     job = await bench.joined()

@@ -131,6 +131,8 @@ class Rounds:
                 trusted=evidence.trusted_since is not None,
                 collectors=evidence.addresses,
             )
+            if startd.job_is_suspended:
+                continue  # The startd cannot send its ad, so its windows stand still.
             deadline.count_round(
                 absence,
                 evidence,
