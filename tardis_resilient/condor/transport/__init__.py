@@ -36,8 +36,13 @@ class Transport(Protocol):
     ) -> Rows:
         """Query a schedd's queue, with the jobs of all users."""
 
-    def queue_at(self, address: str, constraint: str, columns: Sequence[str]) -> Rows:
-        """Query the queue of the schedd at this address, without a collector."""
+    def queue_at(
+        self, name: str, address: str, constraint: str, columns: Sequence[str]
+    ) -> Rows:
+        """Query the queue of the schedd with this name, without a collector.
+
+        :param address: may be out of date, as long as it still leads to this schedd
+        """
 
     def history(
         self,

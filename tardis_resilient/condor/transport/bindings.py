@@ -20,7 +20,7 @@ from ...pacing import running, spawn, within
 from ...settings import Options, ScheddAddress
 from ...wording import excerpt
 from ..interface import DRONE_MACRO
-from . import Rows, Submitted, causes
+from . import Rows, Submitted, causes, schedd_address
 from .children import Child
 from .commands import Runner
 from .limits import limiter_for
@@ -177,8 +177,15 @@ class Bindings:
     ) -> Rows:
         return self._rows(schedd, "queue", schedd, constraint, columns)
 
-    def queue_at(self, address: str, constraint: str, columns: Sequence[str]) -> Rows:
-        return self._rows(address, "queue_at", address, constraint, columns)
+    async def queue_at(
+        self, name: str, address: str, constraint: str, columns: Sequence[str]
+    ) -> Rows:
+        request = ("queue_at", address, constraint, columns, schedd_address.COLUMNS)
+        with schedd_address.asking(address):
+            chunks = self._rows(address, *request)
+            schedd_address.present_address(await anext(chunks), name, address)
+            async for rows in chunks:
+                yield rows
 
     def history(
         self,

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 
 from ...failures import Failure, Refused
 from ...settings import Options, ScheddAddress
 from ...wording import excerpt
 from ..interface import DRONE_MACRO
-from . import Rows, Submitted, causes
+from . import Rows, Submitted, causes, schedd_address
 from .commands import Result, Runner
 from .rows import RowFormat
 
@@ -47,6 +48,12 @@ _MEND_THE_WRAPPER = (
 #: port, and a backslash cannot be escaped. Without an @, it would look for a host of
 #: that name, and drain any startd there.
 _SLOT_NAME = re.compile(r"(?![-<])[^:\\@]*@[^:\\]*")
+#: ``condor_q`` says this if it gets an answer that lacks the ad of the schedd.
+_NO_RECORD = "Collector has no record of schedd"
+
+
+class _NoRecord(Failure):
+    """``condor_q`` found no schedd with the name or the address that it was given."""
 
 
 def _arguments(options: Options) -> list[str]:
@@ -80,6 +87,8 @@ class Tools:
         argv = [*command, "-constraint", constraint, *form.arguments()]
         result = await self._runner.run(argv, daemon=daemon)
         if result.code != 0:
+            if _NO_RECORD in result.stderr + result.stdout:
+                raise _NoRecord(result.complaint)
             if self._runner.uses_executor and not _NETWORK_ERROR.search(result.stderr):
                 await self._check_quoting(daemon, command)
             raise causes.failure(result.complaint, result.stderr, "READ")
@@ -110,10 +119,28 @@ class Tools:
         command = ["condor_q", *_locate(schedd), "-allusers"]
         return self._rows(schedd, command, constraint, columns)
 
-    def queue_at(self, address: str, constraint: str, columns: Sequence[str]) -> Rows:
-        # Without -debug, the tool does not say why the schedd did not send its ad.
-        command = ["condor_q", "-debug", "-pool", address, "-address", address]
-        return self._rows(address, [*command, "-allusers"], constraint, columns)
+    async def queue_at(
+        self, name: str, address: str, constraint: str, columns: Sequence[str]
+    ) -> Rows:
+        # The schedd stands in for the collector. Without -debug, the tools do not say
+        # why the schedd did not send its ad.
+        at_schedd = ["-debug", "-pool", address]
+
+        def query(present: str) -> Rows:
+            command = ["condor_q", *at_schedd, "-address", present, "-allusers"]
+            return self._rows(address, command, constraint, columns)
+
+        with schedd_address.asking(address):
+            with suppress(_NoRecord):
+                async for rows in query(address):
+                    yield rows
+                return
+            # condor_q takes only the schedd's present address, to the letter.
+            command = ["condor_status", *at_schedd, "-schedd"]
+            chunks = self._rows(address, command, "true", schedd_address.COLUMNS)
+            ads = [ad async for rows in chunks for ad in rows]
+            async for rows in query(schedd_address.present_address(ads, name, address)):
+                yield rows
 
     def history(
         self,

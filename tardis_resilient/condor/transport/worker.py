@@ -210,13 +210,16 @@ class Calls:
         return _rows(_schedd(address).query(constraint, _projection(columns)), columns)
 
     def queue_at(
-        self, address: str, constraint: str, columns: Sequence[str]
+        self, address: str, constraint: str, columns: Sequence[str], own: Sequence[str]
     ) -> Iterator[object]:
-        # Like a collector, a schedd answers a query for its own ad.
+        """Yield one part with the columns ``own`` of the schedd's ad, then its jobs."""
         if not (ads := htcondor2.Collector(address).query(htcondor2.AdType.Schedd)):
             raise Refusal(f"there is no schedd at {address}")
+        yield from _rows(ads[:1], own)
+        # This address has just worked, while the one in the ad may need a CCB broker.
+        ads[0]["MyAddress"] = address
         jobs = htcondor2.Schedd(ads[0]).query(constraint, _projection(columns))
-        return _rows(jobs, columns)
+        yield from _rows(jobs, columns)
 
     def history(
         self,
