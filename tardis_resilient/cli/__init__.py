@@ -2,7 +2,8 @@
 
 ``main`` has the arguments, and ``commands`` has the work and the output of each
 command. ``config`` reads the daemon's configuration, and ``view`` queries the registry
-and the pools. ``runner`` has what all commands do before and after their work.
+and the pools. ``evictions`` tells what a drain would do to the payloads. ``runner`` has
+what all commands do before and after their work.
 """
 
 import warnings

@@ -221,9 +221,10 @@ def _drain(
     as_json: Json = False,
     version: Version = False,
 ) -> None:
-    """End drones once their payloads have finished.
+    """Drain drones, so that they take no new payloads and then end.
 
-    It shows its plan, and asks before it acts. It does not wait for the drones to end.
+    It shows its plan with the payloads that would be evicted, and asks before it acts.
+    It does not wait for the drones to end.
     """
     from . import runner
     from .commands import drain

@@ -6,7 +6,7 @@ drones, the ads that tell the collector's age, and the addresses of the overlay 
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from sys import intern
 
@@ -19,6 +19,7 @@ from ..settings.expressions import check_expressions
 from ..telemetry import metrics
 from .collector_start import TIME_COLUMNS, DaemonAd, starts_of
 from .interface import Collectors
+from .retirement import JobTimes, SlotTimes, job_times, slot_times
 from .running_jobs import running_jobs
 from .transport import Row, Transport
 
@@ -187,11 +188,11 @@ class RealCollectors(Collectors):
     async def check_drain(self, address: str, slot: str) -> None:
         await self._transport.check_drain(address, slot)
 
-    async def without_retirement(self, address: str) -> Collection[str]:
-        constraint = f"{self._slot_constraint}&&MaxJobRetirementTime<=0"
-        options = self._settings.options
-        chunks = self._transport.status(address, constraint, _COLUMNS, options)
-        return [_read_slot(row)[0] async for rows in chunks for row in rows]
+    async def slot_times(self, address: str) -> Sequence[SlotTimes]:
+        return await slot_times(self._transport, address, self._settings.options)
+
+    async def job_times(self, schedd: str, address: str) -> Mapping[str, JobTimes]:
+        return await job_times(self._transport, schedd, address)
 
     async def interval(self, name: str) -> float | None:
         with suppress(Failure, ValueError):

@@ -4,13 +4,14 @@ Every call returns or raises a ``Failure``. The configured timeout applies to ea
 request to a daemon, from the moment at which the limiter lets that request start.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from ..core.model.ads import Action, CollectorAnswer, Job, JobDetails
 from ..core.model.scope import Scope
 from ..core.payload.running_jobs import RunningJobs
 from ..settings import Options
+from .retirement import JobTimes, SlotTimes
 
 #: This macro stands for the drone's uuid in a submit description.
 DRONE_MACRO = "tardis_resilient_drone"
@@ -106,8 +107,11 @@ class Collectors(Protocol):
     async def check_drain(self, address: str, slot: str) -> None:
         """Raise ``Denied`` if we can tell beforehand that a drain would be denied."""
 
-    async def without_retirement(self, address: str) -> Collection[str]:
-        """Return the drones whose slot has a ``MaxJobRetirementTime`` of 0."""
+    async def slot_times(self, address: str) -> Sequence[SlotTimes]:
+        """Return what the ad of each slot says about retirement and vacate times."""
+
+    async def job_times(self, schedd: str, address: str) -> Mapping[str, JobTimes]:
+        """Return what this schedd adds to those times, by ``GlobalJobId``."""
 
     async def interval(self, name: str) -> float | None:
         """Return the seconds in this key of HTCondor's configuration, or None."""

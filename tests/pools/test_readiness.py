@@ -100,10 +100,12 @@ def test_drone_whose_drain_would_kill_payloads(new_pool, use, new_tardis):
     pool.advertise(
         {
             "patient": {"MaxJobRetirementTime": "24 * 3600"},
-            "depends": {"MaxJobRetirementTime": "TARGET.Wanted"},
+            "depends": {"MaxJobRetirementTime": "(TARGET.Long =?= true) * 3600"},
+            "equal": {"MaxJobRetirementTime": 600, "MachineMaxVacateTime": "10 * 60"},
+            "longer": {"MaxJobRetirementTime": 601, "MachineMaxVacateTime": 600},
         }
     )
-    wait_until(lambda: len(pool.slots("Name")) == 3, "the startd")
+    wait_until(lambda: len(pool.slots("Name")) == 5, "the startd")
     warnings = told(new_tardis(pool.address), "warning", code=0)
     (warning,) = (text for text in warnings if "MaxJobRetirementTime of 0" in text)
-    assert warning.endswith("payloads: hasty")
+    assert "0 to 600 seconds" in warning and warning.endswith("payloads: equal, hasty")

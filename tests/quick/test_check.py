@@ -45,7 +45,7 @@ def test_examples_are_clean_and_show_the_defaults(file):
     assert report["findings"] == []
     overlay, site = report["windows"].values()
     assert [*overlay.values()] == [60, 120, 900, 3600, None, 18000]
-    assert [*site.values()] == [60, 120, 120, 300, 3600, 600, 60, 1800, 600, None]
+    assert [*site.values()] == [60, 120, 120, 300, 300, 3600, 600, 60, 1800, 600, None]
     assert not os.path.exists("drones.db")
 
 

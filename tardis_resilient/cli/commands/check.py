@@ -100,6 +100,7 @@ def _windows(setup: Setup) -> dict[str, dict[str, float | None]]:
             "timeout": site.access.timeout,
             "grace.absence": site.absence,
             "grace.held": site.held,
+            "grace.suspended": site.suspended,
             "grace.removal": site.removal,
             "grace.orphan": site.orphan,
             "backoff.initial": site.backoff.initial if site.backoff else None,

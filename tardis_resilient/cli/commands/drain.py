@@ -1,24 +1,24 @@
-"""The command ``drain``: end drones once their payloads have finished.
+"""The command ``drain``: end drones once their payloads have finished or been evicted.
 
-The command itself drains each startd that has an ad, so that part needs no daemon. It
-also writes an order to the journal. By that order, the daemon removes the drones that
-have not started, and drains the drones whose ad appears later. All of this works with
-either pool factory.
+The command itself drains each living startd that has an ad, so that part needs no
+daemon. It also writes an order to the journal. By that order, the daemon removes the
+drones that have not started, and drains the drones whose ad appears later. All of this
+works with either pool factory.
 """
 
 import asyncio
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
-from functools import partial
 
 import typer
 
 from ...clock import wall_time
-from ...core.model.ads import FINISHED, JobStatus, parse_job_id
+from ...core.model.ads import FINISHED, WAITING, parse_job_id
 from ...core.model.drone import OverlayStatus, slot_status
+from ...core.model.instructions import Drain
 from ...core.orders import Order, OrderKind
 from ...failures import Failure
 from ...journal import orders
@@ -28,10 +28,11 @@ from ...settings.values import nearest
 from ...wording import abbreviate, excerpt
 from .. import progress
 from ..config.setup import Setup
+from ..evictions import Forecast, PayloadToEvict, Startds, warn_of_payloads
 from ..findings import Finding, Findings
 from ..screen import Screen
 from ..view import DroneView, View
-from . import pause, readiness
+from . import pause
 
 #: The plan lists no more drones than this.
 _MOST_ROWS = 30
@@ -40,12 +41,13 @@ _MOST_ROWS = 30
 _ORDER_LIFETIME = 7 * 86400
 #: The most startds that are sent a drain at the same time.
 _MOST_PARALLEL_DRAINS = 8
+_DRAINING_ALREADY = (OverlayStatus.DRAINING, OverlayStatus.DRAINED)
 
 
 class Step(str, Enum):
     """What will be done to one drone."""
 
-    #: This command drains the startd.
+    #: This command drains the drone's startds.
     DRAIN = "drain"
     DRAINING = "already draining"
     #: The job is not running, so the daemon removes it.
@@ -66,8 +68,13 @@ class DroneToDrain:
     host: str | None
     payloads: int | None
     action: Step
-    #: Why the startd could not be drained. None unless we tried and failed.
+    #: Why a startd could not be drained. None unless we tried and failed.
     error: str | None = None
+    #: How many of the drone's startds took the drain.
+    startds_drained: int = 0
+    #: The two fields of the drone's ``Forecast``.
+    evictions: list[PayloadToEvict] = field(default_factory=list)
+    evictions_unknown: str | None = None
 
 
 @dataclass
@@ -134,9 +141,8 @@ class _Drain:
         chosen = [drone for drone in view.drones.values() if drone.site == self._site]
         if not self._site:
             chosen = list({d.uuid: d for d in map(self._find, self._named)}.values())
-        self.report.drones = rows = list(map(self._row, chosen))
-        to_drain = {row.uuid for row in rows if row.action is Step.DRAIN}
-        await readiness.check_retirement(self._setup, view, to_drain, findings)
+        self.report.drones = list(map(self._row, chosen))
+        await self._foresee_evictions()
         unmanaged = [drone.uuid for drone in chosen if not self._is_managed(drone)]
         if unmanaged and view.registry_read:
             findings.warning(
@@ -151,6 +157,26 @@ class _Drain:
                 " --site SITE --for DURATION'.",
             )
         self.report.findings = list(findings)
+
+    async def _foresee_evictions(self) -> None:
+        """Add to the plan which payloads the drain would evict, and warn of them."""
+        rows, source = self.report.drones, self._setup.collectors
+        forecasts = {
+            row.uuid: Forecast(unknown="we have got no slot ad")
+            for row in rows
+            if row.action is Step.LATER
+        }
+        if source is not None and self._view.overlay_known:
+            startds = Startds(source, self._view, (row.uuid for row in rows))
+            await startds.ask()
+            startds.warn_of_settings(self._findings)
+            startds.warn_of_dead(self._findings)
+            forecasts |= await startds.forecasts()
+        warn_of_payloads(forecasts, self._findings)
+        for row in rows:
+            if forecast := forecasts.get(row.uuid):
+                row.evictions = forecast.evictions
+                row.evictions_unknown = forecast.unknown
 
     def _submits_are_paused(self) -> bool:
         """Return whether the journal shows a pause of this site's submits in force."""
@@ -186,18 +212,24 @@ class _Drain:
         """Return whether TARDIS has the drone, and also its machine type."""
         return drone.entry is not None and drone.uuid not in self._view.fleet.unmanaged
 
+    def _drains_to_send(self, uuid: str) -> list[Drain]:
+        """Return a drain for each living startd of the drone that is not draining."""
+        return [
+            drain
+            for drain in self._view.fleet.overlay.drains_for(uuid)
+            if slot_status(drain.slot) not in _DRAINING_ALREADY
+        ]
+
     def _row(self, drone: DroneView) -> DroneToDrain:
         """Decide what will be done to one drone."""
         slot, setup, status = self._view.slot_of(drone.uuid), self._setup, drone.status
-        waits = drone.queue_known and status in (None, JobStatus.IDLE, JobStatus.HELD)
+        waits = drone.queue_known and status in (None, *WAITING)
         # The daemon follows an order only for its own drones, and only in our adapters.
         managed = self._is_managed(drone)
         site_follows = setup.adapters.get(f"Sites[{drone.site}].adapter") == OURS
         overlay_follows = setup.adapters.get("BatchSystem.adapter") == OURS
-        if slot_status(slot) in (OverlayStatus.DRAINING, OverlayStatus.DRAINED):
-            step = Step.DRAINING
-        elif slot is not None:
-            step = Step.DRAIN
+        if slot is not None:
+            step = Step.DRAIN if self._drains_to_send(drone.uuid) else Step.DRAINING
         elif managed and site_follows and (waits or status in FINISHED):
             step = Step.REMOVE
         else:
@@ -215,24 +247,28 @@ class _Drain:
         findings_of_plan = len(findings)
         if self._setup.registry is not None:
             self._give_order()
-        due = [row for row in report.drones if row.action is Step.DRAIN]
-        left, limiter = {row.uuid for row in due}, Limiter(_MOST_PARALLEL_DRAINS)
+        due = [
+            (row, drain)
+            for row in report.drones
+            if row.action is Step.DRAIN
+            for drain in self._drains_to_send(row.uuid)
+        ]
+        left, limiter = len(due), Limiter(_MOST_PARALLEL_DRAINS)
 
-        async def drain_one(row: DroneToDrain) -> None:
-            overlay, source = self._view.fleet.overlay, self._setup.collectors
+        async def send(row: DroneToDrain, drain: Drain) -> None:
+            nonlocal left
+            source, name = self._setup.collectors, drain.slot.name
             assert source is not None
             try:
-                for _, collector, slot in overlay.drains_for(row.uuid):
-                    await limiter.run(
-                        row.uuid, partial(source.drain, collector, slot.name)
-                    )
+                await limiter.run(name, lambda: source.drain(drain.collector, name))
+                row.startds_drained += 1
             except Failure as failure:
                 row.error = str(failure)
                 findings.error(f"Cannot drain {row.uuid}: {failure}", failure.remedy)
-            left.remove(row.uuid)
+            left -= 1
 
-        with progress.waiting_for(lambda: f"{len(left)} of {len(due)} startds"):
-            await asyncio.gather(*map(drain_one, due))
+        with progress.waiting_for(lambda: f"{left} of {len(due)} startds"):
+            await asyncio.gather(*(send(row, drain) for row, drain in due))
         if skipped := [r.uuid for r in report.drones if r.action is Step.NOTHING]:
             findings.error(
                 f"No collector has an ad of {abbreviate(skipped)}, and no adapter of"
@@ -266,7 +302,7 @@ class _Drain:
 
 
 _STEP_TEXTS = {
-    Step.DRAIN: "drain now; each ends when its payloads have finished",
+    Step.DRAIN: "drain now; each ends when it has no payload left",
     Step.DRAINING: "draining already",
     Step.REMOVE: "not running; the daemon removes their jobs",
     Step.LATER: "no ad; the daemon drains each when its ad shows",
@@ -297,7 +333,7 @@ def show(screen: Screen, report: DrainReport) -> None:
     if not report.done:
         screen.line("Nothing was drained.")
         return
-    sent = sum(row.action is Step.DRAIN and not row.error for row in report.drones)
+    sent = sum(row.startds_drained for row in report.drones)
     screen.line(
         f"Startds that took the drain: {sent}. 'tardis-resilient status' shows how the"
         " drones end.",

@@ -1,23 +1,24 @@
 """Trials that show whether drones could be submitted, removed and drained.
 
-No trial makes or changes a job or a startd. ``check`` runs them all, and ``drain`` runs
-``check_retirement``. Each trial adds what it finds to the findings.
+No trial makes or changes a job or a startd. ``check`` runs them all. Each trial adds
+what it finds to the findings.
 """
 
 import asyncio
 from collections.abc import Collection
-from contextlib import suppress
 
 from ...condor import probes
 from ...condor.interface import Collectors, Schedd
 from ...condor.jdl import Jdl
 from ...core.payload.running_jobs import names_drone
 from ...core.payload.schedds import OverlaySchedd
+from ...core.startd.slots import startds_of
 from ...failures import Denied, Failure
 from ...settings import Access, SiteSettings
 from ...wording import abbreviate, excerpt
 from .. import progress
 from ..config.setup import Setup
+from ..evictions import Startds
 from ..findings import Findings
 from ..view import View
 
@@ -115,7 +116,10 @@ async def check_overlay(setup: Setup, view: View) -> None:
         access, findings = setup.overlay.access, setup.findings
         with progress.waiting_for("the trial commands of the batch system"):
             await _check_tools("BatchSystem", access, _OVERLAY_TOOLS, findings)
-        await check_retirement(setup, view, _drones_to_try(view), findings)
+        if setup.collectors is not None:
+            startds = Startds(setup.collectors, view, _drones_to_try(view))
+            await startds.ask()
+            startds.warn_of_settings(findings)
 
 
 def _drones_to_try(view: View) -> list[str]:
@@ -137,25 +141,6 @@ async def _check_tools(
         note = findings.error if tool == "condor_drain" else findings.warning
         effect = _EFFECT_IF_MISSING[tool]
         note(f"{section}: cannot run {tool}, so {effect}: {failure}", _TOOL_REMEDY)
-
-
-async def check_retirement(
-    setup: Setup, view: View, drones: Collection[str], findings: Findings
-) -> None:
-    """Warn of those ``drones`` whose startd would kill its payloads in a drain."""
-    if not (drones and view.overlay_known and setup.collectors):
-        return
-    found: set[str] = set()
-    for address in view.fleet.overlay.sources:
-        with suppress(Failure), progress.waiting_for(f"the collector {address}"):
-            found.update(await setup.collectors.without_retirement(address))
-    if affected := sorted(found.intersection(drones)):
-        findings.warning(
-            "These drones advertise a MaxJobRetirementTime of 0, so each drain kills"
-            f" their payloads: {abbreviate(affected)}",
-            "Set MAXJOBRETIREMENTTIME in the drones' configuration to your longest"
-            " payload, as examples/drone.conf does.",
-        )
 
 
 async def check_drain(setup: Setup, view: View) -> None:
@@ -190,9 +175,10 @@ async def check_overlay_schedds(setup: Setup, view: View) -> None:
         )
     )
     if nameless := [
-        slot.name
+        startd.name
         for uuid, slot in overlay.slots.items()
-        if uuid in view.drones and not names_drone(slot.name, uuid)
+        for startd in startds_of(slot)
+        if uuid in view.drones and not names_drone(startd.name, uuid)
     ]:
         setup.findings.warning(
             f"Slots whose name lacks their drone's uuid: {abbreviate(nameless)}. If"
