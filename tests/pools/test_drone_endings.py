@@ -63,7 +63,6 @@ def await_freedom(overlay, pids):
     wait_until(lambda: not any(map(processes.alive, pids)), "the processes to end")
 
 
-@pytest.mark.by_version
 def test_payloads_are_free_when_the_job_is_ended(pool, overlay, tardis, tmp_path):
     jobs, pids = at_work(pool, overlay, tardis, tmp_path, 3)
     evicted, held, removed = jobs
@@ -77,14 +76,33 @@ def test_payloads_are_free_when_the_job_is_ended(pool, overlay, tardis, tmp_path
 
 
 @pytest.mark.matrix
+@pytest.mark.settings(GRACEFULLY_REMOVE_JOBS=False)
 @pytest.mark.parametrize(
-    "command", ["condor_rm -all", "condor_drain -graceful SLOT", "condor_off -startd"]
+    "command",
+    [
+        "condor_rm -all",
+        "condor_hold -all",
+        "condor_drain -graceful SLOT",
+        "condor_off -startd",
+    ],
 )
 def test_payloads_are_free_when_the_site_stops(
     pool, overlay, tardis, tmp_path, command
 ):
     _, pids = at_work(pool, overlay, tardis, tmp_path, 1)
     pool.run(*command.replace("SLOT", pool.slots("Name")[0]["Name"]).split())
+    await_freedom(overlay, pids)
+
+
+@pytest.mark.matrix
+def test_payloads_are_free_when_every_process_gets_the_signal(
+    pool, overlay, tardis, tmp_path
+):
+    """Batch systems other than HTCondor may signal more than the job's script."""
+    _, pids = at_work(pool, overlay, tardis, tmp_path, 1)
+    (starter,) = processes.children(pool.pid("startd"), "condor_starter")
+    for pid in sorted({*processes.children(starter), *pids}):
+        processes.send({pid}, signal.SIGTERM)
     await_freedom(overlay, pids)
 
 
@@ -126,3 +144,22 @@ def test_drone_leaves_without_work_or_without_its_startd(
     assert codes[broken] == 99 and {codes[busy], codes[unused]} <= {0, 99}
     post_mortems = "".join(m for m in caplog.messages if m.startswith("Post-mortem"))
     assert busy not in post_mortems and unused not in post_mortems
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize("fault", ["collector", "startd"])
+def test_drone_that_cannot_join_leaves(
+    pool, overlay, new_tardis, tmp_path, caplog, fault
+):
+    settings = {
+        "collector": {
+            "COLLECTOR_HOST": f"127.0.0.1:{processes.free_port()}",
+            "STARTD_NOCLAIM_SHUTDOWN": 3,
+        },
+        "startd": {"STARTD": "/bin/false", "DRONE_BOOT_TIME": 3},
+    }
+    jdl = write_drone(tmp_path, overlay, settings[fault])
+    tardis = new_tardis(overlay.address, jdl).start()
+    (drone,) = tardis.launch(1, "Down")
+    assert "without having joined" in tardis.logged(caplog, f"mortem: drone {drone}")
+    assert [ad["ExitCode"] for ad in pool.history("ExitCode")] in ([0], [99])

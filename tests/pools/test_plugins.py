@@ -23,6 +23,7 @@ from tardis_resilient.testing.daemon import (
 )
 from tardis_resilient.testing.drones import write_drone
 from tests.support import servers
+from tests.support.cli import EXAMPLES
 from tests.support.daemon import Metrics, available, heartbeats, hurried, launch, until
 from tests.support.jobs import tags
 from tests.support.registry import locked, rows, schema, set_state
@@ -41,8 +42,6 @@ def config(pool, puppets):
 def test_servers_that_fail_get_every_notice_later(pool, config, stack, tmp_path, hangs):
     search = stack.enter_context(servers.Elasticsearch(hangs))
     auditor = stack.enter_context(servers.Auditor(hangs))
-    # Auditor wants integers.
-    config["Site"]["MachineMetaData"][MACHINE_TYPE]["Disk"] = 1
     config["Plugins"] = {
         "ElasticsearchMonitoring": {**search.address, "index": "drones"},
         "Auditor": {**auditor.address, "timeout": 5, "components": {MACHINE_TYPE: {}}},
@@ -87,7 +86,6 @@ def test_with_tardis_factory_a_refusal_ends_the_daemon(pool, config, tmp_path):
 
 @pytest.mark.shares_pool
 def test_auditor_gets_the_end_of_a_drone_whose_job_ran_twice(pool, config, tmp_path):
-    config["Site"]["MachineMetaData"][MACHINE_TYPE]["Disk"] = 1
     with servers.Auditor(hangs=False) as auditor:
         auditor.recover()
         config["Plugins"] = {
@@ -104,6 +102,33 @@ def test_auditor_gets_the_end_of_a_drone_whose_job_ran_twice(pool, config, tmp_p
                 cobald, lambda: "loses a notice" in cobald.log, "the second start to go"
             )
     assert auditor.heard[drone] == ["start", "stop"]
+
+
+@pytest.mark.shares_pool
+def test_auditor_gets_the_sizes_of_the_examples(pool, config, puppets, tmp_path):
+    """The plugin takes whole numbers only."""
+    sizes = {}
+    for file in ("local.yaml", "ssh.yaml"):
+        text = (EXAMPLES / file).read_text()
+        sizes |= yaml.safe_load(text.partition("MachineMetaData:")[2])
+    config["Site"] |= {
+        "MachineTypes": [*sizes],
+        "MachineTypeConfiguration": {n: {"jdl": str(puppets.jdl)} for n in sizes},
+        "MachineMetaData": sizes,
+    }
+    with servers.Auditor(hangs=False) as auditor:
+        auditor.recover()
+        components = {name: {} for name in sizes}
+        config["Plugins"] = {"Auditor": {**auditor.address, "components": components}}
+        with hurried(tmp_path, config, 16) as cobald:
+
+            def recorded():
+                assert "Cannot notify the plugin" not in cobald.log
+                if drones := tags(pool):
+                    pool.advertise({drone: {} for drone in drones})
+                return all(size in auditor.sizes for size in sizes.values())
+
+            until(cobald, recorded, "a record of each machine type")
 
 
 def test_metrics_from_the_start(pool, config, tmp_path):

@@ -65,9 +65,15 @@ class Elasticsearch(_Server):
 
 
 class Auditor(_Server):
+    def __init__(self, hangs):
+        #: The amount of each component, for each record that was taken.
+        self.sizes = []
+        super().__init__(hangs)
+
     def take(self, method, body):
         """Take a record, or return None if the server already has it."""
         if method == "POST" and self.heard[body["record_id"]]:
             return None
+        self.sizes.append({part["name"]: part["amount"] for part in body["components"]})
         self.heard[body["record_id"]].append({"POST": "start", "PUT": "stop"}[method])
         return {}
