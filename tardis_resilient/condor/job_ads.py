@@ -17,7 +17,7 @@ from .transport import Row
 
 #: How often a job was held, has exited or has lost its shadow, all together.
 _INTERRUPTIONS = "(NumHolds?:0)+(NumJobCompletions?:0)+(NumShadowExceptions?:0)"
-#: The columns that each refresh reads, in the order in which ``read_job`` reads them.
+#: The columns of a ``Job``, in the order in which ``read_job`` reads them.
 JOB = (
     "ClusterId",
     "ProcId",
@@ -29,6 +29,7 @@ JOB = (
     "ServerTime",
     "HoldReasonCode",
     _INTERRUPTIONS,
+    "LastSuspensionTime",
 )
 #: The attributes in which a job without our tags can name its drone.
 TEXTS = ("Environment", "Env", "Arguments", "Args")
@@ -56,7 +57,7 @@ TAGGED = "(isString(TardisSite)&&isString(TardisDroneUuid))"
 ORIGINAL = "RoutedFromJobId=?=undefined&&SubmitterGlobalJobId=?=undefined"
 
 _STATUSES = {status.value: status for status in JobStatus}
-_UNKNOWN = JobStatus.UNKNOWN
+_UNKNOWN, _SUSPENDED = JobStatus.UNKNOWN, JobStatus.SUSPENDED
 #: What stands before the uuid in the environment or the arguments of a drone's job.
 _BEFORE_UUID = "(?:TardisDroneUuid|--uuid)="
 #: Finds the uuid there. HTCondor writes a space within a value as ``' '``.
@@ -83,18 +84,21 @@ def _named_drone(texts: Iterable[object]) -> str | None:
 def read_job(row: Row) -> Job:
     """Read a row of the columns ``JOB``, which ``TEXTS`` may follow.
 
-    This runs for every job at every refresh, and the benchmark of the status sweep
-    shows each call in it. That is why it builds the tuple without calling ``Job``.
+    This can run for every job of a queue, and the benchmark of the status sweep shows
+    each call in it. That is why it builds the tuple without calling ``Job``.
     """
     cluster, proc, status, uuid, site, queued, changed, clock, hold, tries = row[:10]
     # No user can change the id, so without one the whole answer is broken.
     if type(cluster) is not int or type(proc) is not int:
         raise Failure(f"the answer holds a job without an id: {row[:3]}")
     uuid = uuid if type(uuid) is str else None
-    named = (_named_drone(row[10:14]) or uuid) if len(row) > 10 else None
+    named = (_named_drone(row[11:15]) or uuid) if len(row) > 11 else None
     # A job with only one of our tags was submitted by TARDIS's adapter or by others.
     if uuid is None or type(site) is not str:
         uuid = site = None
+    # A suspend and a resume leave EnteredCurrentStatus at the start of the run.
+    if status == _SUSPENDED and type(suspended := row[10]) is int and suspended > 0:
+        changed = suspended
     fields = (
         f"{cluster}.{proc}",
         _STATUSES.get(status, _UNKNOWN) if type(status) is int else _UNKNOWN,

@@ -6,7 +6,14 @@ from collections.abc import Collection, Sequence
 from functools import partial
 from stat import S_ISREG
 
-from ..core.model.ads import NOT_RUNNING, Action, Job, JobDetails, parse_job_id
+from ..core.model.ads import (
+    NOT_RUNNING,
+    Action,
+    Job,
+    JobDetails,
+    JobStatus,
+    parse_job_id,
+)
 from ..core.model.scope import Scope, around
 from ..failures import Failure, Refused
 from ..settings import Options, ScheddAddress
@@ -14,16 +21,8 @@ from ..telemetry import metrics
 from ..wording import abbreviate
 from .classads import in_stretches, member, quote
 from .interface import DRONE, NewJobs, Schedd, Tail
-from .job_ads import (
-    DETAILS,
-    JOB,
-    ORIGINAL,
-    TAGGED,
-    TEXTS,
-    names_drone,
-    read_details,
-    read_job,
-)
+from .job_ads import DETAILS, JOB, ORIGINAL, TAGGED, TEXTS, names_drone, read_details
+from .queue_reader import QueueReader
 from .transport import Submitted, Transport
 from .transport.commands import Runner
 
@@ -63,32 +62,27 @@ class RealSchedd(Schedd):
     def __init__(self, transport: Transport, address: ScheddAddress, runner: Runner):
         self._transport, self._address, self._runner = transport, address, runner
         self.label = address.name or runner.host
+        self._reader = QueueReader(transport, address, self.label)
         #: The last warning of a submit, by site. The same warning is logged once.
         self._warnings: dict[str, str] = {}
-
-    async def _jobs(self, constraint: str, columns: Sequence[str] = JOB) -> list[Job]:
-        jobs: list[Job] = []
-        constraint = f"({constraint})&&{ORIGINAL}"
-        with metrics.command("query", self.label):
-            async for rows in self._transport.queue(self._address, constraint, columns):
-                jobs += map(read_job, rows)
-        return jobs
 
     async def queue(self, scope: Scope) -> list[Job]:
         constraint = _of_sites(scope.sites)
         untagged = f"!{TAGGED}&&{in_stretches(scope.untagged)}"
-        jobs = await self._jobs(
-            f"{constraint}||{untagged}" if scope.untagged else constraint
-        )
+        if scope.untagged:
+            constraint += f"||{untagged}"
+        # The search for a drone's untagged job goes by ages, so it needs new ads.
+        jobs = await self._reader.refresh(constraint, read_all=scope.names)
         if scope.names and any(job.uuid is None for job in jobs):
             # Some untagged jobs are other people's. So we fetch the environment and the
             # arguments only of the jobs that name a drone.
-            naming = await self._jobs(f"{untagged}&&{names_drone()}", JOB + TEXTS)
+            named = f"{untagged}&&{names_drone()}"
+            naming = await self._reader.read(named, JOB + TEXTS)
             jobs = list({job.id: job for job in jobs + naming}.values())
         return jobs
 
     async def tagged_jobs(self, site: str, near: Collection[str]) -> list[Job]:
-        return await self._jobs(f"{_near(near)}&&{_of_sites([site])}")
+        return await self._reader.read(f"{_near(near)}&&{_of_sites([site])}")
 
     async def submit(
         self, description: str, site: str, drones: Sequence[str], options: Options
@@ -155,7 +149,9 @@ class RealSchedd(Schedd):
         these = f"{_near([job.id for job in jobs])}&&({'||'.join(lists)})"
         verb, constraint = action.value, these
         if action is Action.REMOVE_UNLESS_RUNNING:
-            waiting = "||".join(f"JobStatus=={status.value}" for status in NOT_RUNNING)
+            # We exclude the other statuses, because UNKNOWN stands for any value.
+            others = (status for status in JobStatus if status not in NOT_RUNNING)
+            waiting = "&&".join(f"JobStatus=!={status.value}" for status in others)
             verb, constraint = "remove", f"({waiting})&&{these}"
         with metrics.command(verb, self.label):
             moved = await self._transport.act(self._address, verb, constraint, reason)
@@ -163,7 +159,8 @@ class RealSchedd(Schedd):
             return []
         # Each other job may be gone, done already, started meanwhile, or not ours to
         # change. Only the queue can tell which.
-        return [job for job in await self._jobs(these) if not action.done(job.status)]
+        queued = await self._reader.read(these)
+        return [job for job in queued if not action.done(job.status)]
 
     async def details(
         self, keys: Collection[str], *, history: bool, scan: int = 10_000, each: int = 1
