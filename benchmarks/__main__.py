@@ -11,9 +11,10 @@ import typer
 from tardis_resilient.testing import installation
 
 from . import daemons, journal, start, suspects, trials
-from .bench import CONTESTANTS, new_bench
+from .bench import CONTESTANTS, PER_CLUSTER, Bench, new_bench
 from .churn import churn
 from .meter import Cost, mean, run
+from .trials import Sweep
 
 #: the most drones that stock is asked about: its cost grows with their square
 STOCK_UP_TO = 10_000
@@ -23,14 +24,13 @@ MANY_SITES = 50
 LAYOUTS = (1, 1), (MANY_SITES, 4)
 
 
+#: The sweeps of each contestant, by the name of their row in a table.
+Sweeps = dict[str, dict[str, Sweep]]
+
+
 class Result(NamedTuple):
-    site: dict[str, Cost]
-    #: The same with a task for each drone, which lives on as in TARDIS.
-    task_each: dict[str, Cost]
-    #: The same with a new task for each drone in each sweep.
-    burst: dict[str, Cost]
-    overlay: dict[str, Cost]
-    stock_failures: int
+    site: Sweeps
+    overlay: dict[str, Sweep]
     queries: tuple[int, int]
     stall: tuple[float, float, float]
     #: bytes kept, and at the peak
@@ -41,29 +41,49 @@ def progress(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
+def label(count: int, *, tagged: bool) -> str:
+    return f"{count:,}{'' if tagged else ' untagged'}"
+
+
+def site_sweeps(bench: Bench, case: str, names: Sequence[str]) -> Sweeps:
+    count = len(bench.drones)
+    sweeps = {case: {name: run(trials.site_sweep(bench, name)) for name in names}}
+    if count == STOCK_UP_TO:
+        ours = [name for name in names if name != "stock"]
+        sweeps[f"{case}, a task each"] = {
+            name: run(trials.site_sweep_as_in_tardis(bench, name)) for name in ours
+        }
+        sweeps[f"{case}, a new task each"] = {
+            name: run(trials.site_sweep(bench, name, count)) for name in names
+        }
+        sweeps[f"{case}, {PER_CLUSTER} changed"] = {
+            name: run(trials.site_sweep(bench, name, changes=True)) for name in ours
+        }
+    return sweeps
+
+
 def measure(count: int, *, tagged: bool) -> Result:
-    progress(f"{count} drones, {'tagged' if tagged else 'untagged'}")
+    progress(case := label(count, tagged=tagged))
     names = [n for n in CONTESTANTS if n != "stock" or count <= STOCK_UP_TO]
     with new_bench() as bench:
         bench.fill(count, tagged=tagged)
         bench.advertise()
-        site = {"floor": run(trials.site_floor(bench))}
-        task_each, burst, overlay, failures = {}, {}, {}, 0
-        for name in names:
-            site[name], failed = run(trials.site_sweep(bench, name))
-            failures += failed
-            if count == STOCK_UP_TO and name != "stock":
-                task_each[name] = run(trials.site_sweep_as_in_tardis(bench, name))
-                task_each["floor"] = site["floor"]
-            if count == STOCK_UP_TO:
-                burst[name], failed = run(trials.site_sweep(bench, name, count))
-                burst["floor"], failures = site["floor"], failures + failed
+        site, overlay = site_sweeps(bench, case, names), {}
         if tagged:
-            overlay["floor"] = run(trials.overlay_floor(bench))
-            overlay |= {name: run(trials.overlay_sweep(bench, name)) for name in names}
+            overlay = {name: run(trials.overlay_sweep(bench, name)) for name in names}
         queries = run(trials.queries(bench, HEARTBEATS))
         stall, memory = run(trials.stall(bench)), run(trials.memory(bench))
-    return Result(site, task_each, burst, overlay, failures, queries, stall, memory)
+    return Result(site, overlay, queries, stall, memory)
+
+
+def time_our_sweep() -> None:
+    sweeps: Sweeps = {}
+    for tagged in (True, False):
+        progress(case := label(STOCK_UP_TO, tagged=tagged))
+        with new_bench() as bench:
+            bench.fill(STOCK_UP_TO, tagged=tagged)
+            sweeps |= site_sweeps(bench, case, ["ours"])
+    sweep_table("Status sweep", sweeps, "schedd")
 
 
 def measure_actions(count: int) -> dict[str, Cost]:
@@ -83,7 +103,7 @@ def compare_sites(count: int) -> None:
         with new_bench(sites) as bench:
             bench.fill(count, tagged=True)
             sweep, first = costs.values()
-            sweep.append(run(trials.site_sweep(bench, "ours"))[0].cpu)
+            sweep.append(run(trials.site_sweep(bench, "ours")).cost.cpu)
             first.append(run(trials.first_sweep(bench)).cpu)
     table(
         "Many sites",
@@ -204,9 +224,21 @@ def cost_table(title: str, cases: dict[str, dict[str, Cost]], daemon: str) -> No
         (
             [case, *(cell(costs.get(name)) for name in names), *ratios(costs)]
             for case, costs in cases.items()
-            if costs
         ),
     )
+
+
+def sweep_table(title: str, sweeps: Sweeps, daemon: str) -> None:
+    """The floor in a row is the one that was measured in turns with ours."""
+    costs = {
+        case: {"floor": row["ours"].floor} | {name: row[name].cost for name in row}
+        for case, row in sweeps.items()
+        if row
+    }
+    cost_table(title, costs, daemon)
+    for case, row in sweeps.items():
+        if failed := sum(sweep.failed for sweep in row.values()):
+            print(f"\nAt {case}, {failed:,} of stock's calls failed.")
 
 
 def main(
@@ -225,30 +257,27 @@ def main(
     ],
     decisions: Annotated[int, typer.Option(help="Decisions in a journal.")] = 10**6,
     starts: Annotated[int, typer.Option(help="Runs of the command's help.")] = 21,
+    only_sweep: Annotated[
+        bool, typer.Option("--only-sweep", help="Just our sweep of 10,000 drones.")
+    ] = False,
 ) -> None:
     """Measure on a throw-away pool. A count of 0 leaves its part out."""
     print(
         f"HTCondor {installation.find().version}, Python {platform.python_version()},"
         f" {os.cpu_count()} cores ({platform.machine()})."
     )
+    if only_sweep:
+        time_our_sweep()
+        return
     results = {
-        f"{count:,}{'' if tagged else ' untagged'}": (
-            count,
-            measure(count, tagged=tagged),
-        )
+        label(count, tagged=tagged): (count, measure(count, tagged=tagged))
         for count in filter(None, size)
         for tagged in (True, False)
     }
-    sweeps = {case: result.site for case, (_, result) in results.items()}
-    for case, (_, result) in results.items():
-        sweeps[f"{case}, a task each"] = result.task_each
-        sweeps[f"{case}, a new task each"] = result.burst
-    cost_table("Status sweep", sweeps, "schedd")
-    for case, (_, result) in results.items():
-        if result.stock_failures:
-            print(f"\nAt {case}, {result.stock_failures:,} of stock's calls failed.")
+    sweeps = {case: row for _, r in results.values() for case, row in r.site.items()}
+    sweep_table("Status sweep", sweeps, "schedd")
     overlay = {case: result.overlay for case, (_, result) in results.items()}
-    cost_table("Overlay: status and ratios", overlay, "collector")
+    sweep_table("Overlay: status and ratios", overlay, "collector")
     if among:
         compare_suspects(among)
     if spread:

@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime
@@ -29,7 +30,7 @@ CONTESTANTS = {
     "stock": (STOCK, "tools"),
 }
 MACHINE_TYPES = ("a", "b", "c", "d")
-_PER_CLUSTER = 100
+PER_CLUSTER = 100
 #: no periodic work, which would count against whoever is being measured
 _QUIET = dict.fromkeys(
     (
@@ -82,7 +83,7 @@ class Bench:
     def fill(self, count: int, *, tagged: bool) -> None:
         names = uuids(count)
         kinds = cycle((site, name) for name in self.types for site in self.sites)
-        size = min(_PER_CLUSTER, max(count // (len(self.sites) * len(self.types)), 1))
+        size = min(PER_CLUSTER, max(count // (len(self.sites) * len(self.types)), 1))
         for start in range(0, count, size):
             site, machine_type = next(kinds)
             part = names[start : start + size]
@@ -119,6 +120,11 @@ class Bench:
         """They only show as running, so that their drones stay Available"""
         self.pool.run("condor_qedit", "-constraint", "true", "JobStatus", "2")
         assert not self.pool.jobs("ClusterId", where="JobStatus != 2")
+
+    def change_jobs(self, cluster: int) -> None:
+        """The jobs of this cluster only seem to have entered their status anew"""
+        now = str(int(time.time()))
+        self.pool.run("condor_qedit", str(cluster), "EnteredCurrentStatus", now)
 
     def advertise(self) -> None:
         self.pool.advertise({drone.drone_uuid: {} for drone in self.drones})

@@ -12,6 +12,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any, NamedTuple, TypeVar
 from unittest.mock import patch
 
+from tardis_resilient import clock
 from tardis_resilient.control import journal_keeper
 from tardis_resilient.testing import processes
 from tests.support.clock import cancel_other_tasks
@@ -51,8 +52,11 @@ def run(work: Coroutine[Any, Any, T]) -> T:
     loop = _Loop()
     asyncio.set_event_loop(loop)
     try:
-        # Skipped time would look like a file system that hangs.
-        with patch.object(journal_keeper, "_HUNG_AFTER", math.inf):
+        # Skipped time would look like a file system that hangs, or like a standstill.
+        with (
+            patch.object(journal_keeper, "_HUNG_AFTER", math.inf),
+            patch.object(clock, "_SHORTEST_STANDSTILL", math.inf),
+        ):
             return loop.run_until_complete(work)
     finally:
         loop.run_until_complete(cancel_other_tasks())

@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 from unittest.mock import patch
 
 from tardis.exceptions.tardisexceptions import TardisError
@@ -25,6 +26,20 @@ REPEATS = 10
 CALLERS = 500
 #: asks about one drone, and tells whether the answer was right
 Question = Callable[[AttributeDict], Awaitable[bool]]
+#: The bare query that is the floor of a sweep, by the daemon that answers it.
+_FLOORS = {
+    "schedd": "condor_q -af JobStatus ClusterId ProcId",
+    "collector": "condor_status -af"
+    " Name State Activity TardisDroneUuid Cpus TotalSlotCpus",
+}
+
+
+class Sweep(NamedTuple):
+    cost: Cost
+    #: The cost of the bare query, from the same seconds.
+    floor: Cost
+    #: The calls that failed. Only those of stock may.
+    failed: int = 0
 
 
 def site_question(bench: Bench) -> Question:
@@ -82,28 +97,53 @@ async def _spread(ask: Question, drones: Sequence[AttributeDict]) -> None:
         meter.skip(1)
 
 
-async def site_sweep(
-    bench: Bench, contestant: str, callers: int = CALLERS
-) -> tuple[Cost, int]:
-    """The cost of one sweep, and the calls that failed"""
-    bench.configure(contestant)
-    ask, stock = site_question(bench), contestant == "stock"
-    sweep = partial(_ask_all, ask, bench.drones, callers)
-    schedd = bench.pool.pid("schedd")
-    if stock:  # it keeps nothing between sweeps, and one is long enough to measure
-        return await meter.cost(schedd, sweep)
-    assert not await sweep()
-    costs = []
-    for _ in range(REPEATS):
+async def _beside_floor(
+    bench: Bench,
+    served_by: str,
+    sweep: Callable[[], Awaitable[int]],
+    repeats: int = REPEATS,
+    before: Callable[[int], None] = lambda _: None,
+) -> Sweep:
+    """Measure a sweep and its floor in turns, because the machine's speed drifts.
+
+    The floor comes second, so that work left from the start counts against the sweep.
+
+    :param before: prepares the sweep with this number, and is not measured
+    """
+    pid = bench.pool.pid(served_by)
+    bare = partial(meter.command, *_FLOORS[served_by].split())
+    costs, floors, failures = [], [], 0
+    for number in range(1, repeats + 1):
+        before(number)
         meter.skip(HEARTBEAT)
-        spent, failed = await meter.cost(schedd, sweep)
-        assert not failed
+        spent, failed = await meter.cost(pid, sweep)
+        floor, output = await meter.cost(pid, bare)
+        assert output.count(b"\n") == len(bench.drones)
         costs.append(spent)
-    return meter.mean(costs), 0
+        floors.append(floor)
+        failures += failed
+    return Sweep(meter.mean(costs), meter.mean(floors), failures)
 
 
-async def site_sweep_as_in_tardis(bench: Bench, contestant: str) -> Cost:
-    """The cost of one sweep if each drone has a task that lives from sweep to sweep"""
+async def site_sweep(
+    bench: Bench, contestant: str, callers: int = CALLERS, *, changes: bool = False
+) -> Sweep:
+    """With ``changes``, the jobs of one cluster change before each sweep"""
+    bench.configure(contestant)
+    sweep = partial(_ask_all, site_question(bench), bench.drones, callers)
+    if contestant == "stock":  # It keeps nothing between sweeps, and one takes long.
+        return await _beside_floor(bench, "schedd", sweep, repeats=1)
+    assert not await sweep()
+    if changes:
+        result = await _beside_floor(bench, "schedd", sweep, before=bench.change_jobs)
+    else:
+        result = await _beside_floor(bench, "schedd", sweep)
+    assert not result.failed
+    return result
+
+
+async def site_sweep_as_in_tardis(bench: Bench, contestant: str) -> Sweep:
+    """Each drone has a task that lives from sweep to sweep"""
     bench.configure(contestant)
     ask, heartbeat = site_question(bench), asyncio.Event()
     answers: list[bool] = []
@@ -115,24 +155,21 @@ async def site_sweep_as_in_tardis(bench: Bench, contestant: str) -> Cost:
             if len(answers) == len(bench.drones):
                 all_answered.set()
 
-    async def sweep() -> None:
+    async def sweep() -> int:
         heartbeat.set()
         heartbeat.clear()
-        await all_answered.wait()
+        await asyncio.wait_for(all_answered.wait(), HEARTBEAT)
         assert all(answers)
         answers.clear()
         all_answered.clear()
+        return 0
 
     assert not await _ask_all(ask, bench.drones)
     tasks = [asyncio.create_task(run_drone(drone)) for drone in bench.drones]
     await asyncio.sleep(0)
-    costs = []
-    for _ in range(REPEATS):
-        meter.skip(HEARTBEAT)
-        measuring = meter.cost(bench.pool.pid("schedd"), sweep)
-        costs.append((await asyncio.wait_for(measuring, HEARTBEAT))[0])
+    result = await _beside_floor(bench, "schedd", sweep)
     assert not any(task.done() for task in tasks)
-    return meter.mean(costs)
+    return result
 
 
 async def first_sweep(bench: Bench) -> Cost:
@@ -148,41 +185,22 @@ async def first_sweep(bench: Bench) -> Cost:
     return meter.mean(costs)
 
 
-async def overlay_sweep(bench: Bench, contestant: str) -> Cost:
+async def overlay_sweep(bench: Bench, contestant: str) -> Sweep:
     bench.configure(contestant)
-    ask, costs = overlay_question(), []
-    assert not await _ask_all(ask, bench.drones)
-    for _ in range(REPEATS):
-        meter.skip(HEARTBEAT)
-        if contestant == "stock":  # its cache goes by the wall clock
+    ask = overlay_question()
+
+    def empty_stocks_cache(_: int) -> None:
+        nonlocal ask
+        if contestant == "stock":  # Its cache goes by the wall clock.
             ask = overlay_question()
-        spent, failed = await meter.cost(
-            bench.pool.pid("collector"), partial(_ask_all, ask, bench.drones)
-        )
-        assert not failed
-        costs.append(spent)
-    return meter.mean(costs)
 
+    async def sweep() -> int:
+        return await _ask_all(ask, bench.drones)
 
-async def _floor(bench: Bench, served_by: str, *argv: str) -> Cost:
-    costs = []
-    for _ in range(REPEATS):
-        spent, output = await meter.cost(
-            bench.pool.pid(served_by), partial(meter.command, *argv)
-        )
-        assert output.count(b"\n") == len(bench.drones)
-        costs.append(spent)
-    return meter.mean(costs)
-
-
-async def site_floor(bench: Bench) -> Cost:
-    columns = ("JobStatus", "ClusterId", "ProcId")
-    return await _floor(bench, "schedd", "condor_q", "-af", *columns)
-
-
-async def overlay_floor(bench: Bench) -> Cost:
-    columns = ("Name", "State", "Activity", "TardisDroneUuid", "Cpus", "TotalSlotCpus")
-    return await _floor(bench, "collector", "condor_status", "-af", *columns)
+    assert not await sweep()
+    result = await _beside_floor(bench, "collector", sweep, before=empty_stocks_cache)
+    assert not result.failed
+    return result
 
 
 async def _both_adapters(bench: Bench, heartbeats: int) -> Question:
