@@ -154,6 +154,20 @@ async def test_slow_schedd_among_silent_ones_keeps_its_payload(
     assert caplog.text.count("Kept by a payload") == 1
 
 
+async def test_lease_does_not_run_out_while_the_query_waits_for_its_turn(
+    config, collector, collectors, schedd, leases
+):
+    """The schedd is back within the lease, and we ask it again only much later"""
+    for number in range(30):
+        mute = collectors.add_overlay_schedd(f"mute{number}")
+        mute.timeout, mute.frozen_until = 600, math.inf
+    leases["schedd"], schedd.timeout = [2400], 600
+    agent = await without_its_ad(config, collector, 1)
+    await minutes_as("Available", agent, DRONE, limit=20)
+    schedd.frozen_until = now() + 35 * MINUTE
+    assert await minutes_as("Available", agent, DRONE, limit=200) == 200
+
+
 async def test_slow_schedd_is_not_logged_at_each_query(
     config, collector, schedd, leases, caplog
 ):

@@ -82,22 +82,33 @@ async def test_schedd_is_not_blamed_for_a_query_that_we_slept_through(
     assert "No answer" not in caplog.text
 
 
+@pytest.mark.parametrize("when", ["before the query", "before we read its answer"])
 async def test_ad_that_came_back_meanwhile_is_seen_first(
-    config, collector, stand_still
+    config, collector, stand_still, when
 ):
+    """The second answer that lacks the ad is enough to give up the drone"""
+    config["BatchSystem"]["grace"] = {"absence": 1}
     agent = await start(config, collector, DRONE)
     collector.ads.clear()
-    await asyncio.sleep(14 * MINUTE)
     query = collector.query
+
+    def come_back_in_a_standstill():
+        stand_still(HOUR)
+        collector.hear(DRONE)
 
     async def answer_that_we_read_late():
         answer, collector.query = await query(), query
-        stand_still(HOUR)
-        collector.hear(DRONE)
+        come_back_in_a_standstill()
         return answer
 
-    await minutes_as("Available", agent, DRONE, limit=1)
-    collector.query = answer_that_we_read_late
+    await asyncio.sleep(1.5 * MINUTE)
+    await agent.get_machine_status(DRONE)
+    if when == "before the query":
+        await asyncio.sleep(0.6 * MINUTE)
+        come_back_in_a_standstill()
+    else:
+        collector.query = answer_that_we_read_late
+        await asyncio.sleep(0.6 * MINUTE)
     assert await minutes_as("Available", agent, DRONE, limit=5) >= 5
 
 
