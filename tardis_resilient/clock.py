@@ -21,7 +21,8 @@ class _Watch:
     """Finds standstills by a timer that comes too late, or by a date that jumps ahead.
 
     The timer ticks twice per refresh, and may be late by one more tick. So a standstill
-    adds at most one refresh to ``now``, however long the standstill lasts.
+    adds at most one refresh to ``now``, however long the standstill lasts. With a very
+    short refresh, it can add up to twice ``_SHORTEST_STANDSTILL``.
     """
 
     def __init__(

@@ -26,12 +26,13 @@ Two safeguards keep healthy drones alive:
 1. An ad or a job has to be missing for a whole *window*, one of the settings under
    ``grace``. That time is measured between answers that lack it (``model/timer.py``).
    So one answer is never enough, and the window stands still during an outage of the
-   collectors or of the site's schedd.
+   collectors or of the site's schedd. The core's clock also stops while this process
+   does not run (``clock.py``, beside this package).
 2. Before we give up a drone, and before we suspend or remove a job that may be running,
    the *payload check* has to find no payload (``payload/check.py``). It looks at the
-   slot ad, and asks the overlay's schedds. A schedd that has not answered for
-   ``grace.absence`` no longer protects its jobs. The check needs our batch-system
-   adapter.
+   slot ad, and asks the overlay's schedds. A schedd that does not answer keeps the
+   drone for ``grace.absence``, and keeps a payload that we know of until that job's
+   lease has run out (``payload/silence.py``). The check needs our batch-system adapter.
 
 Each way in which a drone ends
 ------------------------------
@@ -116,7 +117,8 @@ Where things are
 ----------------
 
 ``startd/``        The overlay's half. ``round.py`` follows one *round*, which is one
-                   query of every collector, from top to bottom.
+                   query of every collector, from top to bottom. ``slots.py`` makes
+                   one slot of all the slots and startds of a drone.
 ``job/``           The site's half. ``tracker.py`` follows one answer of a schedd.
 ``payload/``       The payload check, and what the overlay's schedds have answered.
 ``model/``         Ads, drones, events, instructions and decisions, and what each of

@@ -1,5 +1,7 @@
 """The overlay's schedds are asked only at need, and no silent daemon delays others"""
 
+from contextlib import ExitStack
+
 import pytest
 
 from tardis_resilient.testing.drones import PAYLOAD
@@ -71,6 +73,33 @@ def test_frozen_schedd_is_waited_for_once(overlay, watch, caplog):
         tardis.reach("Down", dead)
     assert "@localhost gave no answer" in tardis.logged(caplog, "now NotAvailable")
     assert metric("releases_total", reason="silent_schedd") == before + 1
+
+
+@also_with_bindings
+@pytest.mark.once
+@pytest.mark.matrix
+def test_many_schedds_that_never_answer(overlay, watch, caplog):
+    """The drone goes before each of them has had its whole timeout"""
+    real = overlay.run("condor_status", "-schedd", "-af:V", "MyAddress").stdout.strip()
+    with ExitStack() as stack:
+        mute = [stack.enter_context(daemon_that_never_answers()) for _ in range(30)]
+        for number, address in enumerate(mute + [real] * 69):
+            advertise(
+                overlay,
+                "UPDATE_SUBMITTOR_AD",
+                MyType='"Submitter"',
+                Name=f'"user{number}@x"',
+                ScheddName=f'"schedd{number}"',
+                MyAddress=address,
+                ScheddIpAddr=address,
+            )
+        tardis = watch(overlay, 2, timeout="10m")
+        dead, drone = tardis.all
+        overlay.withdraw(dead)
+        tardis.reach("Down", dead)
+        assert "gave no answer" in tardis.logged(caplog, "now NotAvailable")
+        assert caplog.text.count("Cannot query the overlay's schedd") < 30
+        assert tardis.state(drone) == "Available"
 
 
 @also_with_bindings
