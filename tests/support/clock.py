@@ -47,7 +47,9 @@ class VirtualLoop(asyncio.BaseEventLoop):
     call_soon_threadsafe = call_soon
 
     def call_later(self, delay, callback, *args, context=None):
-        return self.call_at(self._time + delay, callback, *args, context=context)
+        # A real clock moves on even in a delay that is only an error of rounding.
+        when = self._time + max(delay, 1e-9)
+        return self.call_at(when, callback, *args, context=context)
 
     def call_at(self, when, callback, *args, context=None):
         handle = asyncio.Handle(callback, args, self, context)
@@ -63,7 +65,9 @@ class VirtualLoop(asyncio.BaseEventLoop):
                 raise RuntimeError("every task waits, and none for the clock")
             self._time = max(self._time, timers[0][0])
         while timers and timers[0][0] < self._time + _RESOLUTION:
-            ready.append(heapq.heappop(timers)[2])
+            when, _, handle = heapq.heappop(timers)
+            self._time = max(self._time, when)
+            ready.append(handle)
         for _ in range(len(ready)):
             if not (handle := ready.popleft())._cancelled:
                 handle._run()
