@@ -240,7 +240,11 @@ class Refresher:
         self._due, self._expired = -math.inf, True
 
     def is_due(self) -> bool:
-        return now() >= self._due
+        # Each drone asks this, so we read the clock only until a fetch is due. The
+        # benchmark of the status sweep shows the difference.
+        if self._due > -math.inf and now() >= self._due:
+            self._due = -math.inf
+        return self._due == -math.inf
 
     async def refresh_if_due(self) -> None:
         if self.is_due():
