@@ -114,7 +114,8 @@ def test_edits_show(queue):
         ("TardisDroneUuid", '"another"'),
         ("JobStatus", "2"),
         ("JobStatus", "1"),
-        ("EnteredCurrentStatus", '"text"'),
+        ("EnteredCurrentStatus", "2000"),
+        ("EnteredCurrentStatus", '"no constraint)("'),
         ("TardisDroneUuid", "undefined"),
     ):
         queue.edit(job_id, name, value)
