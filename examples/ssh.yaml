@@ -62,6 +62,7 @@ tardis:
       absence: 2m
       held: 5m
       removal: 1h
+      suspended: 5m
       orphan: 10m
       start: off
     backoff:

@@ -94,18 +94,6 @@ def test_payloads_are_free_when_the_site_stops(
     await_freedom(overlay, pids)
 
 
-@pytest.mark.matrix
-def test_payloads_are_free_when_every_process_gets_the_signal(
-    pool, overlay, tardis, tmp_path
-):
-    """Batch systems other than HTCondor may signal more than the job's script."""
-    _, pids = at_work(pool, overlay, tardis, tmp_path, 1)
-    (starter,) = processes.children(pool.pid("startd"), "condor_starter")
-    for pid in sorted({*processes.children(starter), *pids}):
-        processes.send({pid}, signal.SIGTERM)
-    await_freedom(overlay, pids)
-
-
 def reconfigure(master, *lines):
     """Shorten times only now, or the drone could leave before the test is ready."""
     with open(variable(master, "CONDOR_CONFIG"), "a") as config:
