@@ -1,6 +1,6 @@
 """Our implementation of TARDIS's interface for batch systems.
 
-Any exception from this adapter ends TARDIS, so no call here raises one.
+Any exception from this adapter ends TARDIS, so ``OverlayController`` lets none out.
 """
 
 from tardis.interfaces.batchsystemadapter import BatchSystemAdapter, MachineStatus

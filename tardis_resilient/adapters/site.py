@@ -14,8 +14,8 @@ from ..failures import OverQuota
 from ..host import configuration
 from ..host.registry import Clocks
 from ..host.site_adapter import NamedSiteAdapter
-from ..pacing import as_failure
 from ..settings import SettingsError, site_settings
+from ..telemetry.bugs import BugLog
 from .shared_runtime import runtime_for
 
 _STATUSES = {
@@ -30,16 +30,18 @@ _STATUSES = {
 class _Survivable:
     """Turns every error into one of the two exceptions that TARDIS survives.
 
-    Each call from TARDIS passes through here twice. So this is a class with static
-    methods. Unlike a ``contextmanager``, it allocates no object for a call.
+    Each call from TARDIS passes through here twice. So this is a class. Unlike a
+    ``contextmanager``, it allocates no object for a call.
     """
+
+    def __init__(self, bugs: BugLog):
+        self._bugs = bugs
 
     @staticmethod
     def __enter__() -> None:
         pass
 
-    @staticmethod
-    def __exit__(_type: object, error: BaseException | None, _trace: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, _trace: object) -> None:
         if error is None:
             return
         if isinstance(error, OverQuota):
@@ -47,10 +49,8 @@ class _Survivable:
         if isinstance(error, Exception) and not isinstance(
             error, TardisQuotaExceeded | TardisResourceStatusUpdateFailed
         ):
-            raise TardisResourceStatusUpdateFailed(str(as_failure(error))) from error
-
-
-_survivable = _Survivable()
+            failure = self._bugs.as_failure(error)
+            raise TardisResourceStatusUpdateFailed(str(failure)) from error
 
 
 class ResilientHTCondorAdapter(NamedSiteAdapter):
@@ -65,6 +65,8 @@ class ResilientHTCondorAdapter(NamedSiteAdapter):
         runtime = runtime_for((site_name, machine_type), config)
         self._site = runtime.add_machine_type(settings, machine_type)
         self._tracker = self._site.tracker
+        self._bugs = BugLog()
+        self._survivable = _Survivable(self._bugs)
 
     def _job(self, drone: AttributeDict, *, deployed: bool = True) -> DroneJob | None:
         """Return the drone's job, or None if we have told TARDIS that it is Deleted."""
@@ -91,24 +93,41 @@ class ResilientHTCondorAdapter(NamedSiteAdapter):
 
     def closure(self) -> Closure | None:
         """Tell our pool factory why no drone can be submitted, or None if one can."""
-        return self._site.submitters[self.machine_type].closure()
+        try:
+            return self._site.submitters[self.machine_type].closure()
+        except Exception as error:
+            self._bugs.as_failure(error)
+            return None
 
     async def deploy_resource(
         self, resource_attributes: AttributeDict
     ) -> AttributeDict:
-        with _survivable:
-            job = self._job(resource_attributes, deployed=False)
-            assert job is not None
-            job_id = await self._site.submitters[self.machine_type].deploy(
-                job, resource_attributes.obs_machine_meta_data_translation_mapping
+        """Find the drone's job, or submit one.
+
+        TARDIS forgets a drone whose deploy raises. So this raises only if the core has
+        ended the drone. After any other error, the drone may have a job. It then goes
+        on without a job id, and ``resource_status`` finds out.
+        """
+        submitter, job, job_id = self._site.submitters[self.machine_type], None, None
+        with self._survivable:
+            submitter.units = (
+                resource_attributes.obs_machine_meta_data_translation_mapping
             )
-            return AttributeDict(remote_resource_uuid=job_id)
+            try:
+                job = self._job(resource_attributes, deployed=False)
+                assert job is not None
+                job_id = await submitter.deploy(job)
+            except Exception as error:
+                if job is not None and job.forgotten:
+                    raise
+                self._bugs.as_failure(error)
+        return AttributeDict(remote_resource_uuid=job_id)
 
     async def resource_status(
         self, resource_attributes: AttributeDict
     ) -> AttributeDict:
         """Return the job's status. This runs for each drone at each heartbeat."""
-        with _survivable:
+        with self._survivable:
             if (job := self._job(resource_attributes)) is None:
                 return AttributeDict(resource_status=ResourceStatus.Deleted)
             if self._site.refresher.is_due():
@@ -122,14 +141,14 @@ class ResilientHTCondorAdapter(NamedSiteAdapter):
             return reply
 
     async def stop_resource(self, resource_attributes: AttributeDict) -> None:
-        with _survivable:
+        with self._survivable:
             if (job := self._job(resource_attributes)) is not None:
                 await self._site.stop(job)
 
     async def terminate_resource(self, resource_attributes: AttributeDict) -> None:
-        with _survivable:
+        with self._survivable:
             if (job := self._job(resource_attributes)) is not None:
                 await self._site.terminate(job)
 
     def handle_exceptions(self) -> _Survivable:
-        return _survivable
+        return self._survivable

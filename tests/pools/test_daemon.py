@@ -4,17 +4,23 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import yaml
 
 from tardis_resilient.testing import processes
-from tardis_resilient.testing.daemon import OUR_FACTORY, Daemon, tardis_config
-from tardis_resilient.testing.drones import PAYLOAD
-from tardis_resilient.testing.pool import base_settings
-from tests.support.cli import EXAMPLES, ROOT
-from tests.support.daemon import HURRY, Metrics, available, hurried, until
-from tests.support.jobs import await_status, tags
+from tardis_resilient.testing.daemon import (
+    OUR_FACTORY,
+    STOCK_FACTORY,
+    Daemon,
+    tardis_config,
+)
+from tardis_resilient.testing.drones import PAYLOAD, write_drone
+from tests.support import cli
+from tests.support.cli import EXAMPLES, PROGRAM, ROOT
+from tests.support.daemon import HURRY, Metrics, add_site, available, hurried, until
+from tests.support.jobs import WAIT, await_status, tags
 
 
 def life_cycle(pool, puppets, folder, tag=None, **options):
@@ -57,6 +63,56 @@ def test_bad_configuration_stops_the_start(pool, puppets, tmp_path):
     assert f"{puppets.jdl}:9: unknown placeholder ${{Sise}}" in cobald.log
 
 
+def start_like_systemd(cobald):
+    """Run the ``ExecStartPre`` lines of the shipped unit, and then the daemon."""
+    unit = (EXAMPLES / "tardis.service").read_text()
+    for optional, arguments in re.findall(
+        r"^ExecStartPre=(-?)\S+ (.*) \S+$", unit, re.M
+    ):
+        command = [PROGRAM, *arguments.split(), cobald.file]
+        result = subprocess.run(command, cwd=cobald.folder, capture_output=True)
+        assert optional or result.returncode == 0
+    cobald.start()
+
+
+@pytest.mark.once
+@pytest.mark.shares_pool
+@pytest.mark.parametrize(
+    "factory", [OUR_FACTORY, pytest.param(STOCK_FACTORY, marks=pytest.mark.matrix)]
+)
+def test_restart_with_a_broken_jdl_at_one_site(
+    pool, puppets, tmp_path, monkeypatch, factory
+):
+    puppets.write(WAIT)
+    config = tardis_config(puppets.jdl, pool.address)
+    config["Sites"][0]["quota"] = 1
+    add_site(config, "Broken")
+    jdl = Path(shutil.copy(puppets.jdl, tmp_path / "broken.jdl"))
+    config["Broken"]["MachineTypeConfiguration"]["small"]["jdl"] = str(jdl)
+
+    def sites():
+        return sorted(ad["TardisSite"] for ad in pool.jobs("TardisSite"))
+
+    with hurried(tmp_path, config, 2, factory) as cobald:
+        booting = ["BootingState"] * 2
+        until(cobald, lambda: [*cobald.states().values()] == booting, "two drones")
+        assert sites() == ["Broken", "Site"]
+        cobald.kill()
+        old = cobald.states().keys()
+        jdl.write_text("executable = ${Nothing}\n")
+        monkeypatch.chdir(tmp_path)
+        assert "unknown placeholder" in cli.run(
+            "check", "--offline", cobald.file, code=1
+        )
+        start_like_systemd(cobald)
+        until(cobald, lambda: "JDL of small at Broken" in cobald.log, "the error")
+        pool.run("condor_rm", "-all")
+        until(cobald, lambda: not old & cobald.states().keys(), "both drones to end")
+        until(cobald, lambda: sites() == ["Site"], "a new job at the sound site")
+        shutil.copy(puppets.jdl, jdl)
+        until(cobald, lambda: sites() == ["Broken", "Site"], "a job at the mended site")
+
+
 def test_metrics_during_a_collector_restart(pool, new_pool, puppets, tmp_path):
     overlay = new_pool("collector")
     config = tardis_config(puppets.jdl, overlay.address)
@@ -94,15 +150,7 @@ def test_example_drone_and_its_payload_outlast_a_collector_restart(
 ):
     overlay = new_pool("collector negotiator schedd")
     shutil.copytree(EXAMPLES, folder := tmp_path / "examples")
-    loopback = base_settings(overlay.htcondor, "$ENV(DRONE_DIR)", overlay.port)
-    loopback |= {"UPDATE_INTERVAL": 15, "SEC_USE_FAMILY_SESSION": False}
-    own = (folder / "drone.conf").read_text()
-    with open(folder / "drone.conf", "a") as conf:
-        for key, value in loopback.items():
-            if f"\n{key} =" not in own or key in ("CONDOR_HOST", "RELEASE_DIR"):
-                conf.write(f"{key} = {value}\n")
-    with open(folder / "drone.jdl", "a") as jdl:
-        jdl.write(f"environment = ${{Environment}};PATH={pool.environment['PATH']}\n")
+    write_drone(folder, overlay, {"UPDATE_INTERVAL": 15})
     cobald = Daemon(folder, {}, pool.environment, 0, prelude=HURRY)
     cobald.file.write_text(
         (folder / "local.yaml")
@@ -154,7 +202,7 @@ def test_installs_outside_the_checkout(new_pool, puppets, tmp_path):
         return subprocess.check_output(argv, cwd=cwd, text=True)
 
     junk = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "dist")
-    shutil.copytree(ROOT, source := tmp_path / "source", ignore=junk)
+    shutil.copytree(ROOT, source := tmp_path / "source", symlinks=True, ignore=junk)
     git = ("git", "-c", "user.name=test", "-c", "user.email=test@localhost")
     for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "Release"]):
         run(*git, *command, cwd=source)
@@ -167,6 +215,7 @@ def test_installs_outside_the_checkout(new_pool, puppets, tmp_path):
         where = "import tardis_resilient as t; print(t.__file__)"
         assert run(python, "-c", where).startswith(str(tmp_path / "venv"))
         assert list(tmp_path.glob("venv/**/tardis_resilient/testing/unpack-debian"))
+        assert list(tmp_path.glob("venv/**/tardis_resilient/testing/drone.sh"))
         (folder := tmp_path / str(number)).mkdir()
         life_cycle(new_pool(), puppets, folder, python=str(python), factory=OUR_FACTORY)
         run(

@@ -37,7 +37,7 @@ def test_drones_submitted_together_live_and_leave(pool, tardis):
 @pytest.mark.shares_pool
 def test_verdicts_follow_the_job(pool, tardis, puppets):
     puppets.write(WAIT)
-    tardis.site["grace"] = {"held": 6, "absence": "1h"}
+    tardis.site["grace"] = {"held": 6, "suspended": 1, "absence": "1h"}
     drone = tardis.start().deploy("d")
     job = drone.remote_resource_uuid
 

@@ -16,6 +16,7 @@ FAILED = "TardisResourceStatusUpdateFailed"
 #: where the two differ: stock's answer, ours, and the row of docs/migration.md
 DIFFERENCES = {
     "status of held": ("Error", "Booting", "A held job"),
+    "status of suspended": ("Stopped", "Running", "A job that others have suspended"),
     "status of removed": ("Running", "Stopped", "A job in the queue as Removed"),
     "stop of idle": (FAILED, None, "Stop of a job that is idle"),
     "stop of held": (FAILED, None, "Stop of a job that is idle"),

@@ -69,4 +69,5 @@ async def test_job_that_gets_the_id_after_a_lost_spool_is_no_trace():
     assert await hours_hidden(search) == 24
     schedd.lose_queue()
     schedd.add([{}])
+    schedd.skew += 7 * 86400  # After this step of the clock, the new job seems old.
     assert await hours_hidden(search) == 1

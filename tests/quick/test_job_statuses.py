@@ -58,7 +58,7 @@ async def test_unwanted_drone_in_an_unknown_status_ends_after_its_payload(
     if by == "TARDIS":
         bench.daemon.cancel(job.uuid)
     else:
-        bench.orders.append(Order(OrderKind.DRAIN, "", 0, 1e12, "ada", "", (job.uuid,)))
+        bench.orders.append(Order(OrderKind.DRAIN, "", 0, 4e9, "ada", "", (job.uuid,)))
     await bench.reach("Cleanup", job.uuid)
     await bench.stay("Cleanup", job.uuid, HOUR)
     assert job.status is UNKNOWN
@@ -256,6 +256,19 @@ async def test_jump_does_not_force_a_removed_job_out(bench, how, whose):
     assert job.id in bench.schedd.jobs
     await asyncio.sleep(10 * MINUTE)
     assert job.id not in bench.schedd.jobs
+
+
+async def test_step_back_does_not_make_an_old_idle_job_broken(bench):
+    """The same holds for an ad whose ``clock`` is old, because the job is unchanged."""
+    bench.site["backoff"] = {"after": 1}
+    bench.schedd.history_works = False
+    job = await bench.queued()
+    await asyncio.sleep(15 * MINUTE)
+    jump(bench, "step", -15 * MINUTE)
+    await asyncio.sleep(2 * MINUTE)
+    bench.schedd.drop(job)
+    await bench.reach("Down", job.uuid)
+    assert backoff() == 0
 
 
 async def test_untagged_job_is_known_by_its_age_after_a_standstill(bench):

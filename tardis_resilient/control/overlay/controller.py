@@ -1,35 +1,83 @@
 """TARDIS's calls about the drones' startds.
 
-No call fails. If no collector answers, each drone keeps its last status.
+No call fails, because TARDIS survives no exception from a batch-system adapter. If no
+collector answers, or if we meet a bug of our own, each drone keeps its last status.
 """
 
 from ...core.model import events
-from ...core.model.drone import OverlayStatus
+from ...core.model.drone import OverlayStatus, Presence
 from ...core.startd.tracker import StartdTracker
 from ...pacing import Refresher
+from ...telemetry.bugs import BugLog
 from .. import Tell
 from .drainer import Drainer
 
 
 class OverlayController:
     def __init__(
-        self, tracker: StartdTracker, refresher: Refresher, drainer: Drainer, tell: Tell
+        self,
+        tracker: StartdTracker,
+        refresher: Refresher,
+        drainer: Drainer,
+        tell: Tell,
     ):
-        self._refresher, self._drainer, self._tell = refresher, drainer, tell
-        self.presence = tracker.presence
+        self._tracker, self._refresher = tracker, refresher
+        self._drainer, self._tell = drainer, tell
+        self._bugs = BugLog()
+        #: The drones that TARDIS drains, and whose drain a bug has kept from the core.
+        self._lost_drains: set[str] = set()
 
     def integrate(self, uuid: str) -> None:
-        self._tell(events.IntegrateAsked(uuid))
+        try:
+            self._tell(events.IntegrateAsked(uuid))
+        except Exception as error:
+            # The core also begins to wait for a startd at TARDIS's next question.
+            self._bugs.as_failure(error)
 
     async def status(self, uuid: str) -> OverlayStatus:
-        await self._refresher.refresh_if_due()
-        return self._tell(events.MachineStatusAsked(uuid))
+        if uuid in self._lost_drains:
+            await self.drain(uuid)
+            if uuid in self._lost_drains:
+                return OverlayStatus.DRAINING
+        try:
+            await self._refresher.refresh_if_due()
+            return self._tell(events.MachineStatusAsked(uuid))
+        except Exception as error:
+            self._bugs.as_failure(error)
+            return self._unchanged_status(uuid)
+
+    def _unchanged_status(self, uuid: str) -> OverlayStatus:
+        """Return the status on which TARDIS leaves the drone in its state."""
+        if (startd := self._tracker._drones.startd_of(uuid)) is None:
+            # Without the registry, any drone may be a restored one that is Available.
+            in_overlay = self._tracker.awaits_registry
+        elif startd.status is OverlayStatus.AVAILABLE or not startd.drone.end_cause:
+            in_overlay = startd.announced
+        else:
+            return OverlayStatus.DRAINING
+        return OverlayStatus.AVAILABLE if in_overlay else OverlayStatus.NOT_AVAILABLE
 
     async def ratios(self, uuid: str) -> list[float]:
-        await self._refresher.refresh_if_due()
-        return self._tell(events.RatiosAsked(uuid))
+        try:
+            await self._refresher.refresh_if_due()
+            return self._tell(events.RatiosAsked(uuid))
+        except Exception as error:
+            self._bugs.as_failure(error)
+            return []
 
     async def drain(self, uuid: str) -> None:
-        await self._refresher.refresh_if_due()
-        self._tell(events.DrainAsked(uuid))
-        await self._drainer.wait_for(uuid)
+        try:
+            await self._refresher.refresh_if_due()
+            self._tell(events.DrainAsked(uuid))
+            self._lost_drains.discard(uuid)
+            await self._drainer.wait_for(uuid)
+        except Exception as error:
+            self._bugs.as_failure(error)
+            self._lost_drains.add(uuid)
+
+    def presence(self, uuid: str) -> Presence:
+        try:
+            return self._tracker.presence(uuid)
+        except Exception as error:
+            self._bugs.as_failure(error)
+            return Presence.MISSING  # Our pool factory does not cancel such a drone.

@@ -37,9 +37,9 @@ class ScheddPoller:
     async def _refresh(self) -> None:
         await self._prepare()
         label = self.schedd.label
-        scope, began = self._tell(QueueQueryBegan(label)), now()
         searches = [(search, search.hidden) for search in self.searches.values()]
         try:
+            scope, began = self._tell(QueueQueryBegan(label)), now()
             ads = await self.schedd.queue(scope)
             for search, expected in searches:
                 await search.after_refresh(expected, ads)
@@ -56,7 +56,7 @@ class ScheddPoller:
         await self.refresher.refresh_if_due()
         raise_if_down(tracker)
         while not job.observed:
-            if job.drone.job is not job:
+            if job.forgotten:
                 raise Refused(f"drone {job.drone.uuid} has ended")
             await self.refresher.renew(tracker.site.settings.bulk_delay)
             raise_if_down(tracker)

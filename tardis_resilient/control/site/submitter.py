@@ -5,6 +5,7 @@ import errno
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from ... import blocking
 from ...clock import now
@@ -15,6 +16,7 @@ from ...core.model import events
 from ...core.model.drone import DroneJob, JobPhase
 from ...core.model.instructions import TurnAway, WaitForBackoff
 from ...failures import Failure, OverQuota, Refused
+from ...host import registry
 from ...pacing import Batcher, FailureStreak, running, spawn
 from ...settings import MachineType, SettingsError
 from ...telemetry.log import site_logger
@@ -48,15 +50,9 @@ class Submitter:
         self._poller, self._tell = poller, tell
         #: The JDL as we last read it. None until a read has succeeded.
         self._jdl: jdl.Jdl | None = None
-        try:
-            self._use(jdl.read(machine_type))
-        except OSError as error:
-            # After a passing error, the first submit tries again.
-            if error.errno not in _PASSING_ERRORS:
-                raise jdl.unreadable(machine_type, error) from None
         #: The batch system's factors for cores, memory and disk. TARDIS passes them
         #: with each deploy, so this is None until the first one.
-        self._units: Mapping[str, float] | None = None
+        self.units: Mapping[str, float] | None = None
         self._backoff_queue = asyncio.Lock()
         settings, label = (
             self._site.settings,
@@ -75,6 +71,23 @@ class Submitter:
             logging.ERROR,
         )
         self._rereading: asyncio.Task[jdl.Jdl] | None = None
+        self._read_jdl_at_start()
+
+    def _read_jdl_at_start(self) -> None:
+        """Let a broken JDL stop the start, unless there are drones to manage."""
+        try:
+            template = jdl.read(self._type)
+        except (OSError, SettingsError) as error:
+            if isinstance(error, OSError):
+                if error.errno in _PASSING_ERRORS:
+                    return  # The first submit tries again.
+                error = jdl.unreadable(self._type, error)
+            if not _may_have_drones(self._site.settings.registry):
+                raise error from None
+            self._jdl_streak.failed(Refused("; ".join(error.args)))
+        else:
+            with suppress(Failure):  # The first submit tells the core again.
+                self._use(template)
 
     def closure(self) -> Closure | None:
         """Return what keeps new drones from getting a job, or None if nothing does.
@@ -98,13 +111,13 @@ class Submitter:
             return Closure(reason, self._submit_streak.retry_at)
         return None
 
-    async def deploy(self, job: DroneJob, units: Mapping[str, float]) -> str | None:
+    async def deploy(self, job: DroneJob) -> str | None:
         """Find the drone's job, or submit one. Return the job id for TARDIS, if any.
 
-        TARDIS forgets a drone whose deploy raises. So this raises only if the drone
-        surely has no job. If we cannot tell, the drone stays, for now without a job id.
+        Raise the failure if the drone surely has no job. If we cannot tell, the drone
+        stays, for now without a job id.
         """
-        self._units, queue_known = units, False
+        queue_known = False
         try:
             await self._poller.wait_until_observed(self._tracker, job)
             queue_known = True
@@ -141,7 +154,7 @@ class Submitter:
                     events.DeployFailed(job, queue_known=True, error=str(failure))
                 )
 
-        if self._units is not None:
+        if self.units is not None:
             spawn(submit())
 
     def _use(self, template: jdl.Jdl) -> jdl.Jdl:
@@ -180,9 +193,9 @@ class Submitter:
 
     async def _submit_bulk(self, jobs: Sequence[DroneJob]) -> list[Failure | None]:
         """Submit these jobs. Return for each one why it has failed, or None."""
-        assert self._units is not None
+        assert self.units is not None
         self._submit_streak.raise_until_retry()
-        description = (await self._current_jdl()).render(self._units)
+        description = (await self._current_jdl()).render(self.units)
         waiting, size = list(dict.fromkeys(jobs)), len(jobs)
         while waiting := list(filter(self._still_needs_job, waiting)):
             try:
@@ -206,8 +219,8 @@ class Submitter:
     async def _submit(self, description: str, jobs: Sequence[DroneJob]) -> None:
         search = self._poller.searches[self._site.name]
         uuids, ids, refused = [job.drone.uuid for job in jobs], None, False
-        self._tell(events.SubmitBegan(jobs))
         try:
+            self._tell(events.SubmitBegan(jobs))
             await search.before_submit()
             ids, complete = await self._poller.schedd.submit(
                 description, self._site.name, uuids, self._type.submit_options
@@ -221,4 +234,24 @@ class Submitter:
             refused = True
             raise
         finally:
-            self._tell(events.SubmitEnded(jobs, ids, refused))
+            await self._end_submit(jobs, ids, refused)
+
+    async def _end_submit(
+        self, jobs: Sequence[DroneJob], ids: Sequence[str] | None, refused: bool
+    ) -> None:
+        """Tell the core the result. Until it knows, no answer counts for these jobs."""
+        while jobs := [job for job in jobs if job.phase is JobPhase.SUBMITTING]:
+            try:
+                self._tell(events.SubmitEnded(jobs, ids, refused))
+                return
+            except Failure:  # That is a bug in the core. The tags will find the jobs.
+                ids = None
+                await asyncio.sleep(self._site.settings.refresh)
+
+
+def _may_have_drones(path: Path | None) -> bool:
+    """Return whether TARDIS's registry has drones of any site, or cannot be read."""
+    try:
+        return path is not None and bool(registry.read(path, traceless=True))
+    except Failure:
+        return True

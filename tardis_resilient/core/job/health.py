@@ -120,8 +120,9 @@ def details_found(site: Site, job: DroneJob, details: JobDetails, out: Outcome) 
 def job_gone(site: Site, job: DroneJob, out: Outcome) -> None:
     """Judge a job by its last ad, if it has ended and the history has not said how."""
     if (ad := job.ad) is not None:
-        running = ad.status is JobStatus.RUNNING
-        lasted = job.status_age if running else ad.clock - ad.queued
+        lasted = job.status_age
+        if ad.status is not JobStatus.RUNNING:
+            lasted += max(ad.changed - ad.queued, 0)
         if lasted < site.settings.lifetime and _should_have_joined(job):
             _count_try(site, job, out, broken=True)
             _post_mortem(job, Reason.ENDED_UNJOINED, None, out)

@@ -11,14 +11,13 @@ counts as down for that site: no drone changes its status, and nothing is submit
 A job stops being hidden when
 
 - an answer shows the job with its tags, or the history shows the job's end; or
-- there has been no trace of the job for an hour, as after a lost spool. A *trace* is a
-  job with its id in the queue, or a slot ad of its drone. Jobs can exist without any
+- there has been no trace of the job for an hour, as after a lost spool. A *trace* is
+  the job in a query by its id, or a slot ad of its drone. Jobs can exist without any
   trace, so each further wait in a row is twice as long; or
 - there is no trace, the history cannot be read, and our queries show other jobs of the
   site. The job has then most likely ended at once.
 """
 
-import math
 from collections.abc import Container, Iterable, Mapping
 
 from ..model.ads import Job
@@ -26,8 +25,6 @@ from ..model.events import SubmittedJobsSought
 
 #: The seconds of the first wait for a job of which there is no trace.
 _FIRST_WAIT = 3600
-#: By this many seconds, a job may seem younger than it is.
-_AGE_SLACK = 10
 
 
 def not_shown(
@@ -49,9 +46,12 @@ class HiddenJobs:
     def __init__(self) -> None:
         #: The uuid of each hidden job's drone, by job id.
         self.drones: dict[str, str] = {}
-        #: When we first missed each of these jobs, and when we last had a trace of it.
-        self._since: dict[str, float] = {}
+        #: When we last had a trace of each of these jobs, or else first missed the job.
         self._traced: dict[str, float] = {}
+        #: Each job's ``QDate`` at our first look into the queue, or None if the queue
+        #: lacked the job. A later job with another date has merely got the same id.
+        self._qdates: dict[str, int | None] = {}
+        #: The seconds without a trace after which a job stops being hidden.
         self._wait = _FIRST_WAIT
 
     def update(
@@ -72,20 +72,17 @@ class HiddenJobs:
             if job_id not in lacking or job_id in ended:
                 self._forget(job_id)
             elif job_id not in self.drones:
-                self.drones[job_id] = uuid
-                self._since[job_id] = self._traced[job_id] = now
+                self.drones[job_id], self._traced[job_id] = uuid, now
         if not lacking:
             self._wait = _FIRST_WAIT
         if search.in_queue is None:
             return
-        # A job that was queued after we first missed ours has merely got the same id.
-        queued_at = {job.id: now - (job.clock - job.queued) for job in search.in_queue}
+        qdates = {job.id: job.queued for job in search.in_queue}
         others_shown = any(job.site == search.site for job in search.answer)
         wait = self._wait
         for job_id in lacking.keys() - ended:
-            in_queue = (
-                queued_at.get(job_id, math.inf) <= self._since[job_id] + _AGE_SLACK
-            )
+            own_qdate = self._qdates.setdefault(job_id, qdates.get(job_id))
+            in_queue = job_id in qdates and qdates[job_id] == own_qdate
             if in_queue or lacking[job_id] in with_slot_ad:
                 self._traced[job_id] = now
             elif search.in_history is None and others_shown:
@@ -95,5 +92,5 @@ class HiddenJobs:
                 self._wait = 2 * wait
 
     def _forget(self, job_id: str) -> None:
-        if job_id in self.drones:
-            del self.drones[job_id], self._since[job_id], self._traced[job_id]
+        for by_job_id in (self.drones, self._traced, self._qdates):
+            by_job_id.pop(job_id, None)

@@ -72,16 +72,23 @@ class Site:
         self.backoffs: dict[str, Backoff] = {}
         #: Whether the JDL puts the drone's uuid into the job, by machine type.
         self._jdl_names_drone: dict[str, bool] = {}
-        #: Whether a job can be running while it shows as idle or held, as a grid job
-        #: can.
-        self.status_lags = False
+        self._has_grid_jdl = False
         #: None with another batch-system adapter.
         self.overlay: StartdTracker | None = None
 
     def jdl_read(self, machine_type: str, *, names_drone: bool, is_grid: bool) -> None:
         # The first version that we read is the nearest to that of restored drones.
         self._jdl_names_drone.setdefault(machine_type, names_drone)
-        self.status_lags |= is_grid
+        self._has_grid_jdl |= is_grid
+
+    @property
+    def status_lags(self) -> bool:
+        """Whether a job can be running while it shows as idle or held.
+
+        A grid job can. A JDL that we have not been able to read may be for grid jobs.
+        """
+        all_read = self._jdl_names_drone.keys() >= self.backoffs.keys()
+        return self._has_grid_jdl or not all_read
 
     def jdl_names_drone(self, job: DroneJob) -> bool:
         return self._jdl_names_drone.get(job.machine_type, False)

@@ -64,7 +64,8 @@ class Job(NamedTuple):
     #: A suspend and a resume leave that attribute at the start of the run. So for a
     #: suspended job, this is ``LastSuspensionTime``.
     changed: int = 0
-    #: ``ServerTime``, the schedd's clock when it answered. It is 0 in the history.
+    #: ``ServerTime``, the schedd's clock when the ad was read. It is 0 in the history.
+    #: A refresh can return the earlier ad of an unchanged idle or running job.
     clock: int = 0
     #: ``HoldReasonCode``. None if the job has none.
     hold_code: int | None = None

@@ -246,6 +246,11 @@ class DroneJob:
         return self.ad is not None and self.ad.status in FINISHED
 
     @property
+    def forgotten(self) -> bool:
+        """Whether we have stopped tracking the job, because its drone has ended."""
+        return self.drone.job is not self
+
+    @property
     def suspended(self) -> bool:
         """Whether the job was suspended when we last saw it."""
         return self.ad is not None and self.ad.status is JobStatus.SUSPENDED
