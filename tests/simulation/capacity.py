@@ -47,7 +47,7 @@ class Economy(History):
         self.sites, self._load, self._config = sites, load, config
         self._pipeline, self._factory = pipeline, factory
         self._stack = ExitStack()
-        self.registry._on_down = lambda _: None
+        self.registry.on_state = lambda *_: None
 
     def run(self, script):
         with self._stack:

@@ -15,15 +15,18 @@ from tests.support.clock import cancel_other_tasks, now
 class Registry:
     """TARDIS's registry plugin, with its constraint on job ids"""
 
-    def __init__(self, on_down):
-        self.rows, self._on_down = {}, on_down
+    def __init__(self, on_state):
+        #: is called with a drone's row and its next state
+        self.on_state = on_state
+        self.rows = {}
         self.unreadable_until = -1
 
     async def notify(self, state, drone):
         uuid, job_id = drone.drone_uuid, drone.remote_resource_uuid
+        if uuid in self.rows and self.rows[uuid].state != str(state):
+            self.on_state(self.rows[uuid], str(state))
         if str(state) == "DownState":
-            if uuid in self.rows:
-                self._on_down(self.rows.pop(uuid))
+            self.rows.pop(uuid, None)
             return
         for row in self.rows.values() if job_id else ():
             if (row.site, row.job_id) == (drone.site_name, job_id) and row.uuid != uuid:

@@ -85,7 +85,7 @@ async def ad_that_a_held_job_left_behind_does_not_keep_it(history, schedd):
     await history.advance(2 * MINUTE)
     job.move(HELD)
     assert await reach(history, "Down", history.referee.job_lost(job)) < 10 * MINUTE
-    assert history.world.collectors[0].ads[startd.drone][0].payloads
+    assert startd.ad_at(history.world.collectors[0]).slot.payloads
 
 
 @scenario(windows=SECONDS)
@@ -93,6 +93,7 @@ async def released_drone_comes_back_and_gets_work(history, schedd):
     """TARDIS never asks the overlay again: the last veto is the gate's"""
     (drone,) = await launch(history)
     (startd,) = history.world.startds.values()
+    history.world.has_users = False
     history.world.employ(startd, 1)
     history.faults.silence(startd, math.inf)
     await reach(history, "ShutDown", drone)

@@ -17,33 +17,21 @@ from tardis.utilities.attributedict import AttributeDict
 
 from tardis_resilient import clock, condor
 from tardis_resilient.control import journal_keeper
-from tardis_resilient.core import invariants
 from tardis_resilient.core.fleet import Fleet
-from tardis_resilient.core.model import events
-from tardis_resilient.core.model.drone import StartdPhase
-from tardis_resilient.core.orders import Order, OrderKind
+from tardis_resilient.core.orders import Order
 from tardis_resilient.host import registry
 from tardis_resilient.testing.drones import SLEEPER
 from tests.support.clock import now, run_virtually
 from tests.support.model import EPOCH
 
+from . import core_checks
 from .daemon import Daemon, Registry
 from .faults import Faults
 from .layout import Layout
 from .referee import Referee, Violation
-from .world import LEASE, LONGEST_PAYLOAD, World
+from .world import LONGEST_PAYLOAD, World
 
 TICK = 20
-#: Nearly all events are of these kinds. Unless one leads to a decision, the check of
-#: the invariants after the next answer of HTCondor is soon enough.
-_QUESTIONS = (
-    events.RatiosAsked,
-    events.MachineStatusAsked,
-    events.StatusAsked,
-    events.QueueQueryBegan,
-    events.CollectorAnswered,
-    events.OverlayScheddQueried,
-)
 
 
 class History(logging.Handler):
@@ -54,7 +42,7 @@ class History(logging.Handler):
         self.seed, self.random = seed, random.Random(seed)
         self.layout = layout or Layout.drawn(self.random)
         self.referee = Referee(self)
-        self.registry = Registry(self.referee.check_down)
+        self.registry = Registry(self.referee.check_state)
         #: how many drones are kept; none to order them by hand
         self.wanted = self.layout.wanted
         #: the faults so far, and our lines in the log
@@ -62,18 +50,36 @@ class History(logging.Handler):
         #: kinds of fault that struck; and decisions, by what was before and reason
         self.reached = Counter()
         self.orders = []
+        #: the seconds by which the date of TARDIS's machine is wrong
+        self.date_error = 0
+        self._stands_still = False
 
     def new_writer(self, registry, started):
         """In place of the journal, which holds only the orders"""
+
+        def write(batch, at, offset, lost, moves):
+            self.orders[:] = [moves.get(order, order) for order in self.orders]
+
         return SimpleNamespace(
             orders=self.orders,
-            **dict.fromkeys(("read_orders", "is_due", "write"), lambda *_: None),
+            write=write,
+            read_orders=lambda after: None,
+            is_due=lambda at: False,
         )
 
     def give(self, kind, seconds, site="", drones=()):
         """An operator's order"""
-        at = EPOCH + now()
+        at = self.date()
+        self.referee.ordered(kind.value, site, seconds)
         self.orders.append(Order(kind, site, at, at + seconds, "operator", "", drones))
+
+    def date(self):
+        """The seconds since the epoch on TARDIS's machine"""
+        return EPOCH + now() + self.date_error
+
+    @property
+    def tardis_runs(self):
+        return bool(self.daemon.agents) and not self._stands_still
 
     @property
     def bound(self):
@@ -87,7 +93,8 @@ class History(logging.Handler):
         windows = self.layout.windows
         timer = 1800 + windows.collector_warmup + max(windows.absence, 1800)
         site = windows.site_absence + windows.orphan
-        return max(timer, LONGEST_PAYLOAD, LEASE) + site + 3600 + 1800 + 600 + 1500
+        payload = max(LONGEST_PAYLOAD, *self.layout.leases)
+        return max(timer, payload) + site + 3600 + 1800 + 600 + 1500
 
     def emit(self, record):
         if record.exc_info:
@@ -95,22 +102,7 @@ class History(logging.Handler):
         self.log.append(record.getMessage())
 
     def _checked(self, handle):
-        def checked(fleet, event, at):
-            outcome = handle(fleet, event, at)
-            self.referee.observe(event)
-            for unknown in outcome.unknown_transitions:
-                self.referee.violate("unknown transition", f"{unknown}, at {event}")
-            for decision in outcome.decisions:
-                self.reached[decision.before, decision.reason] += 1
-                if decision.after is StartdPhase.RELEASED:
-                    self.referee.check_release(decision.drone)
-                    self.referee.check_pause(OrderKind.SHUTDOWNS, decision.site)
-            if outcome.decisions or not isinstance(event, _QUESTIONS):
-                for broken in invariants.violations(fleet):
-                    self.referee.violate("invariant", f"{broken}, after {event}")
-            return outcome
-
-        return checked
+        return core_checks.checked(handle, self.reached, self.referee.violate)
 
     def order(self, count=1, kind=None):
         kinds = list(self.daemon.agents)
@@ -124,18 +116,37 @@ class History(logging.Handler):
         self.referee.tardis_killed()
         self._down_until = now() + downtime
 
+    def _tick(self):
+        self.faults.tick()
+        self.world.tick()
+        self.referee.tick()
+
+    def stand_still(self, seconds, suspended=False):
+        """Let the world go on while TARDIS is stopped, or its machine is suspended"""
+        self.referee.tardis_stands_still(seconds)
+        loop, end, self._stands_still = (
+            asyncio.get_running_loop(),
+            now() + seconds,
+            True,
+        )
+        while now() < end - 1e-3:
+            self._tick()
+            loop.skip(min(TICK, end - now()), suspended)
+        self._tick()
+        self._stands_still = False
+
     async def advance(self, seconds):
         end = now() + seconds
         while now() < end:
-            self.faults.tick()
-            self.world.tick()
+            self._tick()
             daemon = self.daemon
             if not daemon.agents and now() >= self._down_until:
                 daemon.start()
             if self.wanted and self.random.random() < 0.5:
                 self.order(self.wanted - len(daemon.drones.keys() - daemon.cancelled))
             await asyncio.sleep(min(TICK, end - now()) + 1e-3)
-            self.referee.tick()
+            if self.referee.violations:
+                raise self.referee.violations[0]
 
     async def until(self, condition, limit=4 * 3600):
         """Gives the seconds that it took"""
@@ -170,8 +181,7 @@ class History(logging.Handler):
             job.notes["drone"] = uuid
             job.queued -= 86400
             self.world.start(job)
-            for collector in self.world.collectors:
-                collector.hear(uuid)
+            self.world.advertise(self.world.startds[job])
             self.registry.rows[uuid] = registry.Row(
                 uuid,
                 *kind,
@@ -189,10 +199,7 @@ class History(logging.Handler):
 
     async def _play(self, script, jdl):
         self.world = World(self.layout, self.random)
-        for schedd in self.world.schedds:
-            schedd.on_action = self.referee.check_action
-        # A stated limit: to be rid of a second job with a payload, we drain both.
-        self.world.on_drain_of_twins = self.referee.excuse
+        self.referee.watch(self.world)
         self.daemon = self._new_daemon(jdl)
         self.faults, self._down_until = Faults(self), 0
         self._inherit_from_stock()
@@ -203,9 +210,9 @@ class History(logging.Handler):
         """``script`` is a coroutine function that takes this history"""
         random.seed(self.seed)  # the adapters' jitter
         wall_clock = SimpleNamespace(
-            time=lambda: EPOCH + now(),
+            time=self.date,
             monotonic=time.monotonic,
-            now=lambda: datetime.fromtimestamp(EPOCH + now()),
+            now=lambda: datetime.fromtimestamp(self.date()),
         )
         ours = logging.getLogger("cobald.runtime.tardis.resilient")
         with ExitStack() as stack:
@@ -238,7 +245,8 @@ class History(logging.Handler):
 
 
 async def _random_faults(history):
-    for _ in range(history.random.randint(3, 14)):
+    most = 14 if history.layout.wanted < 24 else 8
+    for _ in range(history.random.randint(3, most)):
         await history.advance(history.random.choice([0.5, 2, 30, 100, 300, 600, 1200]))
         await history.faults.strike()
     await history.settle()

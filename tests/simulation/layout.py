@@ -7,6 +7,8 @@ from tardis_resilient.testing import daemon
 from tardis_resilient.testing.daemon import SITE
 from tests.support.statuses import COMPLETED, REMOVED
 
+from .world import LEASE
+
 SMALL, LARGE = (SITE, "small"), (SITE, "large")
 
 
@@ -79,6 +81,11 @@ class Layout:
     join: str = "off"
     #: how many schedds the overlay has
     overlay_schedds: int = 1
+    #: the leases from which the users' jobs draw theirs
+    leases: tuple = (LEASE,)
+    #: how many slots each startd has, and whether their names contain the uuid
+    slots: int = 1
+    slots_name_drone: bool = True
     grid: bool = False
     windows: Windows = field(default_factory=Windows)
 
@@ -100,7 +107,8 @@ class Layout:
         ]
         more = [LARGE, ("Far", "small"), ("Far", "large"), ("Third", "small")]
         kinds = random.sample(more, random.choice([0, 0, 1, 2, 4]))
-        wanted = random.randint(1, 6)
+        large = random.random() < 0.04
+        wanted = random.randint(24, 60) if large else random.randint(1, 6)
         return cls(
             {SMALL: 0} | {kind: random.randrange(len(schedds)) for kind in kinds},
             schedds,
@@ -118,7 +126,10 @@ class Layout:
             stock_names_drone=random.random() < 0.5,
             orphans=random.choice(["report", "remove"]),
             join=random.choice(["off", "30m"]),
-            overlay_schedds=random.choice([0, 1, 1, 2]),
+            overlay_schedds=random.choice([2, 12] if large else [0, 1, 1, 2, 3]),
+            leases=random.choice([(LEASE,), (LEASE,), (LEASE, LEASE, 600, 10800)]),
+            slots=random.choice([1, 1, 1, 2]),
+            slots_name_drone=random.random() < 0.7,
             grid=random.random() < 0.4,
             windows=Windows.drawn(random) if random.random() < 0.5 else Windows(),
         )

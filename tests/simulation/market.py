@@ -115,9 +115,7 @@ class Market:
         self._users.running = dict(enumerate(busy))
         self.collector.hear_schedd(self._users)
         if now() % AD_LIFETIME < TICK:
-            for drone, (_, heard) in list(self.collector.ads.items()):
-                if now() - heard > AD_LIFETIME:
-                    del self.collector.ads[drone]
+            self.collector.expire_ads(AD_LIFETIME)
 
     def _start_jobs(self, site):
         site.schedd.commit_pending()

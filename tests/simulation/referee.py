@@ -1,26 +1,36 @@
-"""What has to hold in a history.
+"""What has to hold in a history. The referee knows nothing of our core.
 
-A drone is *doomed* once it is dead for good, and has to end. It is *excused* while
-something may end it that need not: until it has been seen at work again. All other
-faults stay within the windows, and must end no drone, if the windows are generous.
+It sees the world, what HTCondor has answered (``shown.py``), the commands that arrive
+at the schedds, the states in TARDIS's registry, the operators' orders, and true time.
 
-Whatever the windows, we release and end no drone that has a payload, but for the limits
-that ``docs/faults.md`` states.
+Payloads
+    Whatever the windows, no job with a payload is suspended or removed, and the overlay
+    gives TARDIS no status on which it ends such a drone. A payload counts until it has
+    finished or the world has lost it, if any program could know of it.
+Healthy drones
+    Each fault says what it means for the drones that it strikes. A drone is *doomed* if
+    it is dead for good, and has to end. It is *excused* if it may end but need not,
+    until it has been at work again for a while. All other faults are shorter than
+    generous windows, and must then end no drone.
+Pauses
+    A pause lasts at least for its seconds of true time.
+Order
+    After the last fault, ``disorder`` has to find nothing within a bound.
 """
 
-from tardis_resilient.core.model import events
-from tardis_resilient.core.orders import OrderKind
+from dataclasses import dataclass
+
 from tests.support.clock import now
-from tests.support.model import EPOCH
 from tests.support.tardis import metric
 
+from .shown import REACTION, Shown
 from .world import drone_of
 
 #: seconds at work, with all daemons up, after which the adapters must have noticed:
 #: the longest pause after a failed query, and three heartbeats
 RECOVERY = 240 + 180
-#: seconds from our last look to an action: a refresh, and a schedd that is frozen
-LATENCY = 60 + 120 + 20
+#: by kind of pause: the seconds for which TARDIS has to run until the pause applies
+_NOTICE = {"submits": 60, "shutdowns": REACTION}
 
 
 class Violation(AssertionError):
@@ -29,41 +39,51 @@ class Violation(AssertionError):
         self.check = check
 
 
+@dataclass
+class Pause:
+    kind: str
+    #: empty for all sites
+    site: str
+    applies: float
+    ends: float
+
+
 class Referee:
     def __init__(self, history):
         self._history = history
         self.doomed = set()
         #: by drone: when it was last seen not at work
         self.excused = {}
-        #: drones that TARDIS had given up when it restarted: their jobs are orphans
+        #: drones whose jobs TARDIS cannot know of, once it has dropped the drones
         self.unwatched = set()
-        self.gone, self.violations = set(), []
-        #: the overlay's schedds that a collector has named to this run of TARDIS
-        self._named = set()
-        #: by schedd: when its silence began, and when one last lasted grace.absence
-        self._silent_since, self._given_up = {}, {}
+        self.gone, self.violations, self.pauses = set(), [], []
+        self._shown = None
 
-    def tardis_killed(self):
-        self.unwatched |= self.gone
-        self._named = set()
-
-    def observe(self, event):
-        if isinstance(event, events.CollectorAnswered):
-            self._named |= event.answer.schedds.keys()
-        elif isinstance(event, events.SubmitBegan):
-            self.check_pause(OrderKind.SUBMITS, event.jobs[0].drone.site)
-
-    def check_pause(self, kind, site):
-        """One that has been in force for a refresh allows nothing of its kind"""
-        for order in self._history.orders:
-            if (
-                order.pauses(kind, site)
-                and order.starts + 60 < EPOCH + now() < order.ends
-            ):
-                self.violate("pause ignored", f"{kind.value} at {site}")
+    def watch(self, world):
+        self._shown = Shown(world)
+        for schedd in world.schedds:
+            schedd.on_action, schedd.on_submit = self.check_action, self.check_submit
 
     def violate(self, check, detail):
         self.violations.append(Violation(check, f"{detail}, at {now():.0f} s"))
+
+    # What the history and its faults report
+
+    def tardis_killed(self):
+        self.unwatched |= self.gone
+        if self._shown is not None:
+            self._shown.forget()
+
+    def tardis_stands_still(self, seconds):
+        for pause in self.pauses:
+            if pause.applies > now():
+                pause.applies += seconds
+
+    def ordered(self, kind, site, seconds):
+        if kind in _NOTICE:
+            self.pauses.append(
+                Pause(kind, site, now() + _NOTICE[kind], now() + seconds)
+            )
 
     def excuse(self, drone):
         self.excused[drone] = now()
@@ -83,6 +103,8 @@ class Referee:
         return self.doom(drone)
 
     def tick(self):
+        """The world has just moved on"""
+        self._shown.tick()
         for drone, since in list(self.excused.items()):
             if drone in self.gone:
                 del self.excused[drone]
@@ -90,76 +112,65 @@ class Referee:
                 self.excused[drone] = now()
             elif now() - since >= RECOVERY:
                 del self.excused[drone]
-        for overlay_schedd in self._history.world.overlay_schedds:
-            since = self._silent_since.setdefault(overlay_schedd, now())
-            if overlay_schedd.reachable:
-                self._silent_since[overlay_schedd] = now()
-            elif now() - since >= self._history.layout.windows.absence - 60:
-                self._given_up[overlay_schedd] = now()
-        if self.violations:
-            raise self.violations[0]
 
     def at_work(self, drone):
         """And so that the adapters can see it"""
         history, world = self._history, self._history.world
+        if not history.tardis_runs or history.registry.state(drone) != "Available":
+            return False
         jobs = world.live_jobs(drone)
         startd = world.startds.get(jobs[0]) if len(jobs) == 1 else None
-        ads = [c.reachable and c.ads.get(drone) for c in world.collectors if c.hears]
-        return bool(
-            startd
-            and not startd.dead
-            and history.daemon.agents
-            and history.registry.state(drone) == "Available"
-            and jobs[0].schedd.dependable
-            and all(ad and ad[0].state == "Unclaimed" for ad in ads)
-        )
+        if not (startd and startd.runs and jobs[0].schedd.dependable):
+            return False
+        ads = [c.reachable and startd.ad_at(c) for c in world.collectors if c.hears]
+        return all(ad and ad.slot.state == "Unclaimed" for ad in ads)
+
+    # The checks
 
     def _must_live(self, drone):
         excused = drone in self.doomed or drone in self.excused
         return self._history.layout.windows.generous and not excused
 
-    def _protected(self, startd):
-        """Whether it has a payload that we must know of"""
-        if not (payload := startd.payload) or now() - payload.began < LATENCY:
-            return False
-        overlay_schedd, collectors = (
-            payload.overlay_schedd,
-            self._history.world.collectors,
-        )
-        silent = now() - self._given_up.get(overlay_schedd, -LATENCY) < LATENCY
-        # Only a collector answers to which it does not report.
-        hidden = {c.hears for c in collectors if c.reachable} == {False}
-        unknown = overlay_schedd.name not in self._named and (self._named or hidden)
-        if not silent and not unknown:
-            return True
-        return any(
-            ad[0].payloads and now() - max(ad[1], c.down_until, c.frozen_until) > 500
-            for c in collectors
-            if (ad := c.ads.get(startd.drone))
-        )
+    def _have_payload(self, startds, at):
+        return any(s.payload and self._shown.could_know(s.payload, at) for s in startds)
 
-    def check_release(self, drone):
-        """Another site adapter has no gate, and would end it"""
-        startds = self._history.world.startds.values()
-        if any(s.drone == drone and self._protected(s) for s in startds):
-            self.violate("released with a payload", drone)
+    def _check_pause(self, kind, site):
+        for pause in self.pauses:
+            if pause.kind == kind and pause.site in ("", site):
+                if pause.applies < now() < pause.ends:
+                    self.violate("pause ignored", f"{kind} at {site}")
 
-    def check_action(self, job, action):
+    def check_submit(self, site):
+        self._check_pause("submits", site)
+
+    def check_action(self, job, action, sent):
+        """A suspend or removal takes effect. Once sent, it cannot be called back."""
         history, drone = self._history, drone_of(job)
+        startds = history.world.startds_of(job)
         if drone is None:
             self.violate("stranger", f"{action.value} of job {job.id}")
-        elif (startd := history.world.startds.get(job)) and self._protected(startd):
+        elif self._have_payload(startds, sent):
             self.violate("payload killed", f"{action.value} of {drone}")
         elif drone in history.registry.rows and history.world.live_jobs(drone) == [job]:
             wanted = drone not in history.daemon.cancelled
-            if self._must_live(drone) and (wanted or (startd and startd.payload)):
+            if self._must_live(drone) and (wanted or any(s.payload for s in startds)):
                 self.violate("healthy drone stopped", f"{action.value} of {drone}")
 
-    def check_down(self, row):
-        self.gone.add(row.uuid)
-        if self._must_live(row.uuid) and self._history.world.live_jobs(row.uuid):
-            if row.state != "RequestState":
-                self.violate("healthy drone stopped", f"{row.uuid} went Down")
+    def check_state(self, row, state):
+        """TARDIS moves the drone of this row to another state"""
+        drone, world = row.uuid, self._history.world
+        if state == "DownState":
+            self.gone.add(drone)
+            if self._must_live(drone) and world.live_jobs(drone):
+                if row.state != "RequestState":
+                    self.violate("healthy drone stopped", f"{drone} went Down")
+        elif state in _ENDING and row.state not in _ENDING:
+            # Another site adapter would end the drone without a further check.
+            startds = [s for s in world.all_startds() if s.drone == drone]
+            if self._have_payload(startds, now()):
+                self.violate("given up with a payload", f"{drone} went to {state}")
+            if state == "ShutDownState" or drone not in world.drained:
+                self._check_pause("shutdowns", row.site)
 
     def disorder(self):
         """What is still wrong, once the faults are over"""
@@ -167,11 +178,9 @@ class Referee:
         if dead := (self.doomed | history.daemon.cancelled) & rows.keys():
             return "dead drone stays", [rows[uuid] for uuid in sorted(dead)]
         jobs = [job for job in history.world.jobs() if drone_of(job)]
-        if not history.layout.windows.generous:
-            # A stated limit: a job without tags can be lost with its drone.
-            jobs = [j for j in jobs if j.uuid or drone_of(j) not in self.gone]
         if history.layout.orphans == "report":
-            orphans = [job for job in jobs if job.uuid in self.unwatched]
+            unwatched = self.unwatched - rows.keys()
+            orphans = [job for job in jobs if job.uuid in unwatched]
             jobs = [job for job in jobs if job not in orphans]
             for site in {site for site, _ in history.layout.routes}:
                 count = sum(job.site == site for job in orphans)
@@ -184,3 +193,7 @@ class Referee:
         if self.excused:
             return "excuse never ends", sorted(self.excused)
         return None
+
+
+#: TARDIS takes a drone to these states when the overlay says NotAvailable or Drained.
+_ENDING = ("ShutDownState", "DisintegrateState")

@@ -1,17 +1,20 @@
 """The histories hold, they reach all that matters, and each safeguard is needed"""
 
+import math
 from dataclasses import replace
 from functools import cache
 from unittest.mock import patch
 
 import pytest
 
+from tardis_resilient import clock
 from tardis_resilient.adapters import overlay as overlay_adapter
 from tardis_resilient.adapters import site as site_adapter
 from tardis_resilient.condor.jdl import Jdl
+from tardis_resilient.control.site import job_ender
 from tardis_resilient.control.site.payload_guard import PayloadGuard
 from tardis_resilient.core.job import actions as job_actions
-from tardis_resilient.core.job import identity, payload_guard
+from tardis_resilient.core.job import hidden, identity, payload_guard
 from tardis_resilient.core.job import phases as job_phases
 from tardis_resilient.core.job import status as job_status
 from tardis_resilient.core.job.hidden import HiddenJobs
@@ -22,16 +25,21 @@ from tardis_resilient.core.model.outcome import Outcome
 from tardis_resilient.core.model.reasons import Reason
 from tardis_resilient.core.model.timer import EvidenceTimer
 from tardis_resilient.core.orders import Orders
+from tardis_resilient.core.payload import check as payload_check
 from tardis_resilient.core.payload import schedds
 from tardis_resilient.core.payload.running_jobs import RunningJobs
 from tardis_resilient.core.payload.schedds import OverlaySchedd, OverlaySchedds
 from tardis_resilient.core.startd import phases as startd_phases
+from tardis_resilient.core.startd import slots
 from tardis_resilient.core.startd.collectors import Collector, Round
 from tardis_resilient.core.startd.tracker import StartdTracker
 from tardis_resilient.failures import Failure
+from tardis_resilient.journal.schedule import Schedule
+from tests.support import model
 from tests.support.model import ModelSchedd
 
-from . import ending_scenarios  # noqa: F401  (it adds to SCENARIOS)
+# These add to SCENARIOS.
+from . import clock_scenarios, ending_scenarios, payload_scenarios  # noqa: F401
 from .faults import Faults
 from .history import play, reached_without_violation
 from .referee import Violation
@@ -110,18 +118,26 @@ def never_missing(job, window, out, **_):
     job.absence.add(out.now)
 
 
+def add_without_lease(self, host, address, lease, add=RunningJobs.add):
+    add(self, host, address)
+
+
+def combine_dead_and_living(ads):
+    return slots.combine([ad._replace(started=0) for ad in ads])
+
+
 WITHOUT_ONE_ROW = dict(job_phases.TRANSITIONS)
 del WITHOUT_ONE_ROW[job_phases.QUEUED, Reason.BACK_IN_QUEUE]
 
 STOPPED, STAYS = "healthy drone stopped", "dead drone stays"
 LEAK, EXCEPTION, STRANGER = "not one to one", "exception", "stranger"
-RELEASED, KILLED = "released with a payload", "payload killed"
+GIVEN_UP, KILLED = "given up with a payload", "payload killed"
 #: How to turn each off, the check that then fails, and a seed at which it does. After
 #: a change to the faults, the search goes on from that seed: put in the one it finds.
 SAFEGUARDS = {
     "the overlay's schedds": (
         patch.object(RunningJobs, "leases_on", lambda *_: []),
-        RELEASED,
+        GIVEN_UP,
         6,
     ),
     "the payload guard": (
@@ -129,7 +145,7 @@ SAFEGUARDS = {
         KILLED,
         8,
     ),
-    "memory of schedds": (patch.object(schedds, "_FORGET_AFTER", -1), RELEASED, 35),
+    "memory of schedds": (patch.object(schedds, "_FORGET_AFTER", -1), GIVEN_UP, 35),
     "silence ends": (
         patch.object(OverlaySchedd, "silent_until", lambda *_, **__: None),
         STAYS,
@@ -261,6 +277,46 @@ RARER_SAFEGUARDS = {
     "unknown schedds": (
         patch.object(OverlaySchedds, "may_be_unlisted", False),
         "tardis_restarts_and_no_collector_names_the_schedds",
+    ),
+    "the lease": (
+        patch.object(RunningJobs, "add", add_without_lease),
+        "schedd_is_down_for_most_of_a_long_lease",
+    ),
+    "the default lease": (
+        patch.object(payload_check, "DEFAULT_LEASE", 0),
+        "schedd_is_down_and_only_the_last_ad_showed_its_payload",
+    ),
+    "the clock stands still with us": (
+        patch.object(clock, "watch", lambda *_: None),
+        "tardis_is_stopped_while_it_waits_for_a_schedd",
+    ),
+    "a standstill voids the answers": (
+        patch.object(OverlaySchedds, "stood_still", lambda *_: None),
+        "machine_is_suspended_while_an_answer_is_on_its_way",
+    ),
+    "a standstill voids the payload check": (
+        patch.object(job_ender, "standstills", lambda: 0),
+        "tardis_is_stopped_between_the_check_and_the_suspend",
+    ),
+    "a pause runs on our clock": (
+        patch.object(Schedule, "_has_to_move", lambda *_: False),
+        "date_steps_in_a_pause",
+    ),
+    "superseded startds": (
+        patch.object(model, "combine", combine_dead_and_living),
+        "job_runs_again_beside_its_stale_ad",
+    ),
+    "all slots count": (
+        patch.object(model, "combine", lambda ads: ads[0]),
+        "payload_runs_in_the_second_slot",
+    ),
+    "grace.suspended": (
+        site(suspended=0),
+        "site_suspends_a_working_drone_for_four_minutes",
+    ),
+    "the wait for a hidden job ends": (
+        patch.object(hidden, "_FIRST_WAIT", math.inf),
+        "spool_is_lost_with_a_hidden_job",
     ),
 }
 

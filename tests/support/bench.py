@@ -27,7 +27,7 @@ class Bench:
         config["Plugins"] = {"SqliteRegistry": {"db_file": "drones.db"}}
         self.config, self.site = config, config[SITE]
         self.schedd, self.collector = schedd, collector
-        self.registry = Registry(lambda row: None)
+        self.registry = Registry(lambda row, state: None)
         self.crashes, self.orders = [], []
         self.daemon = Daemon(config, self.registry, self.crashes.append)
         self.state = self.registry.state

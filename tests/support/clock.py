@@ -3,6 +3,7 @@
 import asyncio
 import heapq
 import itertools
+import time
 
 #: Timers that are due within this many seconds of each other fire together.
 _RESOLUTION = 1e-6
@@ -13,7 +14,7 @@ def now():
     try:
         loop = asyncio.get_running_loop()
     except RuntimeError:
-        return 0.0  # A fixture runs before the virtual clock starts.
+        return time.monotonic()  # The contract tests run the model in real time.
     return loop.time() + getattr(loop, "suspended_for", 0)
 
 

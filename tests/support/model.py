@@ -6,6 +6,7 @@
 import asyncio
 import re
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from tardis_resilient.condor.interface import DRONE, NewJobs, Tail
 from tardis_resilient.core.model.ads import (
@@ -15,12 +16,14 @@ from tardis_resilient.core.model.ads import (
     CollectorAnswer,
     Job,
     JobDetails,
+    JobStatus,
     Slot,
     Start,
     cluster_of,
 )
 from tardis_resilient.core.model.scope import Scope
 from tardis_resilient.core.payload.running_jobs import RunningJobs
+from tardis_resilient.core.startd.slots import combine
 from tardis_resilient.failures import Failure, OverQuota, Refused, Timeout
 from tests.support.clock import now
 from tests.support.statuses import COMPLETED, HELD, IDLE, REMOVED, RUNNING, SUSPENDED
@@ -36,6 +39,8 @@ class Daemon:
         self.latency = 0.05
         self.down_until = self.frozen_until = -1
         self.calls = []
+        #: Each is called with the daemon when an answer to a query is on its way.
+        self.watchers = []
 
     def clock(self):
         return int(EPOCH + self.skew + now())
@@ -53,6 +58,11 @@ class Daemon:
                 raise Timeout(f"{call} gave no answer")
         if now() < self.down_until:
             raise (Refused if call == "submit" else Failure)("failed to connect")
+
+    def answers(self, answer):
+        for watcher in list(self.watchers):
+            watcher(self)
+        return answer
 
 
 @dataclass(eq=False)
@@ -79,11 +89,15 @@ class ModelJob:
     #: for those who watch the model
     notes: dict = field(default_factory=dict)
 
+    @property
+    def known_status(self):
+        return self.status if self.status <= SUSPENDED else JobStatus.UNKNOWN
+
     def ad(self, clock, names):
         named = self.named if names and not self.uuid else None
         return Job(
             id=self.id,
-            status=self.status,
+            status=self.known_status,
             uuid=self.uuid,
             site=self.site,
             queued=self.queued,
@@ -97,6 +111,9 @@ class ModelJob:
     def move(self, status, hold_code=None, exit_code=None):
         if status == REMOVED and self.held_after_removal:
             status, self.was_removed = HELD, True
+        if (self.status, status) == (SUSPENDED, RUNNING):  # The same run goes on.
+            self.status, self.changed = status, self.started
+            return
         self.status, self.changed = status, self.schedd.clock()
         self.hold_code = hold_code or (1 if status == HELD else None)
         self.interruptions += status == COMPLETED or self.hold_code not in (
@@ -152,7 +169,10 @@ class ModelSchedd(Daemon):
         self.lose, self.repeat = 0, 0
         #: submits whose client has given up, and which commit after the freeze
         self.pending, self.withheld = [], []
-        self.on_action = lambda job, action: None
+        #: the site that a transform puts into the tag of each new job, or None
+        self.retags = None
+        self.on_action = lambda job, action, sent: None
+        self.on_submit = lambda site: None
 
     @property
     def dependable(self):
@@ -173,6 +193,8 @@ class ModelSchedd(Daemon):
         self.jobs.update({job.id: job for job in jobs})
         for job in (job for job in jobs if job.site):
             job.notes |= self.new_notes
+            if self.retags:
+                job.notes["site"], job.site = job.site, self.retags
             if self.spools:
                 job.move(HELD, SPOOLING)
         return [job.id for job in jobs]
@@ -204,7 +226,7 @@ class ModelSchedd(Daemon):
         self._queries += 1
         if now() < self.flaky_until and self._queries % 2:
             raise Failure("failed to fetch ads")
-        jobs = self._answer(scope)
+        jobs = self.answers(self._answer(scope))
         await asyncio.sleep(self.latency)
         return jobs
 
@@ -238,6 +260,7 @@ class ModelSchedd(Daemon):
                 raise OverQuota("would exceed MAX_JOBS_PER_OWNER")
             return self.add(tags)
 
+        self.on_submit(site)
         try:
             await self.reach("submit")
         except Timeout:
@@ -259,30 +282,31 @@ class ModelSchedd(Daemon):
             ]
             for job in dict.fromkeys([] if self.forbidden else found):
                 job.remove_reason = reason or job.remove_reason
-                self._act(action, job)
+                self._act(action, job, sent)
             return [
                 job.ad(self.clock(), False)
                 for job in found
                 if job.id in self.jobs and not action.done(job.status)
             ]
 
+        sent = now()
         await self.reach(action.value)
         if action is Action.SUSPEND and self.suspend == "fails":
             raise Failure("condor_suspend: restricted")
         return await self._deliver(effect)
 
-    def _act(self, action, job):
+    def _act(self, action, job, sent):
         if action is Action.FORCE:
             if job.status == REMOVED or job.was_removed:
                 self.drop(job)
         elif action is Action.SUSPEND:
             if job.status == RUNNING and self.suspend == "works":
-                self.on_action(job, action)
+                self.on_action(job, action, sent)
                 job.move(SUSPENDED)
         elif job.status != REMOVED and (
-            action is Action.REMOVE or job.status in NOT_RUNNING
+            action is Action.REMOVE or job.known_status in NOT_RUNNING
         ):
-            self.on_action(job, action)
+            self.on_action(job, action, sent)
             job.move(REMOVED)
 
     async def details(self, keys, *, history, scan=10_000, each=1):
@@ -302,13 +326,27 @@ class ModelSchedd(Daemon):
         return Tail(self.stderr[-size:], len(self.stderr), self.clock())
 
 
+class RunningJob(NamedTuple):
+    """``RemoteHost``, ``StartdIpAddr`` and ``JobLeaseDuration``"""
+
+    host: str
+    address: str = ""
+    lease: int = 2400
+
+
+class Ad(NamedTuple):
+    slot: Slot
+    #: when the collector got the ad, in true time
+    heard: float
+
+
 class ModelOverlaySchedd(Daemon):
     """A schedd of the overlay"""
 
     def __init__(self, name, **options):
         super().__init__(**options)
         self.name = name
-        #: the drone of each running job, by any key
+        #: a ``RunningJob`` for each job, or only the uuid of its drone; by any key
         self.running = {}
 
 
@@ -316,7 +354,7 @@ class ModelCollector(Daemon):
     def __init__(self, age=0, signals=True, hears=True, **options):
         super().__init__(**options)
         self.started, self.signals, self.hears = now() - age, signals, hears
-        #: slot, and when it was last heard from, by drone
+        #: each ``Ad``, by drone and then by the slot's name
         self.ads = {}
         self.schedds = set()
         #: until then, every fifth query fails
@@ -327,10 +365,48 @@ class ModelCollector(Daemon):
         self.ads.clear()
         self.schedds.clear()
 
-    def hear(self, drone, state="Unclaimed", activity="Idle", ratios=(0.75,), jobs=0):
+    def hear(
+        self,
+        drone,
+        state="Unclaimed",
+        activity="Idle",
+        ratios=(0.75,),
+        jobs=0,
+        *,
+        name=None,
+        address="",
+        age=None,
+    ):
+        """Take in the ad of one slot. ``age`` is how long its startd has run."""
         if self.reachable and self.hears:
-            fields = (state, activity, ratios, False, jobs, self.clock())
-            self.ads[drone] = Slot(f"slot1@{drone}@node", *fields), now()
+            name, clock = name or f"slot1@{drone}@node", self.clock()
+            slot = Slot(
+                name,
+                state,
+                activity,
+                ratios,
+                payloads=jobs,
+                stamp=clock,
+                address=address,
+                started=0 if age is None else clock - int(age),
+            )
+            self.ads.setdefault(drone, {})[name] = Ad(slot, now())
+
+    def forget(self, drone, startd_name):
+        self._drop(drone, lambda ad: ad.slot.name.endswith(f"@{startd_name}"))
+
+    def expire_ads(self, lifetime):
+        """A real collector would keep an ad longer if its clock has stepped back"""
+        stamp, heard = self.clock() - lifetime, now() - lifetime
+        for drone in list(self.ads):
+            self._drop(drone, lambda ad: ad.slot.stamp < stamp or ad.heard < heard)
+
+    def _drop(self, drone, goes):
+        ads = self.ads.get(drone, {})
+        for name in [name for name, ad in ads.items() if goes(ad)]:
+            del ads[name]
+        if not ads:
+            self.ads.pop(drone, None)
 
     def hear_schedd(self, overlay_schedd):
         if self.reachable and self.hears:
@@ -340,15 +416,19 @@ class ModelCollector(Daemon):
         await self.reach("query")
         if now() < self.flaky_until and len(self.calls) % 5 == 0:
             raise Failure("communication error")
+        slots, heard = {}, max(now() - 300, self.started)
+        for drone, ads in self.ads.items():
+            listed = [ad.slot for ad in ads.values()]
+            slots[drone] = combine(listed) if len(listed) > 1 else listed[0]
+            heard = max(heard, *[ad.heard for ad in ads.values()])
         start = Start(
             "collector's StatsLifetime",
             int(EPOCH + self.skew + self.started),
-            max([heard for _, heard in self.ads.values()] + [now() - 300, self.started])
-            - self.started,
+            heard - self.started,
         )
-        slots = {drone: slot for drone, (slot, _) in self.ads.items()}
         schedds = {name: f"<{name}>" for name in sorted(self.schedds)}
-        return CollectorAnswer(slots, [start] if self.signals else [], schedds)
+        starts = [start] if self.signals else []
+        return self.answers(CollectorAnswer(slots, starts, schedds))
 
 
 class ModelCollectors:
@@ -371,9 +451,11 @@ class ModelCollectors:
     async def payloads(self, schedd, address):
         await (overlay_schedd := self.overlay_schedds[schedd]).reach("payloads")
         payloads = RunningJobs()
-        for drone in overlay_schedd.running.values():
-            payloads.add(f"slot1_1@{drone}@node")
-        return payloads
+        for job in overlay_schedd.running.values():
+            if not isinstance(job, RunningJob):
+                job = RunningJob(f"slot1_1@{job}@node")
+            payloads.add(job.host, job.address, job.lease)
+        return overlay_schedd.answers(payloads)
 
     async def interval(self, name):
         return 300
@@ -381,9 +463,12 @@ class ModelCollectors:
     async def on_drain(self, drone):
         """What the startd makes of it"""
 
-    async def drain(self, address, slot):
-        collector, drone = self.members[address], slot.split("@")[1]
-        await collector.reach("drain")
-        if drone not in collector.ads:
-            raise Failure(f"can't find address for startd {slot}")
+    async def drain_startd(self, drone, slot):
         await self.on_drain(drone)
+
+    async def drain(self, address, slot):
+        await (collector := self.members[address]).reach("drain")
+        drone = next((d for d, ads in collector.ads.items() if slot in ads), None)
+        if drone is None:
+            raise Failure(f"can't find address for startd {slot}")
+        await self.drain_startd(drone, slot)
