@@ -6,6 +6,7 @@ the core the time, passes on its decisions, and hands out its instructions.
 
 import logging
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from . import clock, condor
@@ -26,9 +27,11 @@ from .core.model import instructions
 from .core.model.drone import DroneJob
 from .core.model.events import Event, Reply, StoodStill
 from .core.model.outcome import Outcome
-from .pacing import RateLimit, Refresher, as_failure
+from .failures import Failure
+from .pacing import RateLimit, Refresher
 from .settings import OverlaySettings, SiteSettings
 from .telemetry import gauges
+from .telemetry.bugs import BugLog
 from .telemetry.counters import count
 from .telemetry.log import DecisionLog
 
@@ -52,7 +55,7 @@ class Runtime:
     def __init__(self, configured: Collection[tuple[str, str]], registry: Path | None):
         self._fleet = Fleet(configured)
         self._sites = {site for site, _ in configured}
-        self._log = DecisionLog()
+        self._log, self._bugs = DecisionLog(), BugLog()
         self._bug_reports = RateLimit(_REPORT_BUG_EVERY)
         self._routes = Routes()
         self._guard = PayloadGuard(self._tell)
@@ -67,22 +70,30 @@ class Runtime:
         gauges.watch_pauses(self._fleet.orders, self._sites)
 
     def _tell(self, event: Event[Reply]) -> Reply:
-        outcome = self._fleet.handle(event, now())
+        """Hand an event to the core. A bug raises a ``Failure``, like an outage."""
+        at = now()
+        try:
+            outcome = self._fleet.handle(event, at)
+        except Exception as error:
+            raise self._bugs.as_failure(error) from error
         if outcome.decisions or outcome.unknown_transitions:
             self._report(outcome)
         for instruction in outcome.instructions:
-            self._start(instruction)
+            try:
+                self._start(instruction)
+            except Exception as error:  # The core repeats what is left undone.
+                self._bugs.as_failure(error)
         reply: Reply = outcome.reply
         return reply
 
     def _report(self, outcome: Outcome) -> None:
-        if self._journal is not None and outcome.decisions:
-            self._journal.add(outcome.decisions)
         try:
+            if self._journal is not None and outcome.decisions:
+                self._journal.add(outcome.decisions)
             self._log.write(outcome.decisions)
             count(outcome.decisions)
         except Exception as error:  # A bug in a log line must not cost an instruction.
-            as_failure(error)
+            self._bugs.as_failure(error)
         for phase, reason in outcome.unknown_transitions:
             if self._bug_reports.allows((phase, reason), outcome.now):
                 logger.error(
@@ -113,7 +124,8 @@ class Runtime:
         return self._controllers[job.drone.site][self._fleet.tracker_of(job).schedd]
 
     def _stood_still(self, seconds: float) -> None:
-        self._tell(StoodStill(seconds))
+        with suppress(Failure):  # Any caller of ``now`` would get that failure.
+            self._tell(StoodStill(seconds))
         for refresher in self._refreshers:
             refresher.expire()
 
@@ -134,7 +146,9 @@ class Runtime:
         self._guard.pollers = poller, self._overlay_schedds
         gauges.watch_overlay(tracker, self._sites)
         self._keep_refreshing(poller.refresher)
-        return OverlayController(tracker, poller.refresher, self._drainer, self._tell)
+        return OverlayController(
+            tracker, self._fleet.drones, poller.refresher, self._drainer, self._tell
+        )
 
     def add_machine_type(self, settings: SiteSettings, name: str) -> SiteController:
         """Add a machine type. If it is listed twice, it gets the same parts again."""

@@ -199,8 +199,10 @@ class JournalKeeper:
         """Tell the core which orders are in force, if that has changed."""
         in_force = self._schedule.in_force(now())
         if in_force != self._in_force:
-            self._in_force = in_force
-            self._tell(OrdersChanged(in_force))
+            # After a bug in the core, the next call tries again.
+            with suppress(Failure):
+                self._tell(OrdersChanged(in_force))
+                self._in_force = in_force
 
 
 def _offset() -> float:

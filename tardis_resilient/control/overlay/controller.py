@@ -5,7 +5,7 @@ collector answers, or if we meet a bug of our own, each drone keeps its last sta
 """
 
 from ...core.model import events
-from ...core.model.drone import OverlayStatus, Presence
+from ...core.model.drone import Drones, OverlayStatus, Presence
 from ...core.startd.tracker import StartdTracker
 from ...pacing import Refresher
 from ...telemetry.bugs import BugLog
@@ -17,11 +17,12 @@ class OverlayController:
     def __init__(
         self,
         tracker: StartdTracker,
+        drones: Drones,
         refresher: Refresher,
         drainer: Drainer,
         tell: Tell,
     ):
-        self._tracker, self._refresher = tracker, refresher
+        self._tracker, self._drones, self._refresher = tracker, drones, refresher
         self._drainer, self._tell = drainer, tell
         self._bugs = BugLog()
         #: The drones that TARDIS drains, and whose drain a bug has kept from the core.
@@ -48,7 +49,7 @@ class OverlayController:
 
     def _unchanged_status(self, uuid: str) -> OverlayStatus:
         """Return the status on which TARDIS leaves the drone in its state."""
-        if (startd := self._tracker._drones.startd_of(uuid)) is None:
+        if (startd := self._drones.startd_of(uuid)) is None:
             # Without the registry, any drone may be a restored one that is Available.
             in_overlay = self._tracker.awaits_registry
         elif startd.status is OverlayStatus.AVAILABLE or not startd.drone.end_cause:

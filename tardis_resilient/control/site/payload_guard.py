@@ -9,6 +9,10 @@ from .. import Tell
 from ..overlay.collector_poller import CollectorPoller
 from ..overlay.schedd_poller import OverlayScheddPoller
 
+#: One attempt waits this often for the overlay's schedds. Whoever wants the action then
+#: tries again, so an answer that never reaches the core causes no endless loop.
+_MOST_WAITS = 12
+
 
 class PayloadGuard:
     def __init__(self, tell: Tell):
@@ -31,7 +35,9 @@ class PayloadGuard:
             await collectors.refresher.refresh_if_due()
             more, held_back, awaited = self.ask(site, held_back, since)
             allowed += more
-        while awaited:
+        for _ in range(_MOST_WAITS):
+            if not awaited:
+                break
             await schedds.wait_for(awaited)
             more, held_back, awaited = self.ask(site, held_back, since)
             allowed += more
