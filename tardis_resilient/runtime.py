@@ -143,7 +143,7 @@ class Runtime:
         self._drainer = Drainer(collectors, self._tell)
         self._overlay_schedds = OverlayScheddPoller(collectors, self._tell)
         poller = CollectorPoller(collectors, tracker, self._prepare, self._tell)
-        self._guard.pollers = poller, self._overlay_schedds
+        self._guard.add_overlay(poller, self._overlay_schedds, settings.access.timeout)
         gauges.watch_overlay(tracker, self._sites)
         self._keep_refreshing(poller.refresher)
         return OverlayController(

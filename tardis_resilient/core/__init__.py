@@ -66,7 +66,11 @@ one for the overlay, and one for each site.
     The job was held, or has exited early and been queued again, five times over at
     least ``grace.held``. The status is Error as soon as the job is idle or held.
 
-**Its job has finished, or was suspended or removed** (``job/status.py``).
+**Its job stays suspended** (``job/status.py``).
+    The status is Running, and Stopped once one suspension has lasted
+    ``grace.suspended`` (5 min). TARDIS's own suspend makes it Stopped at once.
+
+**Its job has finished, or was removed** (``job/status.py``).
     The status is Stopped at once, and Deleted when the job has left the queue. We take
     a completed job out of the queue ourselves, so its drone is normally Deleted at
     once.
@@ -91,7 +95,7 @@ one for the overlay, and one for each site.
 
 An operator can pause shutdowns. No drone then ends because its ad or its known job is
 missing, and those windows begin again when the pause ends. A pause does not protect a
-held job, or a drone whose submit got no reply.
+held or suspended job, or a drone whose submit got no reply.
 
 One timeline: a startd dies with a payload
 ------------------------------------------

@@ -9,6 +9,8 @@ import pytest
 from tardis.exceptions.tardisexceptions import TardisResourceStatusUpdateFailed
 
 from tardis_resilient import clock
+from tardis_resilient.control.site.payload_guard import PayloadGuard
+from tardis_resilient.core.model.instructions import Clearance
 from tardis_resilient.failures import Timeout
 from tardis_resilient.pacing import within
 from tardis_resilient.testing import daemon
@@ -152,6 +154,20 @@ async def test_payload_that_began_after_the_check_is_not_removed(
         with suppress(TardisResourceStatusUpdateFailed):
             await site.terminate_resource(drone)
     assert not schedd.jobs
+
+
+async def test_standstill_voids_what_an_attempt_has_allowed_so_far(stand_still):
+    """Two orphans share an attempt, which still waits for an answer on the second"""
+    replies = [Clearance(["first"], ["second"], ["schedd"]), Clearance([], [], [])]
+    guard = PayloadGuard(lambda event: replies.pop(0))
+
+    async def wait_for(names):
+        stand_still(HOUR)
+
+    answered = SimpleNamespace(has_answered=True)
+    guard.add_overlay(answered, SimpleNamespace(wait_for=wait_for), timeout=120)
+    clock.watch(60, lambda seconds: None)
+    assert await guard.allowed("Site", ["first", "second"]) == []
 
 
 @pytest.mark.parametrize("fault", ["held", "missing"])

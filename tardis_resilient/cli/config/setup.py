@@ -240,7 +240,11 @@ def _load_jdl(site: str, machine_type: MachineType, setup: Setup) -> None:
     from ...condor import jdl
 
     findings = setup.findings if setup.purpose is Purpose.CHECK else Findings()
-    with findings.collecting("Correct the JDL; the daemon would not start."):
+    remedy = (
+        "Correct the JDL. Nothing would be submitted with it, and a daemon without"
+        " drones would not start."
+    )
+    with findings.collecting(remedy):
         try:
             setup.jdls[site, machine_type.name] = jdl.read(machine_type)
         except OSError as error:
