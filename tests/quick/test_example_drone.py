@@ -1,6 +1,8 @@
 """The example drone's files, and what the test drones may add to them"""
 
+import math
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -61,7 +63,19 @@ def test_settings_of_the_caller_override(tmp_path):
     assert expected.items() <= added(tmp_path / "drone.conf").items()
 
 
-def test_examples_are_plain_files_that_an_sdist_installs(tmp_path):
+def test_times_of_the_example():
+    """The tests on real pools change the first time, and cannot wait for the second."""
+
+    def seconds(name):
+        text = (EXAMPLES / "drone.conf").read_text()
+        (product,) = re.findall(rf"^{name} = (.*)", text, re.M)
+        return math.prod(map(int, product.split("*")))
+
+    assert 600 < seconds("STARTD_NOCLAIM_SHUTDOWN") <= 3600
+    assert seconds("MAXJOBRETIREMENTTIME") > 100 * 600  # the default vacate time
+
+
+def test_examples_are_plain_files_and_so_are_their_copies_in_an_sdist(tmp_path):
     junk = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "tests")
     source = shutil.copytree(ROOT, tmp_path / "source", symlinks=True, ignore=junk)
     build = "from setuptools.build_meta import build_sdist; build_sdist('..')"
