@@ -50,7 +50,7 @@ class Forecast:
     """What a drain would do to the payloads of one drone."""
 
     evictions: list[PayloadToEvict] = field(default_factory=list)
-    #: Why the drain may evict more payloads, or evict them sooner. None if it does not.
+    #: Why ``evictions`` may lack payloads or have wrong times. None if we know all.
     unknown: str | None = None
 
 
@@ -170,8 +170,6 @@ class Startds:
                         payload.job_id, payload.schedd, payload.owner, earliest, latest
                     )
                 )
-            if latest == 0:
-                continue  # Nothing that we do not know could make it sooner.
             if payload.global_id not in self._jobs:
                 forecast.unknown = self._schedd_errors.get(payload.schedd, outdated)
             elif not vacate_known:

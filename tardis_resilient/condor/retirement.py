@@ -107,7 +107,7 @@ def evictions(
     """Return when a drain evicts each payload of one startd.
 
     :param jobs: by ``GlobalJobId``. For any other job we have only its slot ad, so its
-        eviction can come sooner.
+        times can be wrong.
     """
     running = []
     for slot in slots:

@@ -174,6 +174,7 @@ def as_drone(name, **more):
         "START": f'TARGET.Wants =?= "{name}"',
         "MAXJOBRETIREMENTTIME": 86400,
         "UPDATE_INTERVAL": 1,
+        "SEC_USE_FAMILY_SESSION": False,
         **more,
     }
 

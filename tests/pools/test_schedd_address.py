@@ -22,6 +22,7 @@ BEHIND_CCB = {
     "CCB_RECONNECT_TIME": 1,
     "PRIVATE_NETWORK_NAME": "workers",
     "SCHEDD_NAME": "far@localhost",
+    "SEC_USE_FAMILY_SESSION": False,
     "USE_SHARED_PORT": False,
 }
 
@@ -84,7 +85,7 @@ def test_new_ccb_id_and_no_collector(new_pool, use, connect, wrappers, backend):
 @pytest.mark.matrix
 @pytest.mark.by_version
 def test_other_changes_of_the_address(new_pool, use, connect):
-    settings = {"USE_SHARED_PORT": True, "SHARED_PORT_PORT": 0}
+    settings = {"USE_SHARED_PORT": True, "SHARED_PORT_PORT": 0, "SEC_USE_FAMILY_SESSION": False}
     overlay = new_pool("collector")
     far = new_pool("schedd", {**settings, "SCHEDD_NAME": "far@localhost"}, overlay.port)
     use(overlay)
