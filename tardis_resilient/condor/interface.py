@@ -43,7 +43,7 @@ class Schedd(Protocol):
     label: str
 
     async def queue(self, scope: Scope) -> list[Job]:
-        """Return all jobs in the scope."""
+        """Return all jobs in the scope. ``queue_reader`` says which ads can be old."""
 
     async def tagged_jobs(self, site: str, near: Collection[str]) -> list[Job]:
         """Return the site's jobs as ``queue`` finds them, but only near these ids."""

@@ -174,7 +174,6 @@ def as_drone(name, **more):
         "START": f'TARGET.Wants =?= "{name}"',
         "MAXJOBRETIREMENTTIME": 86400,
         "UPDATE_INTERVAL": 1,
-        "SEC_USE_FAMILY_SESSION": False,
         **more,
     }
 
@@ -194,7 +193,8 @@ def run_on(pool, *startds):
 @also_with_bindings
 def test_each_living_startd_is_drained_and_no_dead_one(new_pool, use, new_tardis):
     pool = use(new_pool(settings=as_drone("first")))
-    new_pool("startd", as_drone("second", MAXJOBRETIREMENTTIME=VACATE), pool.port)
+    second = {"MAXJOBRETIREMENTTIME": VACATE, "SEC_USE_FAMILY_SESSION": False}
+    new_pool("startd", as_drone("second", **second), pool.port)
     queue_drone(pool)
     _, doomed = run_on(pool, "first", "second")
     dead = {"LastHeardFrom": int(time.time()) - 100, "MaxJobRetirementTime": 0}

@@ -22,6 +22,8 @@ BEHIND_CCB = {
     "CCB_RECONNECT_TIME": 1,
     "PRIVATE_NETWORK_NAME": "workers",
     "SCHEDD_NAME": "far@localhost",
+    # Or this schedd and a negotiator of HTCondor 23 can wait for each other for 20 s.
+    "SCHEDD_SEND_RESCHEDULE": False,
     "SEC_USE_FAMILY_SESSION": False,
     "USE_SHARED_PORT": False,
 }
@@ -68,9 +70,9 @@ def test_new_ccb_id_and_no_collector(new_pool, use, connect, wrappers, backend):
     overlay = new_pool(settings={"PRIVATE_NETWORK_NAME": "workers"})
     far = new_pool("schedd", BEHIND_CCB, overlay.port)
     use(overlay)
+    old, ask = address_in(overlay, having="CCBID"), connect()
     far.submit(f"{PAYLOAD}queue\n")
     (job,) = wait_until(lambda: far.jobs(where="isString(RemoteHost)"), "the payload")
-    old, ask = address_in(overlay, having="CCBID"), connect()
     calls = [wrappers.count(tool) for tool in ("condor_q", "condor_status")]
     assert [*ask("job_times", "far@localhost", old)] == [job["GlobalJobId"]]
     assert sum(count() for count in calls) == (backend != "bindings")
@@ -85,7 +87,11 @@ def test_new_ccb_id_and_no_collector(new_pool, use, connect, wrappers, backend):
 @pytest.mark.matrix
 @pytest.mark.by_version
 def test_other_changes_of_the_address(new_pool, use, connect):
-    settings = {"USE_SHARED_PORT": True, "SHARED_PORT_PORT": 0, "SEC_USE_FAMILY_SESSION": False}
+    settings = {
+        "USE_SHARED_PORT": True,
+        "SHARED_PORT_PORT": 0,
+        "SEC_USE_FAMILY_SESSION": False,
+    }
     overlay = new_pool("collector")
     far = new_pool("schedd", {**settings, "SCHEDD_NAME": "far@localhost"}, overlay.port)
     use(overlay)
@@ -135,8 +141,8 @@ def test_drone_without_an_ad_after_the_broker_has_restarted(
     monkeypatch.chdir(production.examples)
     tardis.overlay["grace"] = {"absence": 1, "collector_warmup": 1}
     (drone,) = tardis.start().launch(1)
-    payloads = RunningJobs(far, tmp_path, 1)
     old = address_in(overlay, having="CCBID")
+    payloads = RunningJobs(far, tmp_path, 1)
     tardis.stay("Available", drone)
 
     with open(overlay.config, "a") as config:
