@@ -245,7 +245,7 @@ class History(logging.Handler):
 
 
 async def _random_faults(history):
-    most = 14 if history.layout.wanted < 24 else 8
+    most = 8 if history.layout.is_large else 14
     for _ in range(history.random.randint(3, most)):
         await history.advance(history.random.choice([0.5, 2, 30, 100, 300, 600, 1200]))
         await history.faults.strike()

@@ -134,6 +134,10 @@ class Layout:
             windows=Windows.drawn(random) if random.random() < 0.5 else Windows(),
         )
 
+    @property
+    def is_large(self):
+        return self.wanted >= 24
+
     def config(self, jdl):
         windows = self.windows
         config = daemon.tardis_config(jdl, "model", heartbeat=60)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from unittest.mock import patch
 
 import pytest
@@ -76,6 +77,11 @@ def test_histories_hold_and_reach_every_fault_and_transition(count, fewest_strik
     assert transitions - reached.keys() == set()
     reasons = {key[1] for key in reached if isinstance(key, tuple)}
     assert set(Reason) - reasons == set()
+
+
+@pytest.mark.parametrize("name", ["referee.py", "shown.py"])
+def test_referee_imports_nothing_of_the_product(name):
+    assert "tardis_resilient" not in Path(__file__).with_name(name).read_text()
 
 
 def setting(adapter, parse, **values):

@@ -29,6 +29,13 @@ _WAVES = {
     "remove_job",
     "suspend_job",
 }
+#: These kinds take hours, in which nothing else strikes. So they are drawn less often,
+#: and only in small pools.
+_LONG = {
+    "fail_every_fifth_collector_query",
+    "lose_a_startd_while_an_overlay_schedd_is_frozen",
+    "restart_collectors_again_and_again",
+}
 
 
 class Faults(
@@ -45,8 +52,11 @@ class Faults(
         return [name.removeprefix("do_") for name in dir(cls) if name.startswith("do_")]
 
     async def strike(self):
-        kind, drones = self.random.choice(self.kinds()), len(self.daemon.drones)
-        in_a_wave = kind in _WAVES and drones >= 20
+        kinds, drones = self.kinds(), len(self.daemon.drones)
+        is_large = self.history.layout.is_large
+        weights = [(0 if is_large else 0.4) if kind in _LONG else 1 for kind in kinds]
+        (kind,) = self.random.choices(kinds, weights)
+        in_a_wave = is_large and kind in _WAVES and drones > 2
         for _ in range(self.random.randint(2, drones) if in_a_wave else 1):
             began, target = now(), getattr(self, f"do_{kind}")()
             if target := await target if inspect.isawaitable(target) else target:

@@ -3,9 +3,7 @@
 import math
 
 from tests.support.clock import now
-from tests.support.statuses import (
-    IDLE,
-)
+from tests.support.statuses import IDLE
 
 from ..world import LONGEST_PAYLOAD, drone_of
 
@@ -108,7 +106,7 @@ class BaseFaults:
         return startds if len(startds) == len(self.daemon.drones) >= least else []
 
     async def outlive(self, startd, within, meanwhile=lambda: None):
-        """The startd dies, and is to be released in time, whatever goes on meanwhile"""
+        """The startd dies, and is to be given up in time, whatever goes on meanwhile"""
         lease = startd.payload.lease if startd.payload else 0
         self.world.kill(startd)
         self.world.drop_ads(self.referee.doom(startd.drone))
@@ -133,9 +131,7 @@ class BaseFaults:
         idle = [
             s for s in self.working_startds() if not s.payload and not s.predecessor
         ]
-        if startd := idle and self.random.choice(idle):
-            return startd
-        return None
+        return self.random.choice(idle) if idle else None
 
     def silence(self, startd, end):
         for collector in self.world.collectors:

@@ -19,9 +19,7 @@ class ClockFaults(BaseFaults):
         seconds = self.random.choice(choices or (45, 300, 1000, 3000, 8000))
         suspended, began = self.random.random() < 0.5, now()
         self.history.stand_still(seconds, suspended)
-        # What TARDIS had still to wait for, it waits for afterwards.
-        self.over_at = max(self.over_at, now())
-        if self.pauses_end > began:
+        if self.pauses_end > began:  # A pause may last that much longer.
             self.pauses_end += seconds
             self.over_at = max(self.over_at, self.pauses_end)
         how = "suspended" if suspended else "stopped"
@@ -95,21 +93,33 @@ class ClockFaults(BaseFaults):
         await self.history.advance(self.random.choice([1, 100]))
         return paused and (how := self.stand_still()) and f"{paused}, {how}"
 
+    def _may_step(self, schedds, seconds):
+        """Only its age ties a job to its drone, if the job has no tags and no uuid.
+
+        So the running process must have found such jobs before a clock steps.
+        """
+        jobs = (job for schedd in schedds for job in schedd.jobs.values())
+        if all(job.uuid or job.named or not drone_of(job) for job in jobs):
+            return True
+        troubles = [self.daemon.started, self.history.registry.unreadable_until]
+        for s in schedds:
+            troubles += s.down_until, s.frozen_until, s.flaky_until, s.blind_until
+        if found := self.history.tardis_runs and now() > max(troubles) + 300:
+            self.spare_tardis(now() + seconds + 20)
+        return found
+
     async def do_step_the_date(self):
-        """Only a daemon that has seen the right date can notice the step"""
-        history = self.history
+        """Only a process that has seen the right date can notice the step"""
+        history, seconds = self.history, self.random.choice([300, 1000, 3000])
         await history.advance(60)
-        if now() < self.date_wrong_until + 60 or now() < self.daemon.started + 60:
+        if now() < max(self.date_wrong_until, self.daemon.started) + 60:
             return None
-        if history.tardis_runs:
+        if history.tardis_runs and self._may_step(self.world.schedds, seconds):
             history.date_error = self.random.choice(_STEPS)
             self.date_wrong_until = self.until(
-                300, 1000, 3000, then=lambda: setattr(history, "date_error", 0)
+                seconds, then=lambda: setattr(history, "date_error", 0)
             )
-            # A new process has only the date for the end of a pause, and for the
-            # age of a drone whose job has no tags.
-            untagged = any(drone_of(job) and not job.uuid for job in self.world.jobs())
-            if untagged or self.pauses_end > now():
+            if self.pauses_end > now():  # A new process has only the date for that.
                 self.spare_tardis(max(self.date_wrong_until, self.pauses_end))
             return f"by {history.date_error} until {self.date_wrong_until:.0f}"
 
@@ -119,18 +129,19 @@ class ClockFaults(BaseFaults):
         self.history.order()
         return paused and stepped and f"{paused}, {stepped}"
 
-    def step_clock(self, daemon):
+    def step_clock(self, daemon, seconds):
         step = self.random.choice(_STEPS)
         daemon.skew += step
         end = self.until(
-            300, 1000, then=lambda: setattr(daemon, "skew", daemon.skew - step)
+            seconds, then=lambda: setattr(daemon, "skew", daemon.skew - step)
         )
         return f"by {step} until {end:.0f}"
 
     def do_step_the_clock_of_a_schedd(self):
-        return self.step_clock(self.some_schedd())
+        schedd, seconds = self.some_schedd(), self.random.choice([300, 1000])
+        return self._may_step([schedd], seconds) and self.step_clock(schedd, seconds)
 
     def do_step_the_clock_of_a_collector(self):
         """A step ahead makes all of its ads expire"""
         if self.gap("overlay", 1300):
-            return self.step_clock(self.random.choice(self.world.collectors))
+            return self.step_clock(self.random.choice(self.world.collectors), 1000)

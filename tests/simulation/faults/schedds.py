@@ -155,8 +155,9 @@ class ScheddFaults(BaseFaults):
             return None
         schedd.blind_until = self.until(seconds)
         drones = self.order_at(schedd, 1)
-        for job in schedd.jobs.values() if seconds > 100 else ():
-            self.referee.excuse(drone_of(job))
+        if seconds > 100:
+            for drone in filter(None, map(drone_of, schedd.jobs.values())):
+                self.referee.excuse(drone)
         return drones
 
     async def do_lose_the_spool_with_a_hidden_job(self):

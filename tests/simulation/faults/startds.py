@@ -3,9 +3,7 @@
 import math
 
 from tests.support.clock import now
-from tests.support.statuses import (
-    COMPLETED,
-)
+from tests.support.statuses import COMPLETED
 
 from .base import BaseFaults
 

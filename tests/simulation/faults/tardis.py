@@ -2,9 +2,7 @@
 
 from tardis_resilient.core.orders import OrderKind
 from tests.support.clock import now
-from tests.support.statuses import (
-    IDLE,
-)
+from tests.support.statuses import IDLE
 
 from ..world import drone_of
 from .base import BaseFaults
