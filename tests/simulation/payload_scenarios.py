@@ -1,9 +1,12 @@
 """Written histories of leases, of several startds, and of jobs that only seem to end"""
 
+import math
+
+from tardis_resilient.core.orders import OrderKind
 from tests.support.clock import now
 from tests.support.statuses import IDLE
 
-from .ending_scenarios import at_work
+from .ending_scenarios import SECONDS, at_work, shows_as_idle
 from .scenarios import HOUR, MINUTE, launch, logged, lose_queue, pause, reach, scenario
 
 
@@ -80,6 +83,35 @@ async def job_runs_again_beside_its_stale_ad(history, schedd):
     assert killed.ad_at(history.world.collectors[0])
 
 
+async def _cancel_beside_a_second_startd(history, hide):
+    job, busy = await at_work(history)
+    history.world.has_users = False
+    await history.until(lambda: busy.next_update > now() + 250)
+    await history.advance(2)
+    history.world.second_startds[job] = idle = history.world.new_startd(job)
+    history.world.advertise(idle)
+    hide(busy)
+    await history.advance(MINUTE)
+    history.daemon.cancel(busy.drone)
+    await history.until(lambda: not busy.payload)
+    assert idle.draining
+
+
+@scenario()
+async def busy_startd_is_late_with_its_update_beside_a_new_one(history, schedd):
+    def delay_update(startd):
+        startd.next_update += 10 * MINUTE
+
+    await _cancel_beside_a_second_startd(history, delay_update)
+
+
+@scenario(slots_name_drone=False)
+async def busy_startd_is_cut_off_beside_an_idle_one(history, schedd):
+    await _cancel_beside_a_second_startd(
+        history, lambda startd: history.faults.silence(startd, math.inf)
+    )
+
+
 @scenario(slots=2, slots_name_drone=False)
 async def payload_runs_in_the_second_slot(history, schedd):
     _, startd = await at_work(history, HOUR)
@@ -129,3 +161,25 @@ async def stranger_gets_the_id_of_a_hidden_job_before_a_standstill(history, sche
     schedd.add([{}])
     history.stand_still(20 * MINUTE)
     await goes_down(history, drone, within=70 * MINUTE)
+
+
+@scenario(grid=True, slots_name_drone=False)
+async def job_shows_as_idle_and_its_unnamed_slot_loses_its_ad(history, schedd):
+    startd = await shows_as_idle(history, schedd)
+    history.faults.silence(startd, math.inf)
+    await history.advance(2 * MINUTE)
+    history.daemon.cancel(startd.drone)
+    await reach(history, "Down", startd.drone, limit=2 * HOUR)
+
+
+@scenario(windows=SECONDS, overlay_schedds=0)
+async def pause_begins_before_tardis_hears_of_a_given_up_drone(history, schedd):
+    (drone,) = await launch(history)
+    history.world.kill(*history.world.startds.values())
+    history.world.drop_ads(history.referee.doom(drone))
+    await history.until(lambda: logged(history, "Missing from the overlay"))
+    await history.advance(1)
+    schedd.frozen_until = now() + 10 * MINUTE
+    await history.until(lambda: logged(history, "now NotAvailable"), limit=2 * MINUTE)
+    history.give(OrderKind.SHUTDOWNS, HOUR)
+    assert await reach(history, "Down", drone, limit=2 * HOUR) > HOUR

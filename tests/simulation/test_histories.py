@@ -34,6 +34,7 @@ from tardis_resilient.core.startd import phases as startd_phases
 from tardis_resilient.core.startd import slots
 from tardis_resilient.core.startd.collectors import Collector, Round
 from tardis_resilient.core.startd.tracker import StartdTracker
+from tardis_resilient.core.startd.untracked import UntrackedAds
 from tardis_resilient.failures import Failure
 from tardis_resilient.journal.schedule import Schedule
 from tests.support import model
@@ -315,6 +316,22 @@ RARER_SAFEGUARDS = {
     "all slots count": (
         patch.object(model, "combine", lambda ads: ads[0]),
         "payload_runs_in_the_second_slot",
+    ),
+    "Drained is checked if there are several startds": (
+        patch.object(StartdTracker, "_is_really_drained", lambda *_: True),
+        "busy_startd_is_late_with_its_update_beside_a_new_one",
+    ),
+    "former startds": (
+        patch.object(startd_phases, "with_former_startds", lambda ad, _: ad),
+        "busy_startd_is_cut_off_beside_an_idle_one",
+    ),
+    "ads of startds that TARDIS does not ask about": (
+        patch.object(UntrackedAds, "get", lambda *_: None),
+        "job_shows_as_idle_and_its_unnamed_slot_loses_its_ad",
+    ),
+    "a pause takes back a given-up drone": (
+        patch.object(startd_phases, "take_back", lambda startd, _: startd),
+        "pause_begins_before_tardis_hears_of_a_given_up_drone",
     ),
     "grace.suspended": (
         site(suspended=0),

@@ -138,7 +138,7 @@ class Reason(Enum):
     LIMIT_REACHED = auto()
     #: The time at which the missing drone's grace period ends has changed.
     COUNTDOWN = auto()
-    #: A suspect gets more time, after a collector restart, a mass absence or a pause.
+    #: A drone gets more time, after a collector restart, a mass absence or a pause.
     DOUBT_RETURNED = auto()
     #: The job of a missing drone has started again.
     NEW_RUN = auto()

@@ -117,7 +117,8 @@ class PayloadCheck:
         oldest_allowed = wanted_since - (max_age or 0)
         check = self._resume(uuid, site, last_ad, oldest_allowed, out.now)
         if current_ad is not None:
-            check.in_last_ad, check.last_ad_at = current_ad.payloads, out.now
+            check.in_last_ad = _payloads_in(last_ad or current_ad)
+            check.last_ad_at = out.now
             check.shown_by_schedds = 0
             if current_ad.payloads:
                 _found_payload(check, "its slot ad", out)
@@ -161,7 +162,7 @@ class PayloadCheck:
                 last_called=now,
                 answers_from=answers_from,
                 had_payload=ad is not None and ad.payloads > 0,
-                in_last_ad=unseen if ad is None else ad.payloads,
+                in_last_ad=unseen if ad is None else _payloads_in(ad),
                 last_ad_at=now,
             )
         elif ad is not None:
@@ -276,6 +277,11 @@ class PayloadCheck:
             if check.site == site and check.kept_since is not None:
                 if self._in_use(check, now):
                     yield now - check.kept_since
+
+
+def _payloads_in(ad: Slot) -> int:
+    """Count the payloads of superseded startds too, which may be alive after all."""
+    return sum(startd.payloads for startd in ad.startds or (ad,))
 
 
 def _found_payload(check: _Check, shown_by: str, out: Outcome) -> None:

@@ -30,6 +30,7 @@ from ..model.drone import (
 )
 from ..model.outcome import Outcome
 from ..model.reasons import Cause, Reason
+from .slots import with_former_startds
 
 JOINING, PRESENT, MISSING, SUSPECT, RELEASED = StartdPhase
 AVAILABLE, DRAINING, DRAINED, NOT_AVAILABLE = OverlayStatus
@@ -46,7 +47,7 @@ _TABLE = (
     (Reason.AD_MISSING,         (PRESENT,),                             MISSING),
     (Reason.SLOT_IN_OWNER,      (PRESENT,),                             MISSING),
     (Reason.DRAINED_UNSEEN,     (JOINING,),                             MISSING),
-    (Reason.DOUBT_RETURNED,     (SUSPECT,),                             MISSING),
+    (Reason.DOUBT_RETURNED,     (SUSPECT, RELEASED),                    MISSING),
     (Reason.NEW_RUN,            (MISSING, SUSPECT, RELEASED),           MISSING),
 
     (Reason.ABSENT_TOO_LONG,    (MISSING,),                             SUSPECT),
@@ -122,8 +123,8 @@ def ad_found(startd: DroneStartd, slot: Slot, at: float, out: Outcome) -> bool:
     elif startd.slot.stamp != slot.stamp:
         startd.update_interval = max(startd.update_interval, at - startd.renewed)
         startd.renewed = at
-    startd.slot, startd.seen = slot, at
-    startd.drone.several_startds |= bool(slot.startds)
+    startd.slot, startd.seen = with_former_startds(slot, startd.slot), at
+    startd.drone.several_startds |= bool(startd.slot.startds)
     if (status := slot_status(slot)) is None:
         return False
     if startd.phase is not PRESENT:
@@ -196,6 +197,16 @@ def new_run(startd: DroneStartd, out: Outcome) -> None:
     startd.absence = Absence(began=out.now, counted_for_mass_absence=True)
     if startd.status is not DRAINING:
         _set_status(startd, AVAILABLE, Reason.NEW_RUN, out)
+
+
+def take_back(startd: DroneStartd, out: Outcome) -> DroneStartd:
+    """Begin the windows again, before TARDIS has heard that the drone is given up."""
+    if not startd.announced:
+        return begin(startd.drone, None, out)
+    deadline_postponed(startd, out)
+    startd.absence = Absence(began=out.now, counted_for_mass_absence=True)
+    _set_status(startd, AVAILABLE, Reason.DOUBT_RETURNED, out)
+    return startd
 
 
 def drain_asked(startd: DroneStartd, out: Outcome) -> None:

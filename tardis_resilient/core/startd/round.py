@@ -20,6 +20,7 @@ from . import deadline, phases
 from .collectors import CollectorEvidence, Collectors, Round
 from .mass_absence import MassAbsence, Vanished
 from .phases import DRAINED, MISSING, RELEASED, SUSPECT
+from .untracked import UntrackedAds
 
 #: We forget a drone without job and ad this many seconds after TARDIS last asked about
 #: it.
@@ -46,6 +47,7 @@ class Rounds:
         #: The suspects of the last round with answers, each with its ad in state Owner
         #: or with None.
         self._suspects: dict[DroneStartd, Slot | None] = {}
+        self._untracked = UntrackedAds(drones)
 
     def end_round(self, addresses: Sequence[str], out: Outcome) -> None:
         previous_round = self._last_ended
@@ -56,6 +58,7 @@ class Rounds:
 
         # 1. Each startd with an ad is present.
         absent = self._match_ads(out)
+        self._untracked.update(self.last.slots, out.now)
 
         # 2. The timers of the other startds run. Too many at once start a hold-off.
         vanished = self._run_timers(absent, previous_round, out)
@@ -79,6 +82,11 @@ class Rounds:
         self.give_up_suspects(out)
         if any(self._needs_schedds(startd, out.now) for startd in self._suspects):
             self.schedds.query(self.schedds, out)
+
+    def last_ad(self, uuid: str) -> Slot | None:
+        """Return the last ad of the drone, or None if we remember none."""
+        startd = self._drones.startd_of(uuid)
+        return (startd.slot if startd else None) or self._untracked.get(uuid)
 
     def _match_ads(self, out: Outcome) -> dict[DroneStartd, CollectorEvidence]:
         """Give each startd its ad. Return the startds that have no usable ad."""
@@ -239,7 +247,7 @@ class Rounds:
             startd.drone.site,
             out,
             current_ad=ad_in_owner,
-            last_ad=startd.slot,
+            last_ad=self.last_ad(startd.drone.uuid),
             wanted_since=out.now,
             max_age=None,
         )

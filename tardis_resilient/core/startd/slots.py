@@ -27,6 +27,8 @@ _SAFEST_FIRST = (
     None,
     OverlayStatus.DRAINED,
 )
+#: We remember this many former startds of a drone, the latest first.
+_MOST_FORMER = 10
 
 
 def combine(ads: Sequence[Slot]) -> Slot:
@@ -51,6 +53,24 @@ def merge(one: Slot, other: Slot) -> Slot:
             )
         )
     return _of_drone(startds)
+
+
+def with_former_startds(ad: Slot, last_ad: Slot | None) -> Slot:
+    """Add the startds that only the drone's last ad had, as superseded startds.
+
+    Such a startd may be cut off from the collectors, and still run payloads.
+    """
+    if last_ad is None or (last_ad.name == ad.name and not last_ad.startds):
+        return ad
+    names = {startd_name_of(startd.name) for startd in startds_of(ad)}
+    former = [
+        startd._replace(superseded=True)
+        for startd in startds_of(last_ad)
+        if startd_name_of(startd.name) not in names
+    ]
+    if not former:
+        return ad
+    return ad._replace(startds=(*startds_of(ad), *former[:_MOST_FORMER]))
 
 
 def startds_of(drone: Slot) -> Sequence[Slot]:

@@ -20,7 +20,7 @@ from ..model.drone import (
 from ..model.instructions import Drain
 from ..model.outcome import Outcome
 from ..model.reasons import Reason
-from ..orders import Orders
+from ..orders import OrderKind, Orders
 from ..payload.running_jobs import RunningJobs
 from . import phases
 from .collectors import Source
@@ -45,6 +45,7 @@ class StartdTracker:
         self.collectors = self.rounds.collectors
         self.schedds = self.rounds.schedds
         self.payload_check = self.rounds.payload_check
+        self.last_ad = self.rounds.last_ad
         #: Whether TARDIS has a registry that we have not been able to read yet.
         self.awaits_registry = settings.registry is not None
         #: The ratios for which a decision has recorded a value that is not a number.
@@ -79,6 +80,9 @@ class StartdTracker:
 
     def status(self, uuid: str, out: Outcome) -> OverlayStatus:
         startd = self._asked_about(uuid, out)
+        paused = self._orders.paused
+        if startd.phase is RELEASED and paused(OrderKind.SHUTDOWNS, startd.drone.site):
+            startd = phases.take_back(startd, out)
         self._orders.pass_on_drain(startd.drone, out)
         if startd.drone.drain_ordered:
             phases.drain_asked(startd, out)
@@ -87,7 +91,27 @@ class StartdTracker:
             startd.announced = True
         if (cause := phases.end_cause(startd)) is not None:
             out.set_end_cause(startd.drone, cause)
+        if startd.status is DRAINED and not self._is_really_drained(startd, out):
+            return DRAINING
         return startd.status
+
+    def _is_really_drained(self, startd: DroneStartd, out: Outcome) -> bool:
+        """Return whether the drone is also idle on the startds that its ad omits."""
+        drone = startd.drone
+        if not drone.several_startds or startd.phase is RELEASED:
+            return True
+        result = self.payload_check.check(
+            drone.uuid,
+            drone.site,
+            out,
+            current_ad=self.slots.get(drone.uuid),
+            last_ad=startd.slot,
+            wanted_since=out.now,
+            max_age=self.settings.longest_call_gap,
+        )
+        if not result.may_end:
+            self.schedds.query(self.schedds, out)  # for TARDIS's next call
+        return result.may_end
 
     def ratios(self, uuid: str, out: Outcome) -> list[float]:
         """Return the usable ratios in the drone's last ad.
@@ -197,10 +221,6 @@ class StartdTracker:
         absence.announced_deadline = None
 
     # Questions that change nothing
-
-    def last_ad(self, uuid: str) -> Slot | None:
-        startd = self._drones.startd_of(uuid)
-        return self.slots.get(uuid) or (startd.slot if startd else None)
 
     def presence(self, uuid: str) -> Presence:
         if (startd := self._drones.startd_of(uuid)) is None:
