@@ -291,3 +291,12 @@ def test_help_has_an_example_that_parses(command):
     assert example[:3] == ["tardis-resilient", command, "cobald.yaml"]
     result = CliRunner().invoke(app, [*example[1:], "--json"], catch_exceptions=False)
     assert "cobald.yaml" in json.loads(result.stdout)["findings"][0]["message"]
+
+
+@pytest.mark.parametrize("size", ["0.5", "2.0"])
+def test_auditor_plugin_needs_whole_numbers(size):
+    edit("local.yaml", "Disk: 1", f"Disk: {size}")
+    assert check("local.yaml")["findings"] == []
+    edit("local.yaml", "  Plugins:\n", "  Plugins:\n    Auditor: {port: 8000}\n")
+    (warning,) = told(check("local.yaml"), "warning").splitlines()
+    assert f"quad.Disk is {size}, but the Auditor plugin takes whole" in warning

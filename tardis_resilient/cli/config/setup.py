@@ -215,6 +215,7 @@ def _load_site(
     if not problems:
         setup.sites.append(site)
         _check_quota(quota, site, setup.findings)
+        _check_auditor(config, site, setup.findings)
     for machine_type in site.machine_types.values():
         if any(problem.startswith(f"{name}.MachineMetaData") for problem in problems):
             # Otherwise a placeholder such as ${Memory} would be a second error.
@@ -234,6 +235,22 @@ def _check_quota(quota: object, site: SiteSettings, findings: Findings) -> None:
                 f" has {cores:g}, so our pool factory requests none",
                 "Raise the quota. It counts cores, not drones.",
             )
+
+
+def _check_auditor(
+    config: Mapping[str, Any], site: SiteSettings, findings: Findings
+) -> None:
+    """Warn of each size that TARDIS's Auditor plugin cannot put into a record."""
+    if "Auditor" not in Section("", config, []).section("Plugins").content:
+        return
+    for name, machine_type in site.machine_types.items():
+        for key, value in machine_type.meta_data.items():
+            if type(value) is not int:
+                findings.warning(
+                    f"{site.name}.MachineMetaData.{name}.{key} is {value}, but the"
+                    " Auditor plugin takes whole numbers only",
+                    "Write a whole number without a decimal point.",
+                )
 
 
 def _load_jdl(site: str, machine_type: MachineType, setup: Setup) -> None:

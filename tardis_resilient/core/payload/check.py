@@ -1,6 +1,7 @@
 """The payload check: may this drone be ended?
 
-``PayloadCheck.check`` is called before we give up a startd (``startd/round.py``), and
+``PayloadCheck.check`` is called before we give up a startd (``startd/round.py``),
+before a drone with several startds counts as Drained (``startd/tracker.py``), and
 before we suspend or remove a job (``job/payload_guard.py``). The first row that fits
 gives the answer:
 

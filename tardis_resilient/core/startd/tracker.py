@@ -110,7 +110,7 @@ class StartdTracker:
             max_age=self.settings.longest_call_gap,
         )
         if not result.may_end:
-            self.schedds.query(self.schedds, out)  # for TARDIS's next call
+            self.schedds.query(self.schedds, out)  # TARDIS's next call reads these.
         return result.may_end
 
     def ratios(self, uuid: str, out: Outcome) -> list[float]:
