@@ -116,7 +116,12 @@ class Limiter:
 
     def _remember_slow(self, peer: Hashable) -> None:
         oldest = now() - _FORGET_SLOW_PEER_AFTER
-        self._slow = {known: at for known, at in self._slow.items() if at > oldest}
+        waiting = {waiter.peer for waiter in self._waiting}
+        self._slow = {
+            known: at
+            for known, at in self._slow.items()
+            if at > oldest or known in waiting
+        }
         self._slow[peer] = now()
 
     def _has_place_for(self, peer: Hashable, low_priority: bool) -> bool:

@@ -226,7 +226,7 @@ def _for_payloads(latest: _Latest) -> Iterator[Wait]:
         until = check.at + (check.evidence.get("left", window) or 0)
         yield _wait(what, check.at, source, ends, setting, until)
     elif status and status.new == "DRAINING" and "absence" not in latest.by_topic:
-        ends = "The drone ends when its payloads have ended."
+        ends = "The drone ends when its payloads have ended or been evicted."
         setting = "MaxJobRetirementTime of its startd"
         yield _wait("its drain to finish", status.at, "its slot ad", ends, setting)
 

@@ -147,6 +147,8 @@ class Fleet:
                 self.overlay.schedds.schedd_interval = seconds
             case events.OverlayScheddQueried(schedd):
                 self.overlay.schedds.query_began(schedd, now)
+            case events.OverlayScheddPostponed(schedd):
+                self.overlay.schedds.query_postponed(schedd)
             case events.OverlayScheddAnswered(schedd, running_jobs):
                 self.overlay.schedd_answered(schedd, running_jobs, out)
 

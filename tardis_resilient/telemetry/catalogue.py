@@ -210,8 +210,8 @@ ROWS = {
     ),
     # The payload check
     Reason.HAS_PAYLOAD: Row(
-        "Kept by a payload, which {by} shows: {uuids}. We do not end a drone until its"
-        " payloads have ended.",
+        "Kept by a payload, which {by} shows: {uuids}. We keep a drone while a payload"
+        " shows.",
         WARNING,
         OVERLAY,
     ),
@@ -301,7 +301,8 @@ ROWS = {
     ),
     Reason.STOOD_STILL: Row(
         "This daemon has stood still for {lasted}, or the clock has stepped ahead by as"
-        " much. That time counts towards no grace period, and we query HTCondor again.",
+        " much. That adds at most one refresh to a grace period, and we query HTCondor"
+        " again.",
         WARNING,
     ),
     Reason.RATIO_UNUSABLE: Row(

@@ -168,6 +168,57 @@ async def test_lease_does_not_run_out_while_the_query_waits_for_its_turn(
     assert await minutes_as("Available", agent, DRONE, limit=200) == 200
 
 
+@pytest.mark.parametrize("minutes_of_health", [0, 20])
+async def test_lease_does_not_run_out_on_a_query_that_was_cut_short(
+    config, collector, collectors, leases, minutes_of_health
+):
+    """One schedd gets slow as all others freeze. Its turn comes after over an hour."""
+    schedds = [collectors.add_overlay_schedd(f"schedd{n:02}") for n in range(40)]
+    leases["schedd30"] = [2400]
+    agent = await without_its_ad(config, collector, 1)
+    await minutes_as("Available", agent, DRONE, limit=minutes_of_health)
+    schedds.pop(30).latency = 3
+    for schedd in schedds:
+        schedd.timeout, schedd.frozen_until = 600, math.inf
+    assert await minutes_as("Available", agent, DRONE, limit=150) == 150
+
+
+async def test_schedd_without_an_ad_may_have_the_payload_of_the_last_ad(
+    config, collector, schedd
+):
+    """The collector restarts, and takes the ads of neither. We first ask after 75m."""
+    agent = await without_its_ad(config, collector, 1)
+    collector.restart()
+    schedd.down_until = math.inf
+    assert 75 + 40 <= await minutes_as("Available", agent, DRONE) <= 75 + 45
+
+
+async def test_old_answer_does_not_explain_the_payload_of_a_newer_ad(
+    config, collector, collectors, schedd, leases
+):
+    """Another drone's check fetches the answers, and has a payload that keeps them"""
+    config["BatchSystem"]["mass_absence"] = "off"
+    other = collectors.add_overlay_schedd("other")
+    payloads = collectors.payloads
+
+    async def with_the_other_drone(name, address):
+        jobs = await payloads(name, address)
+        if name == "schedd":
+            jobs.add("slot1_1@busy@node")
+        return jobs
+
+    collectors.payloads, leases["schedd"] = with_the_other_drone, [60]
+    agent = await start(config, collector, DRONE, "busy")
+    collector.hear(DRONE, jobs=1)
+    del collector.ads["busy"]
+    await minutes_as("Available", agent, DRONE, limit=20, others=["busy"])
+    await minutes_as("Available", agent, DRONE, limit=5)  # The queries stop.
+    leases.clear()
+    other.down_until = math.inf
+    collector.ads.clear()
+    assert 15 + 40 <= await minutes_as("Available", agent, DRONE) <= 15 + 45
+
+
 async def test_slow_schedd_is_not_logged_at_each_query(
     config, collector, schedd, leases, caplog
 ):

@@ -10,8 +10,13 @@ import asyncio
 from collections.abc import Collection
 from contextlib import suppress
 
+from ...clock import now
 from ...condor.interface import Collectors
-from ...core.model.events import OverlayScheddAnswered, OverlayScheddQueried
+from ...core.model.events import (
+    OverlayScheddAnswered,
+    OverlayScheddPostponed,
+    OverlayScheddQueried,
+)
 from ...core.model.instructions import QueryOverlaySchedds
 from ...core.payload.running_jobs import RunningJobs
 from ...core.payload.schedds import SILENT_AFTER
@@ -25,6 +30,8 @@ MOST_QUERIES = 6
 _RESERVED_FOR_HEALTHY_SCHEDDS = 2
 #: A query is slow after this many seconds.
 _SLOW_AFTER = 2
+#: We forget a schedd's failure after this many seconds without another query of it.
+_FORGET_OUTAGE_AFTER = 7 * 86400
 
 
 class OverlayScheddPoller:
@@ -66,6 +73,7 @@ class OverlayScheddPoller:
         async def ask_in_turn(*, failed_before: bool) -> RunningJobs:
             with suppress(CutShort):
                 return await self._limiter.run(name, ask, low_priority=failed_before)
+            self._tell(OverlayScheddPostponed(name))
             # The schedd counts as slow, so this second try is not cut short.
             return await self._limiter.run(name, ask)
 
@@ -80,6 +88,11 @@ class OverlayScheddPoller:
             payloads = await ask_in_turn(failed_before=outage.failure is not None)
         except Exception as error:
             outage.failed(error)
+            self._outages = {
+                other: streak
+                for other, streak in self._outages.items()
+                if streak.retry_at > now() - _FORGET_OUTAGE_AFTER
+            }
             self._outages[name] = outage
         else:
             outage.over()

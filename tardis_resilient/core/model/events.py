@@ -217,6 +217,13 @@ class OverlayScheddQueried(Event[None]):
 
 
 @dataclass
+class OverlayScheddPostponed(Event[None]):
+    """A slow query has made way for other schedds, and waits for another turn."""
+
+    schedd: str
+
+
+@dataclass
 class OverlayScheddAnswered(Event[None]):
     schedd: str
     #: None if the query has failed.

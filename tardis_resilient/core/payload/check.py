@@ -178,8 +178,13 @@ class PayloadCheck:
         # Otherwise we have watched the pool while the drone could get work.
         unlisted = self._schedds.may_be_unlisted and not check.startd.names
         complete = self._schedds.listed_once and not unlisted
-        shown = [(each, each.leases_on(check.startd, now)) for each in self._schedds]
-        jobs = sum(len(leases) for _, leases in shown)
+        shown = [(each, each.leases_on(check.startd)) for each in self._schedds]
+        # Only an answer that is newer than the last ad can account for its payloads.
+        jobs = sum(
+            len(leases)
+            for schedd, leases in shown
+            if schedd.answer_as_of >= check.last_ad_at
+        )
         check.shown_by_schedds = max(check.shown_by_schedds, jobs)
         running_at, to_query, silences = None, [], []
         for schedd, leases in shown:
@@ -189,6 +194,8 @@ class PayloadCheck:
             if check.in_last_ad > check.shown_by_schedds:
                 if schedd.answer_as_of < check.last_ad_at:
                     leases = [*leases, DEFAULT_LEASE]
+            if leases:
+                schedd.needed_at = now
             silence = silence_of(
                 schedd,
                 now,

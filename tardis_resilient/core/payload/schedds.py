@@ -39,21 +39,18 @@ class OverlaySchedd:
     answer_as_of: float = -math.inf
     #: When the core asked for the query that is open. None if no query is open.
     query_wanted: float | None = None
-    #: When that query got its turn, and began. None until then.
+    #: When that query got its turn, and began. None while it waits for its turn.
     query_began: float | None = None
     #: When the first query began that the schedd has not answered, or None.
     unanswered_since: float | None = None
     #: When a query last failed. None if the schedd has answered since.
     failed_at: float | None = None
-    #: When a payload check last found a job in the schedd's last answer.
+    #: When a payload check last reckoned with a known payload of this schedd.
     needed_at: float = -math.inf
 
-    def leases_on(self, drone: StartdIdentity, now: float) -> list[float]:
+    def leases_on(self, drone: StartdIdentity) -> list[float]:
         """Return the leases on this drone in the last answer, however old that is."""
-        leases = self.running_jobs.leases_on(drone) if self.running_jobs else []
-        if leases:
-            self.needed_at = now
-        return leases
+        return self.running_jobs.leases_on(drone) if self.running_jobs else []
 
     def failed_since(self, moment: float) -> bool:
         return self.failed_at is not None and self.failed_at >= moment
@@ -149,6 +146,10 @@ class OverlaySchedds:
             schedd.query_began = now
             if schedd.unanswered_since is None:
                 schedd.unanswered_since = now
+
+    def query_postponed(self, name: str) -> None:
+        if (schedd := self._by_name.get(name)) is not None:
+            schedd.query_began = None
 
     def query_ended(self, name: str, answer: RunningJobs | None, now: float) -> None:
         """Take in a schedd's answer. The answer is None if the query has failed."""
