@@ -21,8 +21,12 @@ from tests.support.statuses import IDLE, RUNNING
 
 pytestmark = pytest.mark.slow
 
-#: Only a collector that is down, or one that has just started, gives these events.
-NOT_REACHED = (events.CollectorFailed, events.ScheddIntervalFound)
+#: These need a collector that is down or has just started, or many slow schedds.
+NOT_REACHED = (
+    events.CollectorFailed,
+    events.ScheddIntervalFound,
+    events.OverlayScheddPostponed,
+)
 EVENTS = [
     kind
     for kind in vars(events).values()
