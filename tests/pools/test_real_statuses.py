@@ -60,7 +60,8 @@ def test_site_suspends_a_working_drone(pool, new_pool, new_tardis, tmp_path):
     tardis.stay("Available", drone)
     assert "Drained" not in [ad["State"] for ad in overlay.slots("State")]
     payloads.finish()
-    tardis.until(lambda: len(overlay.slots("Name")) == 1, "an ad without the payload")
+    idle = [{"NumDynamicSlots": 0}]
+    tardis.until(lambda: overlay.slots("NumDynamicSlots") == idle, "an idle slot")
 
     site_wants(SUSPENDED)
     file = cli.save(tardis)

@@ -62,12 +62,13 @@ class HiddenJobSearch:
         """Look in a refresh's answer for the jobs that were hidden when it began."""
         if expected:
             await self._explain(expected, answer)
-        if hidden := self.hidden:
+        # A job that was submitted during this refresh is judged by the next refresh.
+        if hidden := [job_id for job_id in self.hidden if job_id in expected]:
             text = (
                 f"we submitted {abbreviate(hidden)}, but our queries do not show that"
             )
             self._streak.failed(Failure(text, _REMEDY))
-        else:
+        elif not self.hidden:
             self._streak.over()
 
     async def _explain(
