@@ -52,10 +52,12 @@ class Daemon:
     async def reach(self, call):
         self.calls.append(call)
         await asyncio.sleep(self.latency)
-        if (frozen := self.frozen_until - now()) > 0:
-            await asyncio.sleep(min(frozen, self.timeout))
-            if frozen > self.timeout:
+        left = self.timeout
+        while (frozen := self.frozen_until - now()) > 0:  # The freeze may be extended.
+            await asyncio.sleep(min(frozen, left))
+            if frozen > left:
                 raise Timeout(f"{call} gave no answer")
+            left -= frozen
         if now() < self.down_until:
             raise (Refused if call == "submit" else Failure)("failed to connect")
 

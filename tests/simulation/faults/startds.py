@@ -83,8 +83,10 @@ class StartdFaults(BaseFaults):
                 world.shut_down(world.second_startds.pop(job))
 
         end = self.until(2000, 5000, then=leave)
-        await self.history.advance(self.random.choice([100, 400]))
         fate = self.random.choice(["works", "dies", "is cut off"])
+        # A startd that is cut off before any poll has listed it leaves no sign.
+        waits = [400] if fate == "is cut off" else [100, 400]
+        await self.history.advance(self.random.choice(waits))
         if fate == "dies":
             world.kill(second)
         elif fate == "is cut off":
