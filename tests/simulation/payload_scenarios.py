@@ -183,3 +183,13 @@ async def pause_begins_before_tardis_hears_of_a_given_up_drone(history, schedd):
     await history.until(lambda: logged(history, "now NotAvailable"), limit=2 * MINUTE)
     history.give(OrderKind.SHUTDOWNS, HOUR)
     assert await reach(history, "Down", drone, limit=2 * HOUR) > HOUR
+
+
+@scenario(join="30m")
+async def pause_begins_while_a_drone_that_never_joined_is_suspect(history, schedd):
+    schedd.new_notes = {"pilot": lambda job: None}
+    history.world.overlay_schedds[0].down_until = now() + 50 * MINUTE
+    (drone,) = map(history.referee.doom, history.order())
+    await history.until(lambda: logged(history, "No answer from the overlay's"))
+    history.give(OrderKind.SHUTDOWNS, 10 * MINUTE)
+    assert await reach(history, "Down", drone) > 40 * MINUTE

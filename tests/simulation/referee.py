@@ -122,7 +122,9 @@ class Referee:
         startd = world.startds.get(jobs[0]) if len(jobs) == 1 else None
         if not (startd and startd.runs and jobs[0].schedd.dependable):
             return False
-        ads = [c.reachable and startd.ad_at(c) for c in world.collectors if c.hears]
+        startds = [each for each in world.startds_of(jobs[0]) if not each.dead]
+        collectors = [each for each in world.collectors if each.hears]
+        ads = [c.reachable and s.ad_at(c) for c in collectors for s in startds]
         return all(ad and ad.slot.state == "Unclaimed" for ad in ads)
 
     # The checks

@@ -145,14 +145,14 @@ SAFEGUARDS = {
     "the overlay's schedds": (
         patch.object(RunningJobs, "leases_on", lambda *_: []),
         GIVEN_UP,
-        8,
+        14,
     ),
     "the payload guard": (
         patch.object(payload_guard, "_is_harmless", lambda *_: True),
         KILLED,
         31,
     ),
-    "memory of schedds": (patch.object(schedds, "_FORGET_AFTER", -1), GIVEN_UP, 8),
+    "memory of schedds": (patch.object(schedds, "_FORGET_AFTER", -1), GIVEN_UP, 47),
     "silence ends": (
         patch.object(OverlaySchedd, "silent_until", lambda *_, **__: None),
         STAYS,
@@ -169,7 +169,7 @@ SAFEGUARDS = {
         58,
     ),
     "grace.limit": (overlay(limit=None), STAYS, 75),
-    "overlay absence debounce": (overlay(absence=0), STOPPED, 10),
+    "overlay absence debounce": (overlay(absence=0), STOPPED, 125),
     "overlay absence ends": (overlay(absence=10**9, limit=None), STAYS, 0),
     "collector warm-up": (
         patch.object(Collector, "is_trusted", lambda *_: True),
@@ -207,12 +207,12 @@ SAFEGUARDS = {
         0,
     ),
     "removal of duplicates": (spare(Reason.DUPLICATE), LEAK, 1),
-    "removal of late jobs": (spare(Reason.LATE), LEAK, 10),
+    "removal of late jobs": (spare(Reason.LATE), LEAK, 26),
     "removal of orphans": (spare(Reason.ORPHAN), LEAK, 31),
     "identity beyond the id": (
         patch.object(identity, "owns", lambda *_: True),
         STRANGER,
-        4,
+        24,
     ),
     "one holder per job id": (
         patch.object(JobIdOwners, "id_for_tardis", lambda _, job: job.id),

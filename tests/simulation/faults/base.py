@@ -36,8 +36,12 @@ class BaseFaults:
         self._excuse_twins()
 
     def _excuse_twins(self):
-        """No ad says which job has started a startd, so a drain may hit either job"""
-        drones = [startd.drone for startd in self.world.startds.values()]
+        """No ad says which job has started a startd, so a drain may hit either job.
+
+        A grid job may run although it shows as idle or held.
+        """
+        jobs = self.world.jobs() if self.history.layout.grid else self.world.startds
+        drones = [drone for job in jobs if (drone := drone_of(job))]
         if len(set(drones)) < len(drones):
             for startd in self.world.startds.values():
                 if startd.payload and drones.count(startd.drone) > 1:

@@ -91,6 +91,7 @@ class StartdFaults(BaseFaults):
             world.kill(second)
         elif fate == "is cut off":
             self.silence(second, end)
+            self.referee.excuse(second.drone)
         if first.drone in self.daemon.drones and self.random.random() < 0.5:
             self.daemon.cancel(first.drone)
         return f"{first.drone} {fate} until {end:.0f}"
