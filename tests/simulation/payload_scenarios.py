@@ -83,7 +83,7 @@ async def job_runs_again_beside_its_stale_ad(history, schedd):
     assert killed.ad_at(history.world.collectors[0])
 
 
-async def _cancel_beside_a_second_startd(history, hide):
+async def _cancel_beside_a_second_startd(history, hide, restart=False):
     job, busy = await at_work(history)
     history.world.has_users = False
     await history.until(lambda: busy.next_update > now() + 250)
@@ -93,6 +93,8 @@ async def _cancel_beside_a_second_startd(history, hide):
     hide(busy)
     await history.advance(MINUTE)
     history.daemon.cancel(busy.drone)
+    if restart:
+        await history.restart()
     await history.until(lambda: not busy.payload)
     assert idle.draining
 
@@ -109,6 +111,13 @@ async def busy_startd_is_late_with_its_update_beside_a_new_one(history, schedd):
 async def busy_startd_is_cut_off_beside_an_idle_one(history, schedd):
     await _cancel_beside_a_second_startd(
         history, lambda startd: history.faults.silence(startd, math.inf)
+    )
+
+
+@scenario()
+async def tardis_restarts_while_one_of_two_startds_is_cut_off(history, schedd):
+    await _cancel_beside_a_second_startd(
+        history, lambda startd: history.faults.silence(startd, math.inf), restart=True
     )
 
 

@@ -110,6 +110,7 @@ def begin(drone: Drone, restored: OverlayStatus | None, out: Outcome) -> DroneSt
         reason = Reason.RESTORED
         startd = DroneStartd(drone, PRESENT, restored, asked=out.now)
         startd.restored = startd.announced = True
+        drone.several_startds = True  # We have not seen the drone's earlier ads.
     before = drone.startd.phase if drone.startd else None
     out.decide(reason, drone, before, startd.phase)
     drone.startd = startd
