@@ -55,7 +55,8 @@ one for the overlay, and one for each site.
 **Its startd is drained** (``slot_status`` in ``model/drone.py``).
     The slot ad shows state Drained, activity Idle and no payload: the status is
     Drained. TARDIS, an operator's ``drain`` or anybody else may have begun the drain.
-    A drone that has had several startds has to pass the payload check first.
+    A drone that has had several startds has to pass the payload check first. So does a
+    drone that had joined before TARDIS restarted, because it may have had several.
 
 **Its job is held** (``job/status.py``).
     The status is Booting, so a job that is released in time lives on. It is Error once
