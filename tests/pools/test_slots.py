@@ -8,7 +8,7 @@ from tests.support.payloads import RunningJobs
 
 from . import also_with_bindings
 
-pytestmark = [pytest.mark.timeout(600), pytest.mark.by_version, also_with_bindings]
+pytestmark = [pytest.mark.timeout(600), also_with_bindings]
 
 
 @pytest.fixture
@@ -76,6 +76,7 @@ def test_further_slots_count_and_are_drained(
     assert not pool.jobs()
 
 
+@pytest.mark.matrix
 def test_drone_with_one_static_slot(pool, overlay, launch, tmp_path):
     tardis, drone = launch(SLOT_TYPE_1_PARTITIONABLE=False)
     payloads = RunningJobs(overlay, tmp_path, 1)

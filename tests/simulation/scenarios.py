@@ -292,6 +292,17 @@ async def job_that_is_held_again_after_each_removal_is_forced_out(history, sched
     assert len(logged(history, "Removed second jobs")) <= 2
 
 
+@scenario({"lingers": (COMPLETED,)})
+async def completed_job_cannot_be_cleared_for_a_while(history, schedd):
+    (drone,) = await launch(history)
+    (job,) = schedd.jobs.values()
+    schedd.forbidden = True
+    job.move(COMPLETED)
+    await reach(history, "Cleanup", history.referee.job_lost(job))
+    schedd.forbidden = False
+    await reach(history, "Down", drone)
+
+
 @scenario({"history_works": False})
 async def lost_job_ends_although_every_other_query_fails(history, schedd):
     (drone,) = await launch(history)
