@@ -226,3 +226,23 @@ async def test_slow_schedd_is_not_logged_at_each_query(
     agent = await without_its_ad(config, collector, 1)
     assert await minutes_as("Available", agent, DRONE, limit=60) == 60
     assert caplog.text.count("Kept by a payload") == 1
+
+
+async def test_one_known_schedd_does_not_speak_for_those_whose_ads_are_to_come(
+    config, collector, collectors, schedd, leases
+):
+    """The collector and TARDIS have restarted, and the windows are short"""
+    config["Plugins"] = {"SqliteRegistry": {"db_file": "drones.db"}}
+    config["BatchSystem"]["grace"] = {"absence": 1, "collector_warmup": 1}
+    made = datetime.now() - timedelta(days=1)
+    row = registry.Row(DRONE, "Site", "small", "AvailableState", "1.0", made, made)
+    leases["schedd"] = [2400]
+    collector.restart()
+    collectors.add_overlay_schedd("early")
+    with patch.object(registry, "read", lambda *_, **__: [row]):
+        agent = await start(config, collector)
+        assert await minutes_as("Available", agent, DRONE, limit=8) == 8
+    collector.hear_schedd(schedd)
+    assert await minutes_as("Available", agent, DRONE, limit=30) == 30
+    leases.clear()
+    assert await minutes_as("Available", agent, DRONE) <= 3

@@ -12,7 +12,7 @@ An overlay schedd has a running job on the drone.
 An overlay schedd has not answered lately.
     No, until that schedd has been silent for the overlay's ``grace.absence``, and for
     the lease of each payload that we know it to have there (``silence.py``).
-We know of no overlay schedd, but the collectors may not have received their ads yet.
+We have never seen the drone's ad, and the collectors may still lack a schedd's ad.
     No.
 The drone had a payload when we last looked.
     No, because its claim may be between two jobs. The next answers decide.

@@ -116,15 +116,18 @@ class OverlaySchedds:
 
     @property
     def may_be_unlisted(self) -> bool:
-        """Whether we know of no schedd, but their ads may still be on the way.
+        """Whether the ads of schedds that we do not know may still be on the way.
 
         A collector that restarted while drones ran and TARDIS did not needs time to get
-        the schedds' ads again. A collector that has never answered may have the ads.
+        the schedds' ads again. A collector that has never answered may have the ads,
+        unless another collector has named a schedd.
         """
-        if self._by_name or self._first_listed is None:
+        if self._first_listed is None:
             return False
         started, time_to_fill = self.collectors_started, 2 * self.schedd_interval
         if started is None:
+            if self._by_name:
+                return False
             limit, waited = self._settings.limit, self._last_listed - self._first_listed
             return limit is None or waited < max(limit, time_to_fill)
         young = self._last_listed - started < time_to_fill
