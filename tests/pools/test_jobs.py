@@ -124,7 +124,7 @@ def test_drone_that_starts_as_it_is_cancelled_is_drained(
 @pytest.mark.by_version
 def test_bulks_of_500(pool, tardis, puppets):
     puppets.write(WAIT)
-    tardis.site |= {"bulk_size": 500, "bulk_delay": 60}
+    tardis.site |= {"bulk_size": 500, "bulk_delay": 10}
     tardis.start()
     drones = [attributes(f"site-{number}") for number in range(500)]
     replies = tardis.gather(map(tardis.agent.deploy_resource, drones))
