@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 
 from ..condor.interface import Collectors
 from ..condor.retirement import JobTimes, SlotTimes, evictions
+from ..core.model.ads import startds_of
 from ..core.model.instructions import Drain
-from ..core.payload.running_jobs import endpoint_of, startd_name_of
-from ..core.startd.slots import startds_of
+from ..core.payload.running_jobs import startd_key
 from ..failures import Failure
 from ..wording import abbreviate, excerpt, format_duration
 from . import progress
@@ -85,11 +85,11 @@ class Startds:
             self._collector_errors[address] = error
             return
         for slot in slots:
-            startd = startd_name_of(slot.name), endpoint_of(slot.address)
+            startd = startd_key(slot.name, slot.address)
             self._slots[(address, *startd)].append(slot)
 
     def _slots_of(self, drain: Drain) -> list[SlotTimes]:
-        startd = startd_name_of(drain.slot.name), endpoint_of(drain.slot.address)
+        startd = startd_key(drain.slot.name, drain.slot.address)
         return self._slots[(drain.collector, *startd)]
 
     def warn_of_settings(self, findings: Findings) -> None:

@@ -17,7 +17,6 @@ import typer
 
 from ...clock import wall_time
 from ...core.model.ads import FINISHED, WAITING, parse_job_id
-from ...core.model.drone import OverlayStatus, slot_status
 from ...core.model.instructions import Drain
 from ...core.orders import Order, OrderKind
 from ...failures import Failure
@@ -41,7 +40,6 @@ _MOST_ROWS = 30
 _ORDER_LIFETIME = 7 * 86400
 #: The most startds that are sent a drain at the same time.
 _MOST_PARALLEL_DRAINS = 8
-_DRAINING_ALREADY = (OverlayStatus.DRAINING, OverlayStatus.DRAINED)
 
 
 class Step(str, Enum):
@@ -212,14 +210,6 @@ class _Drain:
         """Return whether TARDIS has the drone, and also its machine type."""
         return drone.entry is not None and drone.uuid not in self._view.fleet.unmanaged
 
-    def _drains_to_send(self, uuid: str) -> list[Drain]:
-        """Return a drain for each living startd of the drone that is not draining."""
-        return [
-            drain
-            for drain in self._view.fleet.overlay.drains_for(uuid)
-            if slot_status(drain.slot) not in _DRAINING_ALREADY
-        ]
-
     def _row(self, drone: DroneView) -> DroneToDrain:
         """Decide what will be done to one drone."""
         slot, setup, status = self._view.slot_of(drone.uuid), self._setup, drone.status
@@ -229,7 +219,8 @@ class _Drain:
         site_follows = setup.adapters.get(f"Sites[{drone.site}].adapter") == OURS
         overlay_follows = setup.adapters.get("BatchSystem.adapter") == OURS
         if slot is not None:
-            step = Step.DRAIN if self._drains_to_send(drone.uuid) else Step.DRAINING
+            drains = self._view.fleet.overlay.drains_to_send(drone.uuid)
+            step = Step.DRAIN if drains else Step.DRAINING
         elif managed and site_follows and (waits or status in FINISHED):
             step = Step.REMOVE
         else:
@@ -251,7 +242,7 @@ class _Drain:
             (row, drain)
             for row in report.drones
             if row.action is Step.DRAIN
-            for drain in self._drains_to_send(row.uuid)
+            for drain in self._view.fleet.overlay.drains_to_send(row.uuid)
         ]
         left, limiter = len(due), Limiter(_MOST_PARALLEL_DRAINS)
 

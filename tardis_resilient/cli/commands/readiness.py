@@ -10,9 +10,9 @@ from collections.abc import Collection
 from ...condor import probes
 from ...condor.interface import Collectors, Schedd
 from ...condor.jdl import Jdl
+from ...core.model.ads import startds_of
 from ...core.payload.running_jobs import names_drone
 from ...core.payload.schedds import OverlaySchedd
-from ...core.startd.slots import startds_of
 from ...failures import Denied, Failure
 from ...settings import Access, SiteSettings
 from ...wording import abbreviate, excerpt

@@ -169,6 +169,11 @@ class Slot(NamedTuple):
     startds: tuple["Slot", ...] = ()
 
 
+def startds_of(drone: Slot) -> Sequence[Slot]:
+    """Return one ``Slot`` for each startd of a drone, also for superseded startds."""
+    return drone.startds or (drone,)
+
+
 class Start(NamedTuple):
     """One sign of when a collector started, from its own ad or from its master's."""
 

@@ -28,7 +28,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...settings import OverlaySettings
-from ..model.ads import Slot
+from ..model.ads import Slot, startds_of
 from ..model.drone import Drones
 from ..model.outcome import Outcome
 from ..model.reasons import Reason
@@ -289,7 +289,7 @@ class PayloadCheck:
 
 def _payloads_in(ad: Slot) -> int:
     """Count the payloads of superseded startds too, which may be alive after all."""
-    return sum(startd.payloads for startd in ad.startds or (ad,))
+    return sum(startd.payloads for startd in startds_of(ad))
 
 
 def _found_payload(check: _Check, shown_by: str, out: Outcome) -> None:

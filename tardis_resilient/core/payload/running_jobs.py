@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from typing import NamedTuple
 
-from ..model.ads import Slot
+from ..model.ads import Slot, startds_of
 
 #: HTCondor's default for ``JobLeaseDuration``. For this many seconds, a job goes on
 #: without its schedd, and the schedd can reconnect to it.
@@ -23,6 +23,11 @@ def endpoint_of(address: str) -> str:
     """Return a startd's address without the parts that can change, such as a CCB id."""
     socket = _SOCKET.search(address)
     return address.partition("?")[0].strip("<>") + (socket[0][1:] if socket else "")
+
+
+def startd_key(slot_name: str, address: str) -> tuple[str, str]:
+    """Return a value that all slots of one startd share, and no other slot has."""
+    return startd_name_of(slot_name), endpoint_of(address)
 
 
 def names_drone(name: str, uuid: str) -> bool:
@@ -49,7 +54,7 @@ class StartdIdentity(NamedTuple):
     def of(cls, uuid: str, last_ad: Slot | None) -> "StartdIdentity":
         if last_ad is None:
             return cls(uuid)
-        startds = last_ad.startds or (last_ad,)
+        startds = startds_of(last_ad)
         return cls(
             uuid,
             tuple(startd_name_of(startd.name) for startd in startds),

@@ -16,9 +16,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from ..model.ads import Slot
+from ..model.ads import Slot, startds_of
 from ..model.drone import OverlayStatus, slot_status
-from ..payload.running_jobs import endpoint_of, startd_name_of
+from ..payload.running_jobs import startd_key, startd_name_of
 
 #: Of two ads of one drone, the status that comes first here counts.
 _SAFEST_FIRST = (
@@ -73,16 +73,11 @@ def with_former_startds(ad: Slot, last_ad: Slot | None) -> Slot:
     return ad._replace(startds=(*startds_of(ad), *former[:_MOST_FORMER]))
 
 
-def startds_of(drone: Slot) -> Sequence[Slot]:
-    """Return one ``Slot`` for each startd of a drone, also for superseded startds."""
-    return drone.startds or (drone,)
-
-
 def _by_startd(ads: Iterable[Slot]) -> list[list[Slot]]:
     """Group the ads by startd, in an order that does not depend on the collector's."""
     groups = defaultdict(list)
     for ad in sorted(ads, key=lambda ad: ad.name):
-        groups[startd_name_of(ad.name), endpoint_of(ad.address)].append(ad)
+        groups[startd_key(ad.name, ad.address)].append(ad)
     return list(groups.values())
 
 

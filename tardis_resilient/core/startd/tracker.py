@@ -6,7 +6,7 @@ The phases of the startds follow the collectors in ``round.py``.
 from collections.abc import Mapping
 
 from ...settings import OverlaySettings
-from ..model.ads import Slot
+from ..model.ads import Slot, startds_of
 from ..model.drone import (
     Drone,
     Drones,
@@ -35,7 +35,7 @@ from .phases import (
     SUSPECT,
 )
 from .round import Rounds
-from .slots import as_number, startds_of
+from .slots import as_number
 
 
 class StartdTracker:
@@ -166,11 +166,15 @@ class StartdTracker:
         # The drone's status knows of a drain that the ad does not show yet.
         if startd and startd.phase is PRESENT and startd.status is DRAINING:
             return
-        out.instructions += (
+        out.instructions += self.drains_to_send(uuid)
+
+    def drains_to_send(self, uuid: str) -> list[Drain]:
+        """Return a drain for each living startd of the drone that is not draining."""
+        return [
             drain
             for drain in self.drains_for(uuid)
             if slot_status(drain.slot) not in (DRAINING, DRAINED)
-        )
+        ]
 
     def drain_sent(self, uuid: str, out: Outcome) -> None:
         if (startd := self._drones.startd_of(uuid)) is not None:
