@@ -61,10 +61,8 @@ def _broken_for_startd(startd: DroneStartd) -> Iterator[str]:
         yield "a joining startd is NotAvailable"
     if shut_down and phase is not StartdPhase.RELEASED:
         yield "TARDIS ends a drone as NotAvailable only if we have given it up"
-    if phase is StartdPhase.RELEASED:
-        if not shut_down and startd.status is not OverlayStatus.DRAINED:
-            yield "TARDIS ends a drone that we have given up"
     if phase is StartdPhase.PRESENT and absence is not None:
         yield "a present startd has no absence"
-    if phase is StartdPhase.SUSPECT and not (absence and absence.cause):
-        yield "a suspect startd has a cause"
+    if phase in (StartdPhase.SUSPECT, StartdPhase.RELEASED):
+        if absence is None or absence.cause is None:
+            yield "a suspect or given-up startd has a cause"

@@ -178,7 +178,7 @@ ROWS = {
     Reason.COUNTDOWN: Row("{delay}{countdown}"),
     Reason.DOUBT_RETURNED: Row(
         "The drone gets more time, because a collector has restarted, many drones have"
-        " vanished, or a pause has begun."
+        " vanished, a pause has begun, or a payload has shown after all."
     ),
     Reason.NEW_RUN: Row(
         "Started again while missing from the overlay: {uuids}. The grace period starts"

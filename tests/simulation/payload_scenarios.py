@@ -181,6 +181,64 @@ async def job_shows_as_idle_and_its_unnamed_slot_loses_its_ad(history, schedd):
     await reach(history, "Down", startd.drone, limit=2 * HOUR)
 
 
+@scenario()
+async def queue_lacks_the_job_of_a_booting_drone_that_has_an_ad(history, schedd):
+    startd = await shows_as_idle(history, schedd)
+    schedd.history_works, schedd.blind_until = False, now() + 20 * MINUTE
+    await history.advance(30 * MINUTE)
+    assert history.registry.state(startd.drone) == "Booting"
+    lose_queue(history, schedd)
+    history.world.kill(startd)
+    await goes_down(history, startd.drone, within=35 * MINUTE)
+
+
+# Drones that we give up before TARDIS can hear of it
+
+
+async def _given_up_in_an_outage(history, schedd):
+    """Gives a startd with a payload that only its schedd knows, which is down"""
+    history.world.has_users = False
+    await launch(history)
+    (startd,) = history.world.startds.values()
+    history.world.employ(startd, 2 * HOUR, lease=3 * HOUR)
+    history.faults.silence(startd, history.faults.until(3 * HOUR))
+    history.referee.excuse(startd.drone)
+    history.world.overlay_schedds[0].down_until = now() + HOUR
+    schedd.frozen_until = now() + 2 * HOUR
+    await history.until(lambda: logged(history, "now NotAvailable"), limit=40 * MINUTE)
+    return startd
+
+
+@scenario()
+async def payload_shows_before_tardis_hears_of_a_given_up_drone(history, schedd):
+    startd = await _given_up_in_an_outage(history, schedd)
+    history.world.overlay_schedds[0].down_until = now() + 10 * MINUTE
+    schedd.frozen_until = now() + 20 * MINUTE
+    await history.advance(40 * MINUTE)
+    assert history.registry.state(startd.drone) == "Available"
+    assert logged(history, "Kept by a payload")
+    await goes_down(history, startd.drone, within=HOUR)
+
+
+@scenario()
+async def payload_shows_in_a_standstill_after_a_drone_is_given_up(history, schedd):
+    startd = await _given_up_in_an_outage(history, schedd)
+    schedd.frozen_until = now() + MINUTE
+    history.world.overlay_schedds[0].down_until = now() + MINUTE
+    history.stand_still(20 * MINUTE)
+    await history.advance(40 * MINUTE)
+    assert history.registry.state(startd.drone) == "Available"
+
+
+@scenario()
+async def given_up_drone_ends_as_soon_as_its_site_is_back(history, schedd):
+    startd = await _given_up_in_an_outage(history, schedd)
+    history.world.kill(startd)
+    schedd.frozen_until = now() + 20 * MINUTE
+    assert 20 * MINUTE < await reach(history, "ShutDown", startd.drone) < 25 * MINUTE
+    assert len(logged(history, "now NotAvailable")) == 1
+
+
 @scenario(windows=SECONDS, overlay_schedds=0)
 async def pause_begins_before_tardis_hears_of_a_given_up_drone(history, schedd):
     (drone,) = await launch(history)

@@ -33,6 +33,7 @@ from tardis_resilient.core.payload.schedds import OverlaySchedd, OverlaySchedds
 from tardis_resilient.core.startd import phases as startd_phases
 from tardis_resilient.core.startd import slots
 from tardis_resilient.core.startd.collectors import Collector, Round
+from tardis_resilient.core.startd.round import Rounds
 from tardis_resilient.core.startd.tracker import StartdTracker
 from tardis_resilient.core.startd.untracked import UntrackedAds
 from tardis_resilient.failures import Failure
@@ -119,6 +120,10 @@ def evidence_of_any_collector(self, listed_by, evidence=Round.evidence):
 def never_stopped(self, drone, intent, reason, raise_intent=Outcome.raise_intent):
     if (intent, reason) != (Intent.STOP, Reason.STOP_ASKED):
         raise_intent(self, drone, intent, reason)
+
+
+def judge_only_suspects(self, startd, out, judge=Rounds.judge):
+    return startd.phase is startd_phases.RELEASED or judge(self, startd, out)
 
 
 def never_missing(job, window, out, **_):
@@ -330,8 +335,12 @@ RARER_SAFEGUARDS = {
         "job_shows_as_idle_and_its_unnamed_slot_loses_its_ad",
     ),
     "a pause takes back a given-up drone": (
-        patch.object(startd_phases, "take_back", lambda startd, _: startd),
+        patch.object(StartdTracker, "restart_windows", lambda *_: None),
         "pause_begins_before_tardis_hears_of_a_given_up_drone",
+    ),
+    "the payload check goes on until TARDIS asks": (
+        patch.object(Rounds, "judge", judge_only_suspects),
+        "payload_shows_before_tardis_hears_of_a_given_up_drone",
     ),
     "grace.suspended": (
         site(suspended=0),

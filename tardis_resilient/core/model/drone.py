@@ -348,11 +348,17 @@ class DroneStartd:
         return self.drone.job is not None and self.drone.job.suspended
 
     @property
-    def ends_anyway(self) -> bool:
-        """Whether there is no need to give up the drone.
+    def has_final_status(self) -> bool:
+        """Whether TARDIS ends the drone on its status."""
+        if self.status is OverlayStatus.NOT_AVAILABLE:
+            return self.announced
+        return self.status is OverlayStatus.DRAINED
 
-        TARDIS ends a drained drone by itself. If the job's run is over or suspended,
-        the job's status decides what becomes of the drone.
+    @property
+    def ends_anyway(self) -> bool:
+        """Whether nothing is left for us to decide about a startd without an ad.
+
+        If the job's run is over or suspended, the job's status decides what becomes of
+        the drone.
         """
-        not_running = self.job_has_ended or self.job_is_suspended
-        return self.status is OverlayStatus.DRAINED or not_running
+        return self.has_final_status or self.job_has_ended or self.job_is_suspended

@@ -12,8 +12,9 @@ suspect
     The startd has been missing beyond its deadline (``deadline.py``). The drone keeps
     its status until the payload check finds no payload.
 released
-    We have given up the drone, and TARDIS is told a status on which it ends the drone.
-    This has nothing to do with ``condor_release``.
+    We have given up the drone. This has nothing to do with ``condor_release``. When
+    TARDIS next asks, the drone gets a status on which TARDIS ends it. During an outage
+    of the site that can take hours, so the payload check goes on until then.
 """
 
 from typing_extensions import Unpack
@@ -159,31 +160,36 @@ def deadline_passed(
 def deadline_postponed(
     startd: DroneStartd, out: Outcome, **evidence: Unpack[Evidence]
 ) -> None:
-    """Make a suspect merely missing, because its window has begun again."""
+    """Make a suspect or given-up startd merely missing."""
     assert startd.absence is not None
     startd.absence.cause = None
     evidence["answers"] = startd.absence.trusted_answers.count
     _move(startd, Reason.DOUBT_RETURNED, out, **evidence)
 
 
-def give_up(
-    startd: DroneStartd, cause: Reason, out: Outcome, /, **evidence: Unpack[Evidence]
-) -> None:
-    """Give a suspect drone the status on which TARDIS ends it."""
+def give_up(startd: DroneStartd, out: Outcome, **evidence: Unpack[Evidence]) -> None:
+    """Give up a suspect. The drone keeps its status until ``set_final_status``."""
+    reason, _ = _giving_up(startd)
+    evidence["status"] = _final_status(startd).name
+    _move(startd, reason, out, **evidence)
+
+
+def set_final_status(startd: DroneStartd, out: Outcome) -> None:
+    """Give a drone that we have given up the status on which TARDIS ends it."""
+    reason, cause = _giving_up(startd)
+    _set_status(startd, _final_status(startd), reason, out)
+    out.set_end_cause(startd.drone, cause)
+
+
+def _giving_up(startd: DroneStartd) -> tuple[Reason, Cause]:
+    assert startd.absence is not None and startd.absence.cause is not None
+    return _GIVING_UP[startd.absence.cause]
+
+
+def _final_status(startd: DroneStartd) -> OverlayStatus:
     # TARDIS waits for ever for a drone that is NotAvailable and has never been anything
     # else, because that is how it waits for a new drone to join.
-    status = NOT_AVAILABLE if startd.announced else DRAINED
-    reason, _ = _GIVING_UP[cause]
-    evidence["status"] = status.name
-    _move(startd, reason, out, **evidence)
-    _set_status(startd, status, reason, out)
-
-
-def end_cause(startd: DroneStartd) -> Cause | None:
-    """Return why TARDIS ends the drone on its status, or None if it does not."""
-    if startd.phase is RELEASED and startd.absence and startd.absence.cause:
-        return _GIVING_UP[startd.absence.cause][1]
-    return Cause.DRAINED_BY_OTHERS if startd.status in (DRAINING, DRAINED) else None
+    return NOT_AVAILABLE if startd.announced else DRAINED
 
 
 def new_run(startd: DroneStartd, out: Outcome) -> None:
@@ -200,28 +206,18 @@ def new_run(startd: DroneStartd, out: Outcome) -> None:
         _set_status(startd, AVAILABLE, Reason.NEW_RUN, out)
 
 
-def take_back(startd: DroneStartd, out: Outcome) -> DroneStartd:
-    """Begin the windows again, before TARDIS has heard that the drone is given up."""
-    if not startd.announced:
-        return begin(startd.drone, None, out)
-    deadline_postponed(startd, out)
-    startd.absence = Absence(began=out.now, counted_for_mass_absence=True)
-    _set_status(startd, AVAILABLE, Reason.DOUBT_RETURNED, out)
-    return startd
-
-
 def drain_asked(startd: DroneStartd, out: Outcome) -> None:
     """Treat a drone that is to be drained as part of the overlay.
 
     A joining drone may have joined without our seeing it, and may have a payload. So
     it counts as missing from now on, and has to pass the payload check like any other.
     """
-    startd.announced = True
     if startd.phase is JOINING:
         _move(startd, Reason.DRAINED_UNSEEN, out)
         startd.absence = None
-    if startd.status is NOT_AVAILABLE and startd.phase is not RELEASED:
+    if startd.status is NOT_AVAILABLE and not startd.announced:
         _set_status(startd, DRAINING, Reason.DRAINED_UNSEEN, out)
+    startd.announced = True
 
 
 def drain_sent(startd: DroneStartd, out: Outcome) -> None:

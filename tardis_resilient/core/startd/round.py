@@ -44,8 +44,8 @@ class Rounds:
         self._last_ended = -math.inf
         #: The collectors that have had the ad of any drone of a site, by site.
         self._site_listed_by: dict[str, frozenset[str]] = defaultdict(frozenset)
-        #: The suspects of the last round with answers, each with its ad in state Owner
-        #: or with None.
+        #: The startds that were suspect or given up in the last round with answers,
+        #: each with its ad in state Owner or with None.
         self._suspects: dict[DroneStartd, Slot | None] = {}
         self._untracked = UntrackedAds(drones)
 
@@ -71,15 +71,15 @@ class Rounds:
         self.collectors.count_survivors(self.last, out)
 
         # 4. A suspect without a payload is given up. That may take the answers of the
-        # overlay's schedds, after which ``give_up_suspects`` is called again.
+        # overlay's schedds, after which ``judge_suspects`` is called again.
         self.schedds.collectors_started = self.collectors.latest_start
         self.schedds.listed(self.last.schedds, out.now)
         self._suspects = {
             startd: self.last.slots.get(startd.drone.uuid)
             for startd in absent
-            if startd.phase is SUSPECT
+            if startd.phase in (SUSPECT, RELEASED)
         }
-        self.give_up_suspects(out)
+        self.judge_suspects(out)
         if any(self._needs_schedds(startd, out.now) for startd in self._suspects):
             self.schedds.query(self.schedds, out)
 
@@ -217,30 +217,33 @@ class Rounds:
             drone.startd = None
             del self._drones[drone.uuid]
 
-    def give_up_suspects(self, out: Outcome) -> None:
-        """Give up each suspect that has no payload.
-
-        A suspect is skipped while TARDIS does not ask about it, as during an outage of
-        its site's schedd. It could get a payload before TARDIS hears the status.
-        """
+    def judge_suspects(self, out: Outcome) -> None:
         for startd in self._suspects:
-            if self._is_asked_about(startd, out.now):
-                self.try_to_give_up(startd, out)
+            self.judge(startd, out)
 
-    def _is_asked_about(self, startd: DroneStartd, now: float) -> bool:
-        return now - startd.asked <= self._settings.longest_call_gap
+    def _needs_payload_check(self, startd: DroneStartd, now: float) -> bool:
+        """Return whether the payload check decides what becomes of this startd.
+
+        A suspect is skipped while TARDIS does not ask about it. With another site
+        adapter, that is our only sign that the drone may have ended.
+        """
+        if startd.phase is SUSPECT and not startd.ends_anyway:
+            return now - startd.asked <= self._settings.longest_call_gap
+        return startd.phase is RELEASED and not startd.ends_anyway
 
     def _needs_schedds(self, startd: DroneStartd, now: float) -> bool:
-        """Return whether only the overlay's schedds can say if this suspect may end."""
+        """Return whether only the overlay's schedds can say if this drone may end."""
         ad_in_owner = self._suspects[startd]
         shows_payload = ad_in_owner is not None and ad_in_owner.payloads > 0
-        still_open = startd.phase is SUSPECT and not startd.ends_anyway
-        return still_open and not shows_payload and self._is_asked_about(startd, now)
+        return self._needs_payload_check(startd, now) and not shows_payload
 
-    def try_to_give_up(self, startd: DroneStartd, out: Outcome) -> None:
-        """Give up this suspect if it has no payload. Skip a drone that ends anyway."""
-        if startd.phase is not SUSPECT or startd.ends_anyway:
-            return
+    def judge(self, startd: DroneStartd, out: Outcome) -> bool:
+        """Give up a suspect that has no payload, and take that back if one shows.
+
+        Return whether the drone has passed the payload check just now.
+        """
+        if not self._needs_payload_check(startd, out.now):
+            return False
         ad_in_owner = self._suspects[startd]
         result = self.payload_check.check(
             startd.drone.uuid,
@@ -251,17 +254,18 @@ class Rounds:
             wanted_since=out.now,
             max_age=None,
         )
-        if not result.may_end:
-            return
-        assert startd.absence is not None and startd.absence.cause is not None
-        phases.give_up(
-            startd,
-            startd.absence.cause,
-            out,
-            window=deadline.window_of(startd.absence.cause, self._settings),
-            in_owner=ad_in_owner is not None,
-            silent=result.silent,
-        )
+        if startd.phase is RELEASED and result.has_payload:
+            phases.deadline_postponed(startd, out)
+        elif startd.phase is SUSPECT and result.may_end:
+            assert startd.absence is not None and startd.absence.cause is not None
+            phases.give_up(
+                startd,
+                out,
+                window=deadline.window_of(startd.absence.cause, self._settings),
+                in_owner=ad_in_owner is not None,
+                silent=result.silent,
+            )
+        return result.may_end
 
 
 @cache

@@ -19,8 +19,8 @@ from ..model.drone import (
 )
 from ..model.instructions import Drain
 from ..model.outcome import Outcome
-from ..model.reasons import Reason
-from ..orders import OrderKind, Orders
+from ..model.reasons import Cause, Reason
+from ..orders import Orders
 from ..payload.running_jobs import RunningJobs
 from . import phases
 from .collectors import Source
@@ -79,18 +79,21 @@ class StartdTracker:
         self._track(uuid, None, out)
 
     def status(self, uuid: str, out: Outcome) -> OverlayStatus:
+        """Return the status for TARDIS.
+
+        A status on which TARDIS ends the drone is given only if no payload shows now.
+        """
         startd = self._asked_about(uuid, out)
-        paused = self._orders.paused
-        if startd.phase is RELEASED and paused(OrderKind.SHUTDOWNS, startd.drone.site):
-            startd = phases.take_back(startd, out)
+        if startd.phase is RELEASED and self.rounds.judge(startd, out):
+            phases.set_final_status(startd, out)
         self._orders.pass_on_drain(startd.drone, out)
         if startd.drone.drain_ordered:
             phases.drain_asked(startd, out)
             self.drain(uuid, out)
         if startd.status is not NOT_AVAILABLE:
             startd.announced = True
-        if (cause := phases.end_cause(startd)) is not None:
-            out.set_end_cause(startd.drone, cause)
+        if startd.status in (DRAINING, DRAINED):
+            out.set_end_cause(startd.drone, Cause.DRAINED_BY_OTHERS)
         if startd.status is DRAINED and not self._is_really_drained(startd, out):
             return DRAINING
         return startd.status
@@ -148,7 +151,7 @@ class StartdTracker:
         if startd.phase is SUSPECT:
             # The rounds have skipped this suspect if TARDIS did not ask for a while.
             if not self.payload_check.is_under_way(uuid, out.now):
-                self.rounds.try_to_give_up(startd, out)
+                self.rounds.judge(startd, out)
         return startd
 
     def _track(
@@ -204,7 +207,7 @@ class StartdTracker:
         """Take in an overlay schedd's answer. After the last, judge the suspects."""
         self.schedds.query_ended(name, running_jobs, out.now)
         if all(schedd.query_wanted is None for schedd in self.schedds):
-            self.rounds.give_up_suspects(out)
+            self.rounds.judge_suspects(out)
 
     def job_started_again(self, drone: Drone, out: Outcome) -> None:
         """Expect a new startd. The queue can show a restart that TARDIS never sees."""
@@ -215,9 +218,10 @@ class StartdTracker:
 
     def restart_windows(self, startd: DroneStartd, out: Outcome) -> None:
         """Begin the startd's windows again, because a pause has begun or ended."""
-        if (absence := startd.absence) is None or startd.phase is RELEASED:
+        tardis_has_heard = startd.phase is RELEASED and startd.has_final_status
+        if (absence := startd.absence) is None or tardis_has_heard:
             return
-        if startd.phase is SUSPECT:
+        if startd.phase in (SUSPECT, RELEASED):
             phases.deadline_postponed(startd, out)
         absence.any_answers.reset()
         absence.trusted_answers.reset()
@@ -239,7 +243,12 @@ class StartdTracker:
     def renews_ad(self, drone: Drone, now: float) -> bool:
         """Return whether the drone's startd still renews its ad, and is not drained."""
         startd, settings = drone.startd, self.settings
-        if startd is None or startd.renewed is None or drone.intent is Intent.STOP:
+        if drone.intent is Intent.STOP:
+            return False
+        if startd is None:
+            # TARDIS has not seen the job start. The ad counts until it expires.
+            return slot_status(self.slots.get(drone.uuid)) in (AVAILABLE, DRAINING)
+        if startd.renewed is None:
             return False
         listed = startd.phase is PRESENT or drone.uuid in self.slots
         due = max(settings.absence, 2 * (startd.update_interval + settings.refresh))

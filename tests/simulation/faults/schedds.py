@@ -156,6 +156,7 @@ class ScheddFaults(BaseFaults):
         schedd.blind_until = self.until(seconds)
         drones = self.order_at(schedd, 1)
         if seconds > 100:
+            self.spare_tardis(schedd.blind_until + 300)
             for drone in filter(None, map(drone_of, schedd.jobs.values())):
                 self.referee.excuse(drone)
         return drones
