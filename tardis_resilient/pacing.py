@@ -8,6 +8,7 @@ import re
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
+from traceback import walk_tb
 from typing import Any, Generic, TypeVar
 
 from .clock import now
@@ -30,11 +31,37 @@ _NUMBER = re.compile(r"(?<![:\w])[0-9a-f]*\d[0-9a-f]*\b")
 _tasks: set["asyncio.Task[Any]"] = set()
 
 
+class RateLimit:
+    """Allows one log line about each subject in this many seconds."""
+
+    def __init__(self, every: float):
+        self._every = every
+        self._next: dict[object, float] = {}
+
+    def allows(self, subject: object, at: float) -> bool:
+        if allowed := at >= self._next.get(subject, -math.inf):
+            self._next[subject] = at + self._every
+        return allowed
+
+
+#: A bug can strike for each drone at each heartbeat.
+_bug_log_limit = RateLimit(3600)
+
+
 def as_failure(error: Exception) -> Failure:
-    """Return the error as a ``Failure``. Log any other error, because it is our bug."""
+    """Return the error as a ``Failure``.
+
+    Any other error is our bug, and is logged once an hour for each type and place.
+    """
     if isinstance(error, Failure):
         return error
-    logger.error("Unexpected error; please report it", exc_info=error)
+    places = [(frame.f_code, line) for frame, line in walk_tb(error.__traceback__)]
+    if _bug_log_limit.allows((type(error), *places[-1:]), now()):
+        logger.error(
+            "Unexpected error; please report it. Drones keep their state, and we log"
+            " this error once an hour.",
+            exc_info=error,
+        )
     return Failure(f"unexpected {error!r}")
 
 
@@ -124,19 +151,6 @@ def _cause(failure: Failure) -> tuple[object, ...]:
     """
     words = _NUMBER.sub("", str(failure)) if isinstance(failure, Refused) else ""
     return type(failure), failure.remedy, words
-
-
-class RateLimit:
-    """Allows one log line about each subject in this many seconds."""
-
-    def __init__(self, every: float):
-        self._every = every
-        self._next: dict[object, float] = {}
-
-    def allows(self, subject: object, at: float) -> bool:
-        if allowed := at >= self._next.get(subject, -math.inf):
-            self._next[subject] = at + self._every
-        return allowed
 
 
 class FailureStreak:

@@ -28,10 +28,9 @@ from .core.model.drone import DroneJob
 from .core.model.events import Event, Reply, StoodStill
 from .core.model.outcome import Outcome
 from .failures import Failure
-from .pacing import RateLimit, Refresher
+from .pacing import RateLimit, Refresher, as_failure
 from .settings import OverlaySettings, SiteSettings
 from .telemetry import gauges
-from .telemetry.bugs import BugLog
 from .telemetry.counters import count
 from .telemetry.log import DecisionLog
 
@@ -55,7 +54,7 @@ class Runtime:
     def __init__(self, configured: Collection[tuple[str, str]], registry: Path | None):
         self._fleet = Fleet(configured)
         self._sites = {site for site, _ in configured}
-        self._log, self._bugs = DecisionLog(), BugLog()
+        self._log = DecisionLog()
         self._bug_reports = RateLimit(_REPORT_BUG_EVERY)
         self._routes = Routes()
         self._guard = PayloadGuard(self._tell)
@@ -75,14 +74,14 @@ class Runtime:
         try:
             outcome = self._fleet.handle(event, at)
         except Exception as error:
-            raise self._bugs.as_failure(error) from error
+            raise as_failure(error) from error
         if outcome.decisions or outcome.unknown_transitions:
             self._report(outcome)
         for instruction in outcome.instructions:
             try:
                 self._start(instruction)
             except Exception as error:  # The core repeats what is left undone.
-                self._bugs.as_failure(error)
+                as_failure(error)
         reply: Reply = outcome.reply
         return reply
 
@@ -93,7 +92,7 @@ class Runtime:
             self._log.write(outcome.decisions)
             count(outcome.decisions)
         except Exception as error:  # A bug in a log line must not cost an instruction.
-            self._bugs.as_failure(error)
+            as_failure(error)
         for phase, reason in outcome.unknown_transitions:
             if self._bug_reports.allows((phase, reason), outcome.now):
                 logger.error(

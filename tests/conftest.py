@@ -3,6 +3,7 @@ from contextlib import suppress
 
 import pytest
 
+from tardis_resilient import pacing
 from tardis_resilient.testing.installation import NoHTCondor
 from tardis_resilient.testing.processes import leave_root
 from tests.support.clock import run_virtually
@@ -20,6 +21,11 @@ def no_unknown_transition(caplog):
     yield
     lines = [record.getMessage() for record in caplog.get_records("call")]
     assert [line for line in lines if line.startswith("Unknown transition")] == []
+
+
+@pytest.fixture(autouse=True)
+def no_bug_logged_yet():
+    pacing._bug_log_limit._next.clear()
 
 
 @pytest.hookimpl(tryfirst=True)

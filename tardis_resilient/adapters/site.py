@@ -14,8 +14,8 @@ from ..failures import OverQuota
 from ..host import configuration
 from ..host.registry import Clocks
 from ..host.site_adapter import NamedSiteAdapter
+from ..pacing import as_failure
 from ..settings import SettingsError, site_settings
-from ..telemetry.bugs import BugLog
 from .shared_runtime import runtime_for
 
 _STATUSES = {
@@ -34,9 +34,6 @@ class _Survivable:
     ``contextmanager``, it allocates no object for a call.
     """
 
-    def __init__(self, bugs: BugLog):
-        self._bugs = bugs
-
     @staticmethod
     def __enter__() -> None:
         pass
@@ -49,7 +46,7 @@ class _Survivable:
         if isinstance(error, Exception) and not isinstance(
             error, TardisQuotaExceeded | TardisResourceStatusUpdateFailed
         ):
-            failure = self._bugs.as_failure(error)
+            failure = as_failure(error)
             raise TardisResourceStatusUpdateFailed(str(failure)) from error
 
 
@@ -65,8 +62,7 @@ class ResilientHTCondorAdapter(NamedSiteAdapter):
         runtime = runtime_for((site_name, machine_type), config)
         self._site = runtime.add_machine_type(settings, machine_type)
         self._tracker = self._site.tracker
-        self._bugs = BugLog()
-        self._survivable = _Survivable(self._bugs)
+        self._survivable = _Survivable()
 
     def _job(self, drone: AttributeDict, *, deployed: bool = True) -> DroneJob | None:
         """Return the drone's job, or None if we have told TARDIS that it is Deleted."""
@@ -96,7 +92,7 @@ class ResilientHTCondorAdapter(NamedSiteAdapter):
         try:
             return self._site.submitters[self.machine_type].closure()
         except Exception as error:
-            self._bugs.as_failure(error)
+            as_failure(error)
             return None
 
     async def deploy_resource(
@@ -120,7 +116,7 @@ class ResilientHTCondorAdapter(NamedSiteAdapter):
             except Exception as error:
                 if job is not None and job.forgotten:
                     raise
-                self._bugs.as_failure(error)
+                as_failure(error)
         return AttributeDict(remote_resource_uuid=job_id)
 
     async def resource_status(

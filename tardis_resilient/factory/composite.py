@@ -84,8 +84,7 @@ class Composite(WeightedComposite):
                     self._survey()
                 self._step()
             except Exception as error:  # COBalD would end the daemon.
-                if self._log_limit.allows("error", now()):
-                    as_failure(error)
+                as_failure(error)
 
     def _survey(self) -> None:
         """Update the figures that the controller reads."""

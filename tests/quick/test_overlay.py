@@ -169,7 +169,7 @@ async def test_bug_of_ours_does_not_reach_tardis(config, collectors, collector, 
     await agent.drain_machine("d")
     collectors.query = None
     assert await minutes_as("Available", agent, "d", limit=30) == 30
-    assert "Unexpected error" in caplog.text
+    assert caplog.text.count("Unexpected error") == 2
 
 
 async def test_clock_is_read_at_the_first_contact_and_after_an_outage(

@@ -7,8 +7,7 @@ collector answers, or if we meet a bug of our own, each drone keeps its last sta
 from ...core.model import events
 from ...core.model.drone import Drones, OverlayStatus, Presence
 from ...core.startd.tracker import StartdTracker
-from ...pacing import Refresher
-from ...telemetry.bugs import BugLog
+from ...pacing import Refresher, as_failure
 from .. import Tell
 from .drainer import Drainer
 
@@ -24,7 +23,6 @@ class OverlayController:
     ):
         self._tracker, self._drones, self._refresher = tracker, drones, refresher
         self._drainer, self._tell = drainer, tell
-        self._bugs = BugLog()
         #: The drones that TARDIS drains, and whose drain a bug has kept from the core.
         self._lost_drains: set[str] = set()
 
@@ -33,7 +31,7 @@ class OverlayController:
             self._tell(events.IntegrateAsked(uuid))
         except Exception as error:
             # The core also begins to wait for a startd at TARDIS's next question.
-            self._bugs.as_failure(error)
+            as_failure(error)
 
     async def status(self, uuid: str) -> OverlayStatus:
         if uuid in self._lost_drains:
@@ -44,7 +42,7 @@ class OverlayController:
             await self._refresher.refresh_if_due()
             return self._tell(events.MachineStatusAsked(uuid))
         except Exception as error:
-            self._bugs.as_failure(error)
+            as_failure(error)
             return self._unchanged_status(uuid)
 
     def _unchanged_status(self, uuid: str) -> OverlayStatus:
@@ -63,7 +61,7 @@ class OverlayController:
             await self._refresher.refresh_if_due()
             return self._tell(events.RatiosAsked(uuid))
         except Exception as error:
-            self._bugs.as_failure(error)
+            as_failure(error)
             return []
 
     async def drain(self, uuid: str) -> None:
@@ -73,12 +71,12 @@ class OverlayController:
             self._lost_drains.discard(uuid)
             await self._drainer.wait_for(uuid)
         except Exception as error:
-            self._bugs.as_failure(error)
+            as_failure(error)
             self._lost_drains.add(uuid)
 
     def presence(self, uuid: str) -> Presence:
         try:
             return self._tracker.presence(uuid)
         except Exception as error:
-            self._bugs.as_failure(error)
+            as_failure(error)
             return Presence.MISSING  # Our pool factory does not cancel such a drone.
