@@ -117,7 +117,8 @@ The settings are the defaults, and the collector has run for days.
 10:42  At its next heartbeat, TARDIS is told NotAvailable. It has the drone's job
        suspended and then removed, and each action passes the payload check first.
 
-If the ad comes back before TARDIS has been told NotAvailable, the drone lives on.
+If the ad comes back, or a payload shows, before TARDIS has been told NotAvailable, the
+drone lives on.
 
 Where things are
 ----------------

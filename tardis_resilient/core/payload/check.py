@@ -1,9 +1,9 @@
 """The payload check: may this drone be ended?
 
-``PayloadCheck.check`` is called before we give up a startd (``startd/round.py``),
-before a drone that may have several startds counts as Drained (``startd/tracker.py``),
-and before we suspend or remove a job (``job/payload_guard.py``). The first row that
-fits gives the answer:
+``PayloadCheck.check`` is called before we give up a startd and until TARDIS hears of
+that (``startd/round.py``), before a drone that may have several startds counts as
+Drained (``startd/tracker.py``), and before we suspend or remove a job
+(``job/payload_guard.py``). The first row that fits gives the answer:
 
 The drone's slot ad shows a payload.
     No.
