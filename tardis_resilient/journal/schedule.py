@@ -78,19 +78,23 @@ class Schedule:
         return moved
 
     def _has_to_move(self, order: Order, now: float, offset: float) -> bool:
-        old_date, date = now + self._offset, now + offset
-        in_force = order.starts <= old_date < order.ends
-        would_return = date < order.ends <= old_date
+        """Return whether the order follows the jump to this new offset."""
+        old_date, new_date = now + self._offset, now + offset
+        was_in_force = order.starts <= old_date < order.ends
+        has_begun = _key(order) in self._begun
+        step_back_revives_it = has_begun and new_date < order.ends <= old_date
         if order in self._offsets:
-            if self._offsets[order] - SMALLEST_JUMP < offset < self._offset:
-                # The date comes back from a jump that this order did not follow. If a
-                # wrong date has begun a planned order, the order is planned again.
-                return False
-            return in_force or (would_return and _key(order) in self._begun)
-        if _key(order) in self._begun:  # ``resume`` has changed the order's end.
-            return would_return
-        # The order is new. It can have been given after a step back, by the new date.
-        return in_force and not order.starts <= date < old_date
+            # We knew the order before the jump. If the date only comes back from a jump
+            # that the order did not follow, the order's dates are right again. So a
+            # planned order that a wrong date has begun is planned again.
+            comes_back = self._offsets[order] - SMALLEST_JUMP < offset < self._offset
+            return (was_in_force or step_back_revives_it) and not comes_back
+        if has_begun:
+            # We knew the order with another end, so ``resume`` has just ended it.
+            return step_back_revives_it
+        # The order is new. If it was given after a step back, its dates are right.
+        given_after_step_back = order.starts <= new_date < old_date
+        return was_in_force and not given_after_step_back
 
     def _move(self, order: Order, now: float, offset: float) -> Order:
         """Return the order with its end moved. Its start moves only if it has to."""
