@@ -1,7 +1,6 @@
 #!/bin/bash
 # Runs as the job at the site: starts a startd that joins the overlay pool.
-# The site's workers need HTCondor installed. The exit code is that of the master, or
-# 0 after a soft kill.
+# The site's workers need HTCondor installed. The exit code is that of the master.
 set -eu
 
 # These would make our master a child of the site's starter.

@@ -150,7 +150,9 @@ def test_example_drone_and_its_payload_outlast_a_collector_restart(
 ):
     overlay = new_pool("collector negotiator schedd")
     shutil.copytree(EXAMPLES, folder := tmp_path / "examples")
-    write_drone(folder, overlay, {"UPDATE_INTERVAL": 15})
+    jdl = write_drone(folder, overlay, {"UPDATE_INTERVAL": 15})
+    # The daemon runs in this folder, so the example's own relative paths have to do.
+    jdl.write_text(re.sub(r"(executable|initialdir) = /.*\n", "", jdl.read_text()))
     cobald = Daemon(folder, {}, pool.environment, 0, prelude=HURRY)
     cobald.file.write_text(
         (folder / "local.yaml")

@@ -130,8 +130,7 @@ def test_drone_leaves_without_work_or_without_its_startd(
     history = pool.history("TardisDroneUuid", "ExitCode")
     codes = {ad["TardisDroneUuid"]: ad["ExitCode"] for ad in history}
     assert codes[broken] == 99 and {codes[busy], codes[unused]} <= {0, 99}
-    post_mortems = "".join(m for m in caplog.messages if m.startswith("Post-mortem"))
-    assert busy not in post_mortems and unused not in post_mortems
+    assert "Post-mortem" not in caplog.text
 
 
 @pytest.mark.matrix

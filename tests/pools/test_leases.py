@@ -53,17 +53,18 @@ def withdraw_all(overlay):
     "shown_by", ["schedd", pytest.param("ad", marks=pytest.mark.matrix)]
 )
 def test_schedd_returns_within_the_lease(pool, with_payload, caplog, shown_by):
-    overlay, tardis, drone, payloads = with_payload()
+    overlay, tardis, drone, payloads = with_payload(JOB_DEFAULT_LEASE_DURATION=3000)
+    lease = {"schedd": "50m", "ad": "40m"}[shown_by]  # An ad does not show the lease.
     if shown_by == "schedd":
         cut_startds_off(overlay)
         tardis.logged(caplog, "Kept by a payload")
     with overlay.down("schedd"):
         if shown_by == "ad":
             withdraw_all(overlay)
-        tardis.logged(caplog, "We wait 40m for an answer (JobLeaseDuration)")
+        tardis.logged(caplog, f"We wait {lease} for an answer (JobLeaseDuration)")
         tardis.stay("Available", drone, steps=15)
         (wait, *_) = cli.report("why", cli.save(tardis), drone)["waits"]
-        assert wait["setting"] == "JobLeaseDuration (40m)" and wait["until"]
+        assert wait["setting"] == f"JobLeaseDuration ({lease})" and wait["until"]
     payloads.finish()
     if shown_by == "ad":
         tardis.cancel(drone)  # The end of the payload brings the ad back.

@@ -28,6 +28,7 @@ def test_job_that_prepares_is_booting_and_can_be_ended(pool, new_tardis):
     tardis.cancel(cancelled)
     cli.run("drain", file, drained, "--yes")
     tardis.reach("Down", *drones)
+    tardis.until(lambda: len(pool.history()) == 2, "the history")
     ends = pool.history("LastJobStatus")
     assert [ad["LastJobStatus"] for ad in ends] == [PREPARING] * 2
 
@@ -44,7 +45,7 @@ def test_site_suspends_a_working_drone(pool, new_pool, new_tardis, tmp_path):
     overlay = new_pool("collector negotiator schedd")
     (folder := tmp_path / "drone").mkdir()
     tardis = new_tardis(overlay.address, write_drone(folder, overlay))
-    tardis.site["grace"] = {"suspended": 15}
+    tardis.site["grace"] = {"suspended": 25}
     (drone,) = tardis.start().launch(1)
     payloads, job = RunningJobs(overlay, tmp_path, 1), tardis.job_id(drone)
 
@@ -69,7 +70,7 @@ def test_site_suspends_a_working_drone(pool, new_pool, new_tardis, tmp_path):
     def waits():
         return cli.report("why", file, drone)["waits"]
 
-    assert tardis.until(waits, "the wait")[0]["setting"] == "grace.suspended (15s)"
+    assert tardis.until(waits, "the wait")[0]["setting"] == "grace.suspended (25s)"
     tardis.reach("Down", drone)
     assert cli.report("why", file, drone)["end"]["cause"] == "suspended"
     assert "Draining" not in tardis.trails[drone]
@@ -103,7 +104,7 @@ def test_drone_that_leaves_by_daemon_shutdown_is_not_broken(
 ):
     overlay = new_pool("collector")
     (folder := tmp_path / "drone").mkdir()
-    leave = {"MASTER.DAEMON_SHUTDOWN": "time() > MASTER_StartTime + 15"}
+    leave = {"MASTER.DAEMON_SHUTDOWN": "time() > MASTER_StartTime + 30"}
     jdl = write_drone(folder, overlay, leave | {"MASTER_UPDATE_INTERVAL": 2})
     if requeued:
         with open(jdl, "a") as file:

@@ -124,5 +124,5 @@ def test_life_cycle(stack, use, new_tardis, tmp_path, monkeypatch, caplog):
     tardis.reach("Down", drone)
     assert "Disintegrate" in tardis.trails[drone]
     wait_until(lambda: not site.jobs() and not overlay.slots(), "the drone to go")
-    (job,) = site.history("RemoveReason")
+    (job,) = wait_until(lambda: site.history("RemoveReason"), "the history")
     assert "tardis" in job["RemoveReason"].lower()

@@ -61,12 +61,12 @@ def test_pause_outlasts_steps_and_a_stop(pool, puppets, tmp_path, monkeypatch):
         # An hour is too long to wait for, so a short pause replaces the first one.
         with file.writing() as journal:
             (first,) = orders.ending_after(journal, 0)
-            short = first._replace(starts=(now := time.time()), ends=now + 10)
+            short = first._replace(starts=(now := time.time()), ends=now + 20)
             orders.lift(journal, first, now)
             orders.give(journal, [short])
         until(cobald, lambda: cobald.log.count("Pause of submits") == 2, "its start")
         os.kill(cobald.pid, signal.SIGSTOP)
-        left = short.ends - time.time()
+        assert (left := short.ends - time.time()) > 5
         until(cobald, lambda: time.time() > short.ends + 2, "the pause's old end")
         continued = time.time()
         os.kill(cobald.pid, signal.SIGCONT)
