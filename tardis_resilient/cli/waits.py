@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from sqlite3 import Connection
 
 from ..core.model.ads import WAITING
-from ..core.model.reasons import Reason
+from ..core.model.reasons import GIVING_UP, Reason
 from ..core.orders import Order, OrderKind
 from ..journal import decisions, orders
 from ..journal.decisions import Entry
@@ -156,11 +156,16 @@ class _Latest:
             latest[entry.subject] = entry
         if entry.subject == decisions.STARTD_PHASE:
             self._take_startd_phase(entry)
+        elif entry.subject == decisions.OVERLAY_STATUS and reason in GIVING_UP:
+            self._end_absence()  # TARDIS has been told.
+
+    def _end_absence(self) -> None:
+        for topic in ("absence", "countdown", "payloads"):
+            self.by_topic.pop(topic, None)
 
     def _take_startd_phase(self, entry: Entry) -> None:
-        if entry.new in ("PRESENT", "RELEASED"):
-            for topic in ("absence", "countdown", "payloads"):
-                self.by_topic.pop(topic, None)
+        if entry.new == "PRESENT":
+            self._end_absence()
         elif entry.reason in (Reason.NEW_RUN, Reason.INTEGRATED):
             self.by_topic["absence"] = entry
             self.by_topic.pop("countdown", None)
@@ -323,6 +328,8 @@ def _for_startd(latest: _Latest, now: Circumstances) -> Iterator[Wait]:
         setting, until = _after(pause) + setting, pause.ends + window
     elif latest.by_topic[decisions.STARTD_PHASE].new == "SUSPECT":
         ends = "That time is over. We give up the drone when no payload shows."
+    elif latest.by_topic[decisions.STARTD_PHASE].new == "RELEASED":
+        ends = "That time is over, and we have given up the drone. TARDIS is told next."
     elif names and all(("", name) in now.outages for name in names):
         until, ends = None, "The timer stands still while that collector is silent."
     yield _wait(what, absence.at, source, ends, setting, until)

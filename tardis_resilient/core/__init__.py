@@ -19,7 +19,7 @@ The core does not end a drone by itself. TARDIS asks for each drone's status onc
 *heartbeat*, and ends the drone if the status is Error, Stopped, Deleted, Drained or
 NotAvailable. (Only a new drone may be NotAvailable, until it has joined.) TARDIS then
 asks us to suspend and remove the drone's job, if one is left. To *give up* a drone is
-to tell TARDIS that the drone's startd is gone.
+to decide that its startd is gone. TARDIS is told that when it next asks.
 
 Two safeguards keep healthy drones alive:
 
@@ -80,7 +80,7 @@ one for the overlay, and one for each site.
 **Its job is missing from the queue** (``not_in_queue`` in ``job/phases.py``).
     The status is Deleted once the schedd's history shows the job's end. It is also
     Deleted once the queue has lacked the job for the site's ``grace.absence`` (2 min),
-    but not while the drone's startd keeps renewing its slot ad.
+    but not while the startd of a drone that TARDIS has seen running renews its slot ad.
 
 **Its submit got no reply** (``not_in_queue`` in ``job/phases.py``).
     The job may exist, so the drone stays Booting. Each of our jobs has its drone's uuid

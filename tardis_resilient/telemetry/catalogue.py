@@ -46,8 +46,8 @@ class Row:
 
 _KEEPS_STATUS = " Each drone keeps its status for {window} (grace.absence){trusted}."
 _GIVEN_UP = (
-    ", now {status}: {uuids}. We give up such a drone, and TARDIS shuts it down."
-    "{silent}"
+    ", now {status}: {uuids}. We give up such a drone, and TARDIS shuts it down"
+    " unless its ad or a payload shows first.{silent}"
 )
 _COLLECTOR_AGE = "The collector {collector} is at least {age} old, by {signal}: "
 
@@ -178,7 +178,7 @@ ROWS = {
     Reason.COUNTDOWN: Row("{delay}{countdown}"),
     Reason.DOUBT_RETURNED: Row(
         "The drone gets more time, because a collector has restarted, many drones have"
-        " vanished, a pause has begun, or a payload has shown after all."
+        " vanished, a pause has begun, or we have found a payload."
     ),
     Reason.NEW_RUN: Row(
         "Started again while missing from the overlay: {uuids}. The grace period starts"

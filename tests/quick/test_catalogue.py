@@ -67,7 +67,10 @@ def test_one_text_serves_the_log_and_why(caplog):
     decisions = given_up("a") + given_up("b") + given_up("c", silent=("s1", "s2"))
     DecisionLog().write(decisions)
     seen = "Missing from a trusted collector for 15m (grace.absence), now NotAvailable"
-    done = "We give up such a drone, and TARDIS shuts it down."
+    done = (
+        "We give up such a drone, and TARDIS shuts it down unless its ad or a payload"
+        " shows first."
+    )
     assert caplog.messages == [
         f"{seen}: a, b. {done}",
         f"{seen}: c. {done} The schedd s1, s2 gave no answer on payloads.",

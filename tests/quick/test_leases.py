@@ -79,7 +79,7 @@ async def test_payload_that_one_schedd_has_shown_is_not_the_others(
     collectors.add_overlay_schedd("mute").down_until = math.inf
     leases["schedd"] = [2400]
     agent = await without_its_ad(config, collector, 1)
-    await minutes_as("Available", agent, DRONE, limit=20)
+    assert await minutes_as("Available", agent, DRONE, limit=20) >= 20
     leases.clear()
     assert await minutes_as("Available", agent, DRONE) <= 14
 
@@ -246,3 +246,19 @@ async def test_one_known_schedd_does_not_speak_for_those_whose_ads_are_to_come(
     assert await minutes_as("Available", agent, DRONE, limit=30) == 30
     leases.clear()
     assert await minutes_as("Available", agent, DRONE) <= 3
+
+
+@pytest.mark.parametrize("has_payload", [False, True])
+async def test_given_up_drone_is_checked_when_its_site_is_back(
+    config, collector, schedd, leases, caplog, has_payload
+):
+    """Beside another site adapter, TARDIS asks nothing while the site is out."""
+    schedd.down_until = math.inf
+    agent = await without_its_ad(config, collector)
+    while "now NotAvailable" not in caplog.text:
+        await agent.get_allocation(DRONE)
+        await asyncio.sleep(MINUTE)
+    schedd.down_until, leases["schedd"] = now() + 2 * HOUR, [HOUR] * has_payload
+    await asyncio.sleep(3 * HOUR)
+    minutes = await minutes_as("Available", agent, DRONE, limit=60)
+    assert minutes >= 60 if has_payload else minutes <= 2

@@ -42,7 +42,12 @@ from tests.support import model
 from tests.support.model import ModelSchedd
 
 # These add to SCENARIOS.
-from . import clock_scenarios, ending_scenarios, payload_scenarios  # noqa: F401
+from . import (  # noqa: F401
+    clock_scenarios,
+    ending_scenarios,
+    giving_up_scenarios,
+    payload_scenarios,
+)
 from .faults import Faults
 from .history import play, reached_without_violation
 from .referee import Violation

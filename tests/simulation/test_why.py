@@ -10,6 +10,7 @@ from tardis_resilient.core.orders import Order, OrderKind
 from tardis_resilient.journal import orders
 from tests.support.statuses import COMPLETED, HELD, REMOVED, SUSPENDED
 
+from .giving_up_scenarios import given_up_in_an_outage
 from .layout import SMALL, CollectorLayout, ScheddLayout, Windows
 from .recorded import at_work, recorded, seconds_from_now
 from .scenarios import HOUR, MINUTE, launch, reach
@@ -70,6 +71,24 @@ async def test_drone_that_we_gave_up(history):
     ]
     (job,) = history.world.schedds[0].history
     assert job.remove_reason == f"tardis-resilient: {told['end']['text']}"
+
+
+@recorded()
+async def test_waits_of_a_drone_that_we_give_up_and_take_back(history):
+    startd = await given_up_in_an_outage(history, history.world.schedds[0])
+    await history.advance(MINUTE)
+    outage, given_up = history.ask("why", startd.drone)["waits"]
+    assert outage["what"] == "the schedd s0"
+    assert "we have given up the drone" in given_up["ends"]
+    history.world.overlay_schedds[0].down_until = now()
+    await history.advance(10 * MINUTE)
+    _, kept, missing = history.ask("why", startd.drone)["waits"]
+    assert kept["what"] == "its payloads to end"
+    assert missing | {"ends": None} == given_up | {"ends": None}
+    assert (missing["source"], missing["setting"]) == (
+        "the collector cm0",
+        "grace.absence (15m)",
+    )
 
 
 @recorded()

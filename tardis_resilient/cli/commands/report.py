@@ -7,7 +7,7 @@ from datetime import datetime
 from sqlite3 import Connection
 
 from ...clock import wall_time
-from ...core.model.reasons import Cause, Reason
+from ...core.model.reasons import GIVING_UP, Cause, Reason
 from ...journal import decisions, orders
 from ...journal.decisions import Run
 from ...journal.writer import ALIVE_INTERVAL
@@ -39,7 +39,7 @@ _DRONE_COUNTS = {
     "submitted": [Reason.SUBMITTED],
     "returned": [Reason.BACK_IN_OVERLAY],
     "kept_by_payload": [Reason.HAS_PAYLOAD],
-    "released": [Reason.RELEASED, Reason.RELEASED_AT_LIMIT, Reason.RELEASED_UNJOINED],
+    "released": [*GIVING_UP],
     "strays_removed": [Reason.DUPLICATE, Reason.LATE, Reason.ORPHAN],
 }
 

@@ -349,7 +349,7 @@ class DroneStartd:
 
     @property
     def has_final_status(self) -> bool:
-        """Whether TARDIS ends the drone on its status."""
+        """Whether the status makes TARDIS end the drone."""
         if self.status is OverlayStatus.NOT_AVAILABLE:
             return self.announced
         return self.status is OverlayStatus.DRAINED
@@ -362,3 +362,8 @@ class DroneStartd:
         the drone.
         """
         return self.has_final_status or self.job_has_ended or self.job_is_suspended
+
+    @property
+    def awaits_final_status(self) -> bool:
+        """Whether we have given up the drone, and have yet to tell TARDIS."""
+        return self.phase is StartdPhase.RELEASED and not self.ends_anyway

@@ -210,6 +210,10 @@ class Reason(Enum):
     UNMANAGED = auto()
 
 
+#: The reasons for which we give up a drone.
+GIVING_UP = (Reason.RELEASED, Reason.RELEASED_AT_LIMIT, Reason.RELEASED_UNJOINED)
+
+
 class Cause(Enum):
     """The first thing that made a drone end.
 

@@ -1,7 +1,7 @@
 """The payload check: may this drone be ended?
 
-``PayloadCheck.check`` is called before we give up a startd and until TARDIS hears of
-that (``startd/round.py``), before a drone that may have several startds counts as
+``PayloadCheck.check`` is called before we give up a startd and until TARDIS is
+told (``startd/round.py``), before a drone that may have several startds counts as
 Drained (``startd/tracker.py``), and before we suspend or remove a job
 (``job/payload_guard.py``). The first row that fits gives the answer:
 

@@ -13,8 +13,8 @@ suspect
     its status until the payload check finds no payload.
 released
     We have given up the drone. This has nothing to do with ``condor_release``. When
-    TARDIS next asks, the drone gets a status on which TARDIS ends it. During an outage
-    of the site that can take hours, so the payload check goes on until then.
+    TARDIS next asks, it is told a status on which it ends the drone. TARDIS does not
+    ask during an outage of the site, so we repeat the payload check until it is told.
 """
 
 from typing_extensions import Unpack
@@ -160,7 +160,7 @@ def deadline_passed(
 def deadline_postponed(
     startd: DroneStartd, out: Outcome, **evidence: Unpack[Evidence]
 ) -> None:
-    """Make a suspect or given-up startd merely missing."""
+    """Move a suspect or given-up startd back to the phase missing."""
     assert startd.absence is not None
     startd.absence.cause = None
     evidence["answers"] = startd.absence.trusted_answers.count

@@ -212,7 +212,8 @@ class Rounds:
             return
         undecided = startd.phase is SUSPECT and not drone.job_ended
         had_payload = drone.payloads or self.payload_check.has_payload(drone.uuid)
-        keep_for = _FORGET_PAYLOAD_AFTER if undecided and had_payload else _FORGET_AFTER
+        may_be_busy = (undecided and had_payload) or startd.awaits_final_status
+        keep_for = _FORGET_PAYLOAD_AFTER if may_be_busy else _FORGET_AFTER
         if now - startd.asked > keep_for:
             drone.startd = None
             del self._drones[drone.uuid]
@@ -229,7 +230,7 @@ class Rounds:
         """
         if startd.phase is SUSPECT and not startd.ends_anyway:
             return now - startd.asked <= self._settings.longest_call_gap
-        return startd.phase is RELEASED and not startd.ends_anyway
+        return startd.awaits_final_status
 
     def _needs_schedds(self, startd: DroneStartd, now: float) -> bool:
         """Return whether only the overlay's schedds can say if this drone may end."""

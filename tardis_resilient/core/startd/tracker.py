@@ -79,13 +79,13 @@ class StartdTracker:
         self._track(uuid, None, out)
 
     def status(self, uuid: str, out: Outcome) -> OverlayStatus:
-        """Return the status for TARDIS.
-
-        A status on which TARDIS ends the drone is given only if no payload shows now.
-        """
         startd = self._asked_about(uuid, out)
-        if startd.phase is RELEASED and self.rounds.judge(startd, out):
-            phases.set_final_status(startd, out)
+        if startd.awaits_final_status:
+            # We may have given up the drone long ago, so the payload check runs again.
+            if self.rounds.judge(startd, out):
+                phases.set_final_status(startd, out)
+            else:
+                self.schedds.query(self.schedds, out)  # The next call reads these.
         self._orders.pass_on_drain(startd.drone, out)
         if startd.drone.drain_ordered:
             phases.drain_asked(startd, out)
@@ -218,8 +218,8 @@ class StartdTracker:
 
     def restart_windows(self, startd: DroneStartd, out: Outcome) -> None:
         """Begin the startd's windows again, because a pause has begun or ended."""
-        tardis_has_heard = startd.phase is RELEASED and startd.has_final_status
-        if (absence := startd.absence) is None or tardis_has_heard:
+        tardis_was_told = startd.phase is RELEASED and startd.has_final_status
+        if (absence := startd.absence) is None or tardis_was_told:
             return
         if startd.phase in (SUSPECT, RELEASED):
             phases.deadline_postponed(startd, out)
@@ -243,12 +243,7 @@ class StartdTracker:
     def renews_ad(self, drone: Drone, now: float) -> bool:
         """Return whether the drone's startd still renews its ad, and is not drained."""
         startd, settings = drone.startd, self.settings
-        if drone.intent is Intent.STOP:
-            return False
-        if startd is None:
-            # TARDIS has not seen the job start. The ad counts until it expires.
-            return slot_status(self.slots.get(drone.uuid)) in (AVAILABLE, DRAINING)
-        if startd.renewed is None:
+        if startd is None or startd.renewed is None or drone.intent is Intent.STOP:
             return False
         listed = startd.phase is PRESENT or drone.uuid in self.slots
         due = max(settings.absence, 2 * (startd.update_interval + settings.refresh))
