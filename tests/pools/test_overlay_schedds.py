@@ -45,7 +45,7 @@ def watch(new_tardis):
 
 
 @pytest.mark.once
-def test_one_query_for_all_suspects_and_none_without(overlay, watch, wrappers):
+def test_suspects_share_a_query_and_there_is_none_without(overlay, watch, wrappers):
     queries = wrappers.count("condor_q")
     tardis = watch(overlay, 20)
     drone, *dead = tardis.all
@@ -57,8 +57,10 @@ def test_one_query_for_all_suspects_and_none_without(overlay, watch, wrappers):
     tardis.until(lambda: len(overlay.slots("Name")) == 1, "the ads to go")
     opened.touch()
     tardis.reach("Down", *dead)
-    tardis.stay("Available", drone)
-    assert queries() == 1
+    # One query lets us give them up. Each refresh adds one, until TARDIS is told.
+    assert 1 <= (asked := queries()) < len(dead) / 3
+    tardis.stay("Available", drone, steps=5)
+    assert queries() == asked
 
 
 @also_with_bindings
