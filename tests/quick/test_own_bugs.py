@@ -171,11 +171,10 @@ async def test_drain_of_an_unseen_drone_is_not_lost(bench):
 
 
 async def test_questions_of_our_pool_factory(bench, caplog):
-    bug = Mock(side_effect=ZeroDivisionError)
     daemon.configure(bench.config)
     with (
-        patch.object(StartdTracker, "presence", bug),
-        patch.object(Submitter, "closure", bug),
+        patch.object(StartdTracker, "presence", side_effect=ZeroDivisionError),
+        patch.object(Submitter, "closure", side_effect=KeyError),
     ):
         overlay = daemon.batch_system_agent()._batch_system_adapter
         site = daemon.site_agent()._site_adapter

@@ -55,7 +55,7 @@ from .scenarios import SCENARIOS
 
 pytestmark = pytest.mark.slow
 
-HISTORIES = 600
+HISTORIES = 900
 
 
 @cache
