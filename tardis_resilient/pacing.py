@@ -44,7 +44,7 @@ class RateLimit:
         return allowed
 
 
-#: A bug can strike for each drone at each heartbeat.
+#: Limits the log lines about our bugs, which can strike each drone at each heartbeat.
 _bug_log_limit = RateLimit(3600)
 
 

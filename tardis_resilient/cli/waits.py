@@ -329,7 +329,10 @@ def _for_startd(latest: _Latest, now: Circumstances) -> Iterator[Wait]:
     elif latest.by_topic[decisions.STARTD_PHASE].new == "SUSPECT":
         ends = "That time is over. We give up the drone when no payload shows."
     elif latest.by_topic[decisions.STARTD_PHASE].new == "RELEASED":
-        ends = "That time is over, and we have given up the drone. TARDIS is told next."
+        ends = (
+            "That time is over, and we have given up the drone. TARDIS is told when it"
+            " next asks for the drone's status."
+        )
     elif names and all(("", name) in now.outages for name in names):
         until, ends = None, "The timer stands still while that collector is silent."
     yield _wait(what, absence.at, source, ends, setting, until)

@@ -17,7 +17,7 @@ logger = logging.getLogger("cobald.runtime.tardis.resilient")
 
 #: The most seconds by which the figures for the controller lag behind the drones.
 _SURVEY_INTERVAL = 5
-#: The least seconds between two log lines of the same kind.
+#: The least seconds between two warnings that the controller rests.
 _LOG_INTERVAL = 600
 
 

@@ -5,7 +5,7 @@ from tests.support.clock import now
 
 from .ending_scenarios import SECONDS
 from .payload_scenarios import goes_down
-from .scenarios import HOUR, MINUTE, launch, logged, reach, scenario
+from .scenarios import HOUR, MINUTE, die, launch, logged, reach, scenario
 
 
 async def given_up_in_an_outage(history, schedd):
@@ -56,8 +56,7 @@ async def given_up_drone_ends_as_soon_as_its_site_is_back(history, schedd):
 async def given_up_drone_ends_while_the_collector_is_down(history, schedd):
     history.world.has_users = False
     (drone,) = await launch(history)
-    history.world.kill(*history.world.startds.values())
-    history.world.drop_ads(history.referee.doom(drone))
+    die(history, *history.world.startds.values())
     schedd.frozen_until = now() + HOUR
     await history.until(lambda: logged(history, "now NotAvailable"), limit=20 * MINUTE)
     history.world.collectors[0].down_until = history.faults.until(3 * HOUR)
@@ -67,8 +66,7 @@ async def given_up_drone_ends_while_the_collector_is_down(history, schedd):
 @scenario(windows=SECONDS, overlay_schedds=0)
 async def pause_begins_before_tardis_hears_of_a_given_up_drone(history, schedd):
     (drone,) = await launch(history)
-    history.world.kill(*history.world.startds.values())
-    history.world.drop_ads(history.referee.doom(drone))
+    die(history, *history.world.startds.values())
     await history.until(lambda: logged(history, "Missing from the overlay"))
     await history.advance(1)
     schedd.frozen_until = now() + 10 * MINUTE

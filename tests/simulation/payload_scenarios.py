@@ -6,7 +6,17 @@ from tests.support.clock import now
 from tests.support.statuses import IDLE
 
 from .ending_scenarios import at_work, shows_as_idle
-from .scenarios import HOUR, MINUTE, launch, logged, lose_queue, pause, reach, scenario
+from .scenarios import (
+    HOUR,
+    MINUTE,
+    die,
+    launch,
+    logged,
+    lose_queue,
+    pause,
+    reach,
+    scenario,
+)
 
 
 async def goes_down(history, drone, within):
@@ -61,8 +71,7 @@ async def dead_drone_waits_once_for_thirty_frozen_schedds(history, schedd):
     (drone,) = await launch(history)
     for overlay_schedd in history.world.overlay_schedds[:90:3]:
         overlay_schedd.frozen_until = history.faults.until(40 * MINUTE)
-    history.world.kill(*history.world.startds.values())
-    history.world.drop_ads(history.referee.doom(drone))
+    die(history, *history.world.startds.values())
     assert 30 * MINUTE < await reach(history, "ShutDown", drone) < 35 * MINUTE
 
 

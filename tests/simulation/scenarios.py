@@ -53,6 +53,11 @@ async def launch(history, count=1, kind=None):
     return drones
 
 
+def die(history, startd):
+    history.world.kill(startd)
+    history.world.drop_ads(history.referee.doom(startd.drone))
+
+
 def lose_queue(history, schedd):
     jobs = list(schedd.jobs.values())
     schedd.lose_queue()
@@ -319,8 +324,7 @@ async def startd_that_comes_and_goes_while_the_schedd_is_down(history, schedd):
     schedd.down_until = now() + HOUR
     await history.advance(10 * MINUTE)
     (startd,) = history.world.startds.values()
-    history.world.kill(startd)
-    history.world.drop_ads(history.referee.doom(drone))
+    die(history, startd)
     await history.advance(HOUR)
 
 

@@ -13,14 +13,9 @@ from tests.support.statuses import COMPLETED, HELD, REMOVED, SUSPENDED
 from .giving_up_scenarios import given_up_in_an_outage
 from .layout import SMALL, CollectorLayout, ScheddLayout, Windows
 from .recorded import at_work, recorded, seconds_from_now
-from .scenarios import HOUR, MINUTE, launch, reach
+from .scenarios import HOUR, MINUTE, die, launch, reach
 
 FAR = ("Far", "small")
-
-
-def die(history, startd):
-    history.world.kill(startd)
-    history.world.drop_ads(history.referee.doom(startd.drone))
 
 
 async def ends_as_foretold(history, drone, state="Available", slack=4 * MINUTE):

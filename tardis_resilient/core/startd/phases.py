@@ -77,7 +77,7 @@ _SIGHTINGS = {
     if after is PRESENT
 }
 #: How giving up a drone is recorded, by the reason for which the drone was suspect.
-_GIVING_UP = {
+_REASON_AND_CAUSE = {
     Reason.ABSENT_TOO_LONG: (Reason.RELEASED, Cause.ABSENT),
     Reason.LIMIT_REACHED: (Reason.RELEASED_AT_LIMIT, Cause.ABSENT_AT_LIMIT),
     Reason.NEVER_JOINED: (Reason.RELEASED_UNJOINED, Cause.NEVER_JOINED),
@@ -168,27 +168,30 @@ def deadline_postponed(
 
 
 def give_up(startd: DroneStartd, out: Outcome, **evidence: Unpack[Evidence]) -> None:
-    """Give up a suspect. The drone keeps its status until ``set_final_status``."""
-    reason, _ = _giving_up(startd)
+    """Give up a suspect. Its status stays until ``set_final_status`` is called."""
+    reason, _ = _reason_and_cause(startd)
     evidence["status"] = _final_status(startd).name
     _move(startd, reason, out, **evidence)
 
 
 def set_final_status(startd: DroneStartd, out: Outcome) -> None:
-    """Give a drone that we have given up the status on which TARDIS ends it."""
-    reason, cause = _giving_up(startd)
+    """Set the status on which TARDIS ends a given-up drone, and record the cause."""
+    reason, cause = _reason_and_cause(startd)
     _set_status(startd, _final_status(startd), reason, out)
     out.set_end_cause(startd.drone, cause)
 
 
-def _giving_up(startd: DroneStartd) -> tuple[Reason, Cause]:
+def _reason_and_cause(startd: DroneStartd) -> tuple[Reason, Cause]:
     assert startd.absence is not None and startd.absence.cause is not None
-    return _GIVING_UP[startd.absence.cause]
+    return _REASON_AND_CAUSE[startd.absence.cause]
 
 
 def _final_status(startd: DroneStartd) -> OverlayStatus:
-    # TARDIS waits for ever for a drone that is NotAvailable and has never been anything
-    # else, because that is how it waits for a new drone to join.
+    """Return the status on which TARDIS ends a drone that we have given up.
+
+    TARDIS waits for ever for a drone that is NotAvailable and has never been anything
+    else, because that is how it waits for a new drone to join.
+    """
     return NOT_AVAILABLE if startd.announced else DRAINED
 
 

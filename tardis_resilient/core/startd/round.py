@@ -219,6 +219,7 @@ class Rounds:
             del self._drones[drone.uuid]
 
     def judge_suspects(self, out: Outcome) -> None:
+        """Call ``judge`` for each startd that is suspect or given up."""
         for startd in self._suspects:
             self.judge(startd, out)
 
