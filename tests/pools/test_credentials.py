@@ -1,5 +1,8 @@
 """The bindings store a job's credentials as ``condor_submit`` does"""
 
+import os
+import signal
+
 import pytest
 
 from tardis_resilient.testing.processes import wait_until
@@ -9,66 +12,99 @@ from tests.support.production import USER
 from . import on_both_backends
 
 # The credd of HTCondor 23 advertises no address in these pools.
-pytestmark = [on_both_backends, pytest.mark.once]
+pytestmark = pytest.mark.once
+
+AD_TYPES = {"CREDD": "CredD", "SCHEDD": "Scheduler"}
 
 
 @pytest.fixture
 def credd(new_pool, tmp_path):
-    """A pool with a credd, and the folders in which that keeps credentials"""
+    """A pool with a credd, and the folders in which that keeps credentials
 
-    def credd(**settings):
+    A schedd looks for its credd only while it starts, and puts the address into its ad
+    if it finds one. A master that starts both at once leaves that to chance.
+    """
+
+    def credd(starts_first=True, **settings):
         folders = {kind: tmp_path / kind for kind in ("KRB", "OAUTH")}
         for kind, folder in folders.items():
             folder.mkdir(mode=0o700)
             settings[f"SEC_CREDENTIAL_DIRECTORY_{kind}"] = folder
+        first, second = ("CREDD", "SCHEDD") if starts_first else ("SCHEDD", "CREDD")
         settings |= {
             "CREDD_PORT": 0,
+            "CREDD_UPDATE_INTERVAL": 5,
             "SEC_DEFAULT_ENCRYPTION": "REQUIRED",
             "SEC_CREDENTIAL_REFRESH_INTERVAL": 0,
+            "DAEMON_LIST": f"MASTER COLLECTOR {first}",
         }
-        settings["DAEMON_LIST"] = "MASTER COLLECTOR SCHEDD CREDD"
         pool = new_pool("collector", settings)
 
-        def ready():
+        types = ("condor_status", "-any", "-af", "MyType")
+
+        def has_ad(daemon):
             for folder in folders.values():  # the schedd waits for a credmon to do this
                 (folder / "CREDMON_COMPLETE").touch()
-            # The schedd's first ad can come before the credd has an address.
-            ads = ("condor_status", "-any", "-af", "MyType", "CreddIpAddr")
-            found = pool.run(*ads).stdout
-            return "CredD" in found and "Scheduler <" in found
+            return AD_TYPES[daemon] in pool.run(*types).stdout.split()
 
-        wait_until(ready, "the schedd and the credd")
+        wait_until(lambda: has_ad(first), f"the {first}")
+        with pool.config.open("a") as config:
+            print(f"DAEMON_LIST = $(DAEMON_LIST) {second}", file=config)
+        os.kill(pool.pid("master"), signal.SIGHUP)
+        wait_until(lambda: has_ad(second), f"the {second}")
+        address = pool.run("condor_status", "-schedd", "-af", "CreddIpAddr").stdout
+        assert address.startswith("<") == starts_first
         return pool, folders
 
     return credd
 
 
-@pytest.mark.parametrize("where", ["local", "named"])
-def test_credential_producer(
-    credd, new_pool, use, new_tardis, puppets, tmp_path, where
-):
+@pytest.fixture
+def producing(tmp_path):
+    """The settings with which each submit stores a ticket"""
     (producer := tmp_path / "producer").write_text("#!/bin/sh\necho ticket\n")
     producer.chmod(0o755)
-    producing = {
-        "SEC_CREDENTIAL_PRODUCER": producer,
-        "SEC_DEFAULT_ENCRYPTION": "REQUIRED",
-    }
-    name = "far@localhost"
-    names = {"SCHEDD_NAME": name}
-    pool, folders = credd(**producing, **(names if where == "named" else {}))
-    use(new_pool("collector", producing) if where == "named" else pool)
+    return {"SEC_CREDENTIAL_PRODUCER": producer, "SEC_DEFAULT_ENCRYPTION": "REQUIRED"}
+
+
+def assert_submits_with_ticket(tardis, puppets, pool, folders):
     puppets.write(WAIT)
-    tardis = new_tardis()
-    if where == "named":
-        tardis.submit_options(name=name, pool=pool.address)
     (drone,) = tardis.start().order(1)
-    tardis.until((stored := folders["KRB"] / f"{USER}.cred").exists, "the credential")
+    stored = folders["KRB"] / f"{USER}.cred"
+    tardis.until(stored.exists, "the credential")
     assert stored.read_text() == "ticket\n"
     stored.with_suffix(".cc").touch()  # as a credmon does when it has used it
     tardis.reach("Booting", drone)
     assert tags(pool) == [drone]
 
 
+@on_both_backends
+def test_credential_producer(credd, producing, use, new_tardis, puppets):
+    pool, folders = credd(**producing)
+    use(pool)
+    assert_submits_with_ticket(new_tardis(), puppets, pool, folders)
+
+
+@pytest.mark.parametrize(
+    "backend, name, starts_first",
+    [
+        ("tools", "far@localhost", True),
+        ("bindings", "far@localhost", True),
+        # Without its address, the credd is found if it has the schedd's name.
+        ("bindings", f"{USER}@localhost", False),
+    ],
+)
+def test_credential_producer_with_a_named_schedd(
+    credd, producing, new_pool, use, new_tardis, puppets, name, starts_first
+):
+    pool, folders = credd(starts_first, SCHEDD_NAME=name, **producing)
+    use(new_pool("collector", producing))
+    tardis = new_tardis()
+    tardis.submit_options(name=name, pool=pool.address)
+    assert_submits_with_ticket(tardis, puppets, pool, folders)
+
+
+@on_both_backends
 def test_oauth_token_that_needs_a_login(credd, use, new_tardis, puppets, caplog):
     (secret := puppets.folder / "secret").write_text("secret\n")
     secret.chmod(0o600)
