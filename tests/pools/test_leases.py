@@ -86,6 +86,28 @@ def test_drone_goes_when_the_lease_has_run_out(pool, with_payload, caplog):
     assert not pool.jobs()
 
 
+@pytest.mark.matrix
+def test_payload_shows_before_tardis_hears_of_a_given_up_drone(
+    pool, with_payload, wrappers, caplog
+):
+    """While the site's schedd is down, TARDIS does not ask for the overlay's status"""
+    overlay, tardis, drone, payloads = with_payload(JOB_DEFAULT_LEASE_DURATION=LEASE)
+    cut_startds_off(overlay)
+    tardis.logged(caplog, "Kept by a payload")
+    with pool.down("schedd"):
+        wrappers.put(
+            "condor_q", 'case "$*" in *RemoteHost*) exit 1;; esac; exec "$REAL" "$@"'
+        )
+        tardis.logged(caplog, "now NotAvailable")
+        caplog.clear()
+        wrappers.remove("condor_q")
+        tardis.logged(caplog, "Kept by a payload")
+    tardis.logged(caplog, "Can query the schedd local again")
+    tardis.stay("Available", drone, steps=10)
+    payloads.finish()
+    tardis.reach("Down", drone)
+
+
 @pytest.mark.once
 def test_daemon_is_stopped_during_a_query(pool, new_pool, wrappers, tmp_path):
     """For longer than grace.absence, the payload's lease and the query's timeout"""
