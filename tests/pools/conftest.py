@@ -97,7 +97,8 @@ def with_tools(monkeypatch):
 
 @pytest.fixture(scope="session")
 def shared_pool():
-    with Pool() as pool:
+    """Its job ids never start at 1, so that no test can pass by being the first"""
+    with Pool(settings={"SCHEDD_CLUSTER_INITIAL_VALUE": 100}) as pool:
         yield pool
 
 
@@ -116,10 +117,10 @@ def _empty(pool):
 
 
 @pytest.fixture
-def pool(request, new_pool, use):
+def pool(request, stack, new_pool, use):
     """A site; the marker ``settings`` adds to its configuration"""
     if request.node.get_closest_marker("shares_pool"):
-        _empty(pool := request.getfixturevalue("shared_pool"))
+        stack.callback(_empty, pool := request.getfixturevalue("shared_pool"))
         return use(pool)
     marker = request.node.get_closest_marker("settings")
     return use(new_pool(settings=marker and marker.kwargs))

@@ -93,6 +93,7 @@ def test_schedd_starts_its_jobs_again_after_a_long_outage(
     puppets.write("job_lease_duration = 20", "log = events")
     tardis = watch(overlay, absence=8)
     drones = launch(tardis.start(), overlay, 2)
+    tardis.until(lambda: starts(puppets.folder / "events") == 2, "the first runs")
     wrappers.put("condor_q", "exit 1")
     with pool.down("schedd"):
         for starter in processes.children(pool.pid("startd"), "condor_starter"):
@@ -112,14 +113,19 @@ def test_queue_gives_only_its_first_row(pool, overlay, watch, wrappers, caplog):
     tardis = watch(overlay, absence=5)
     tardis.site["grace"] = {"absence": 1}
     drones = launch(tardis.start(), overlay, 4)
+
+    def renew_the_ads(steps):
+        goal = tardis.steps[drones[-1]] + steps
+
+        def done():
+            overlay.advertise({drone: {} for drone in drones})
+            return tardis.steps[drones[-1]] >= goal
+
+        tardis.until(done, f"{steps} more steps")
+
+    renew_the_ads(steps=3)
     wrappers.put("condor_q", '"$REAL" "$@" | head -n 1')
-    goal = tardis.steps[drones[-1]] + 12
-
-    def renew_the_ads():
-        overlay.advertise({drone: {} for drone in drones})
-        return tardis.steps[drones[-1]] >= goal
-
-    tardis.until(renew_the_ads, "more than all windows")
+    renew_the_ads(steps=12)  # longer than all windows
     assert {*map(tardis.state, drones)} == {"Available"}
     assert "but still advertising" in caplog.text
     # An ad that is no longer renewed proves nothing.

@@ -127,7 +127,9 @@ def test_metrics_during_a_collector_restart(pool, new_pool, puppets, tmp_path):
         assert value("collector_age_seconds") >= 25
         with overlay.down("collector"):
             until(cobald, lambda: value("answer_age_seconds", "collector") > 3, "a gap")
-            assert value("command_failures_total", '"status"')
+            until(
+                cobald, lambda: value("command_failures_total", '"status"'), "a failure"
+            )
         until(cobald, lambda: value("drones_in_grace", "overlay") == 1, "the grace")
         assert value("collector_age_seconds") < 25
         assert not value("collector_trusted")

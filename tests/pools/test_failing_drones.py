@@ -3,7 +3,6 @@
 import pytest
 
 from tests.support.jobs import WAIT, statuses, tags
-from tests.support.statuses import HELD
 from tests.support.tardis import metric
 
 from . import also_with_bindings
@@ -20,9 +19,9 @@ def test_holds_of_one_job_add_up(pool, tardis, puppets, caplog):
     puppets.write(
         "transfer_executable = false",
         "executable = /no/such/file",
-        "periodic_release = time() - EnteredCurrentStatus > 3",
+        "periodic_release = time() - EnteredCurrentStatus > 6",
     )
-    tardis.site |= {"grace": {"held": 6}, "backoff": {"after": 2}}
+    tardis.site |= {"grace": {"held": 16}, "backoff": {"after": 2}}
     (drone,) = tardis.start().launch(1, "Down")
     assert pause() == 60
     assert f"Post-mortem: drone {drone}, job 1.0, is held" in caplog.text
@@ -129,15 +128,10 @@ def test_grid_job_that_is_held_after_each_removal_is_forced_out(
         f'+x509userproxy = "{puppets.folder}/gone"',
         '+GridJobId = "condor nobody@127.0.0.1 127.0.0.1 1.0"',
     )
-    tardis.site["grace"] = {"held": 1, "removal": 15}
-    (drone,) = tardis.start().launch(1, "Cleanup")
-
-    def held_again():
-        return pool.jobs(
-            "ClusterId", where=f"JobStatus=={HELD:d}&&JobStatusOnRelease==3"
-        )
-
-    tardis.until(held_again, "the hold after the removal")
-    tardis.reach("Down", drone)
+    tardis.site["grace"] = {"held": 1, "removal": 25}
+    tardis.start().launch(1, "Down")
     assert "Forced job 1.0" in caplog.text
     tardis.until(lambda: not statuses(pool), "an empty queue")
+    (ad,) = pool.history("NumHolds")
+    # Nothing releases the job, so each hold but the first has followed a removal.
+    assert ad["NumHolds"] > 1

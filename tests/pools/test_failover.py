@@ -78,6 +78,7 @@ def test_each_closed_pool_leaves_its_share_and_opens_again(
         add_site(config, name)
         write(jdl := tmp_path / f"{name}.jdl", f"{good}{line}\n")
         config[name]["MachineTypeConfiguration"][MACHINE_TYPE]["jdl"] = str(jdl)
+    config["Broken"]["backoff"]["lifetime"] = 15  # Its jobs can be slow to fail.
     config["Clogged"]["grace"] = {"start": 8}
     config["Dark"]["grace"] = {"absence": 1}
     dark = config["Dark"]["MachineTypeConfiguration"][MACHINE_TYPE]

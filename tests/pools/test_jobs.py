@@ -211,8 +211,9 @@ def test_jdl_edits_take_effect_and_a_bad_one_ends_nothing(
     assert f"{puppets.jdl}:9: unknown placeholder ${{Typo}}" in caplog.text
     tardis.stay("Available", first)
     puppets.write("+Edition = 2")
-    tardis.launch(1)
-    assert {ad["ClusterId"]: ad.get("Edition") for ad in pool.jobs()} == {1: None, 2: 2}
+    (second,) = tardis.launch(1)
+    editions = {ad["TardisDroneUuid"]: ad.get("Edition") for ad in pool.jobs()}
+    assert editions == {first: None, second: 2}
 
 
 @pytest.mark.shares_pool

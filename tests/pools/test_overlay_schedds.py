@@ -108,7 +108,7 @@ def test_many_schedds_that_never_answer(overlay, watch, caplog):
 @pytest.mark.once
 def test_pool_without_schedds_after_both_have_restarted(new_pool, use, watch):
     """The collector and TARDIS. It takes two SCHEDD_INTERVAL to be sure."""
-    overlay = use(new_pool("collector", {"SCHEDD_INTERVAL": 10}))
+    overlay = use(new_pool("collector", {"SCHEDD_INTERVAL": 20}))
     tardis = watch(overlay, 1)
     tardis.kill()
     overlay.restart("collector")

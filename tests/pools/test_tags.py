@@ -59,7 +59,7 @@ def test_routed_job_of_stock_is_taken_over(new_pool, use, new_tardis, with_tools
 @pytest.mark.by_version
 def test_tags_do_not_hide_the_slots_attributes(pool, tardis, puppets, lines):
     puppets.write(*lines)
-    (drone,) = tardis.start().launch(1, "Booting")
+    (drone,) = tardis.start().order(1)
     await_status(pool, "1.0", RUNNING)
     assert pool.jobs("TardisDroneUuid", "TardisSite") == [
         {"TardisDroneUuid": drone, "TardisSite": "Site"}

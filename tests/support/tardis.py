@@ -25,10 +25,26 @@ def metric(name, **labels):
     return sum(values)
 
 
+class _Barrier:
+    """Stands in for ``asyncio.Barrier``, which Python 3.10 lacks"""
+
+    def __init__(self, parties):
+        self._missing, self._complete = parties, asyncio.Event()
+
+    async def wait(self):
+        self._missing -= 1
+        if not self._missing:
+            self._complete.set()
+        await self._complete.wait()
+
+
 class _Drone(Drone):
     async def set_state(self, state):
+        is_new = self.state is None
         await super().set_state(state)
         self.on_step(str(state).removesuffix("State"))
+        if is_new:
+            await self.registered.wait()
 
 
 class Tardis:
@@ -73,7 +89,7 @@ class Tardis:
         self.kill()
         self.start()
 
-    def _run(self, site, machine_type, **restored):
+    def _run(self, site, machine_type, registered=None, **restored):
         agents = self.agents[site, machine_type], self.batch
         drone = _Drone(*agents, list(self._plugins.values()), **restored)
         uuid = drone.resource_attributes.drone_uuid
@@ -89,13 +105,17 @@ class Tardis:
             except Exception as error:
                 self.crashes.append(error)
 
-        drone.on_step, drone.task = on_step, asyncio.create_task(run())
+        drone.on_step, drone.registered = on_step, registered
+        drone.task = asyncio.create_task(run())
         self.drones[uuid] = drone
         return uuid
 
     def order(self, count, site=SITE, machine_type=MACHINE_TYPE):
+        """All drones reach the site adapter at once, however slow the registry is"""
+
         async def order():
-            return [self._run(site, machine_type) for _ in range(count)]
+            registered = _Barrier(count)
+            return [self._run(site, machine_type, registered) for _ in range(count)]
 
         return self.call(order())
 
