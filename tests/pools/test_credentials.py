@@ -1,8 +1,5 @@
 """The bindings store a job's credentials as ``condor_submit`` does"""
 
-import os
-import signal
-
 import pytest
 
 from tardis_resilient.testing.processes import wait_until
@@ -18,11 +15,11 @@ AD_TYPES = {"CREDD": "CredD", "SCHEDD": "Scheduler"}
 
 
 @pytest.fixture
-def credd(new_pool, tmp_path):
+def credd(new_pool, wrappers, tmp_path):
     """A pool with a credd, and the folders in which that keeps credentials
 
-    A schedd looks for its credd only while it starts, and puts the address into its ad
-    if it finds one. A master that starts both at once leaves that to chance.
+    A schedd looks for its credd only at its start and at a reconfig, and puts the
+    address into its ad. So we decide which of the two daemons starts first.
     """
 
     def credd(starts_first=True, **settings):
@@ -31,15 +28,16 @@ def credd(new_pool, tmp_path):
             folder.mkdir(mode=0o700)
             settings[f"SEC_CREDENTIAL_DIRECTORY_{kind}"] = folder
         first, second = ("CREDD", "SCHEDD") if starts_first else ("SCHEDD", "CREDD")
+        _, opened = wrappers.gate(program := f"condor_{second.lower()}")
         settings |= {
+            "DAEMON_LIST": "MASTER COLLECTOR SCHEDD CREDD",
+            second: wrappers.folder / program,
             "CREDD_PORT": 0,
             "CREDD_UPDATE_INTERVAL": 5,
             "SEC_DEFAULT_ENCRYPTION": "REQUIRED",
             "SEC_CREDENTIAL_REFRESH_INTERVAL": 0,
-            "DAEMON_LIST": f"MASTER COLLECTOR {first}",
         }
         pool = new_pool("collector", settings)
-
         types = ("condor_status", "-any", "-af", "MyType")
 
         def has_ad(daemon):
@@ -48,9 +46,7 @@ def credd(new_pool, tmp_path):
             return AD_TYPES[daemon] in pool.run(*types).stdout.split()
 
         wait_until(lambda: has_ad(first), f"the {first}")
-        with pool.config.open("a") as config:
-            print(f"DAEMON_LIST = $(DAEMON_LIST) {second}", file=config)
-        os.kill(pool.pid("master"), signal.SIGHUP)
+        opened.touch()
         wait_until(lambda: has_ad(second), f"the {second}")
         address = pool.run("condor_status", "-schedd", "-af", "CreddIpAddr").stdout
         assert address.startswith("<") == starts_first
