@@ -120,13 +120,25 @@ def test_drone_that_starts_as_it_is_cancelled_is_drained(
     assert tardis.trails[drone][1:5] == ["Booting", "Cleanup", "Drain", "Draining"]
 
 
+def new_drones(count):
+    """Return the attributes of drones that surely count as new, and so share a bulk.
+
+    They have no creation date. On a busy machine, a date just after TARDIS's start can
+    be read as one before it. The adapter then searches the queue for that drone first.
+    """
+    drones = [attributes(f"site-{number}") for number in range(count)]
+    for drone in drones:
+        del drone["created"]
+    return drones
+
+
 @on_both_backends
 @pytest.mark.by_version
 def test_bulks_of_500(pool, tardis, puppets):
     puppets.write(WAIT)
     tardis.site |= {"bulk_size": 500, "bulk_delay": 10}
     tardis.start()
-    drones = [attributes(f"site-{number}") for number in range(500)]
+    drones = new_drones(500)
     replies = tardis.gather(map(tardis.agent.deploy_resource, drones))
     assert [r.remote_resource_uuid for r in replies] == [f"1.{n}" for n in range(500)]
     pool.run("condor_rm", "1.7")
@@ -142,7 +154,7 @@ def test_bulks_of_500(pool, tardis, puppets):
 def test_job_limit_takes_what_fits(pool, tardis, puppets, caplog):
     puppets.write(WAIT)
     tardis.start()
-    drones = [attributes(f"site-{number}") for number in range(8)]
+    drones = new_drones(8)
     replies = tardis.gather(map(tardis.agent.deploy_resource, drones))
     assert [type(reply) for reply in replies[5:]] == [TardisQuotaExceeded] * 3
     assert tags(pool) == [f"site-{number}" for number in range(5)]
