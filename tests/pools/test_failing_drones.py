@@ -25,7 +25,8 @@ def test_holds_of_one_job_add_up(pool, tardis, puppets, caplog):
     (drone,) = tardis.start().launch(1, "Down")
     assert pause() == 60
     assert f"Post-mortem: drone {drone}, job 1.0, is held" in caplog.text
-    assert tardis.until(lambda: pool.history("NumHolds"), "its end")[0]["NumHolds"] > 1
+    (ad,) = tardis.until(lambda: pool.history("NumHolds", "RemoveReason"), "its end")
+    assert ad["NumHolds"] > 1 and "held for grace.held" in ad["RemoveReason"]
 
 
 def test_job_that_is_run_again_after_each_exit(pool, tardis, puppets, caplog):
@@ -129,7 +130,8 @@ def test_grid_job_that_is_held_after_each_removal_is_forced_out(
         '+GridJobId = "condor nobody@127.0.0.1 127.0.0.1 1.0"',
     )
     tardis.site["grace"] = {"held": 1, "removal": 25}
-    tardis.start().launch(1, "Down")
+    (drone,) = tardis.start().launch(1, "Down")
+    assert "Cleanup" in tardis.trails[drone]
     assert "Forced job 1.0" in caplog.text
     tardis.until(lambda: not statuses(pool), "an empty queue")
     (ad,) = pool.history("NumHolds")
