@@ -97,7 +97,11 @@ def with_tools(monkeypatch):
 
 @pytest.fixture(scope="session")
 def shared_pool():
-    """Its job ids never start at 1, so that no test can pass by being the first"""
+    """A pool for many tests
+
+    Its cluster ids start at 100. A test that expects job 1.0 therefore always fails,
+    and not only when another test has used the pool before.
+    """
     with Pool(settings={"SCHEDD_CLUSTER_INITIAL_VALUE": 100}) as pool:
         yield pool
 

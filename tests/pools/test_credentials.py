@@ -19,15 +19,15 @@ def credd(new_pool, wrappers, tmp_path):
     """A pool with a credd, and the folders in which that keeps credentials
 
     A schedd looks for its credd only at its start and at a reconfig, and puts the
-    address into its ad. So we decide which of the two daemons starts first.
+    credd's address into its own ad. So ``credd_first`` fixes the order of their starts.
     """
 
-    def credd(starts_first=True, **settings):
+    def credd(credd_first=True, **settings):
         folders = {kind: tmp_path / kind for kind in ("KRB", "OAUTH")}
         for kind, folder in folders.items():
             folder.mkdir(mode=0o700)
             settings[f"SEC_CREDENTIAL_DIRECTORY_{kind}"] = folder
-        first, second = ("CREDD", "SCHEDD") if starts_first else ("SCHEDD", "CREDD")
+        first, second = ("CREDD", "SCHEDD") if credd_first else ("SCHEDD", "CREDD")
         _, opened = wrappers.gate(program := f"condor_{second.lower()}")
         settings |= {
             "DAEMON_LIST": "MASTER COLLECTOR SCHEDD CREDD",
@@ -49,7 +49,7 @@ def credd(new_pool, wrappers, tmp_path):
         opened.touch()
         wait_until(lambda: has_ad(second), f"the {second}")
         address = pool.run("condor_status", "-schedd", "-af", "CreddIpAddr").stdout
-        assert address.startswith("<") == starts_first
+        assert address.startswith("<") == credd_first
         return pool, folders
 
     return credd
@@ -82,18 +82,18 @@ def test_credential_producer(credd, producing, use, new_tardis, puppets):
 
 
 @pytest.mark.parametrize(
-    "backend, name, starts_first",
+    "backend, name, credd_first",
     [
         ("tools", "far@localhost", True),
         ("bindings", "far@localhost", True),
-        # Without its address, the credd is found if it has the schedd's name.
+        # The schedd's ad lacks the credd's address, but the two have the same name.
         ("bindings", f"{USER}@localhost", False),
     ],
 )
 def test_credential_producer_with_a_named_schedd(
-    credd, producing, new_pool, use, new_tardis, puppets, name, starts_first
+    credd, producing, new_pool, use, new_tardis, puppets, name, credd_first
 ):
-    pool, folders = credd(starts_first, SCHEDD_NAME=name, **producing)
+    pool, folders = credd(credd_first, SCHEDD_NAME=name, **producing)
     use(new_pool("collector", producing))
     tardis = new_tardis()
     tardis.submit_options(name=name, pool=pool.address)

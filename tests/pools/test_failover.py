@@ -78,7 +78,8 @@ def test_each_closed_pool_leaves_its_share_and_opens_again(
         add_site(config, name)
         write(jdl := tmp_path / f"{name}.jdl", f"{good}{line}\n")
         config[name]["MachineTypeConfiguration"][MACHINE_TYPE]["jdl"] = str(jdl)
-    config["Broken"]["backoff"]["lifetime"] = 15  # Its jobs can be slow to fail.
+    # On a busy machine, a job can take several seconds to fail.
+    config["Broken"]["backoff"]["lifetime"] = 15
     config["Clogged"]["grace"] = {"start": 8}
     config["Dark"]["grace"] = {"absence": 1}
     dark = config["Dark"]["MachineTypeConfiguration"][MACHINE_TYPE]

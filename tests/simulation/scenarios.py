@@ -54,6 +54,7 @@ async def launch(history, count=1, kind=None):
 
 
 def die(history, startd):
+    """Kill the startd, drop its ads, and tell the referee that its drone is to end."""
     history.world.kill(startd)
     history.world.drop_ads(history.referee.doom(startd.drone))
 

@@ -111,7 +111,11 @@ class Tardis:
         return uuid
 
     def order(self, count, site=SITE, machine_type=MACHINE_TYPE):
-        """All drones reach the site adapter at once, however slow the registry is"""
+        """Start new drones, and return their uuids.
+
+        Each drone waits until the registry has all of them. A slow registry could
+        otherwise split them into several submits.
+        """
 
         async def order():
             registered = _Barrier(count)
