@@ -1,4 +1,5 @@
-# Drones go to the schedd of this machine. In this folder:
+# Drones go to the schedd of this machine. Make the folder of db_file, or change that
+# path. Then, in this folder:
 #   tardis-resilient check local.yaml
 #   python -m cobald.daemon local.yaml
 pipeline:
@@ -14,15 +15,19 @@ pipeline:
 # itself would log each drone at each heartbeat.
 logging:
   version: 1
-  incremental: true
-  root: {level: WARNING}
+  formatters:
+    with_level: {format: "%(asctime)s %(levelname)s %(message)s"}
+  handlers:
+    stderr: {class: logging.StreamHandler, formatter: with_level}
+  root: {level: WARNING, handlers: [stderr]}
   loggers:
     cobald.runtime.tardis.resilient: {level: INFO}
 
 tardis:
   Plugins:
     SqliteRegistry:
-      db_file: drones.db
+      # With an absolute path, the commands find the daemon from any folder.
+      db_file: /var/lib/tardis/drones.db
 
   BatchSystem:
     adapter: ResilientHTCondor

@@ -14,15 +14,19 @@ pipeline:
 # itself would log each drone at each heartbeat.
 logging:
   version: 1
-  incremental: true
-  root: {level: WARNING}
+  formatters:
+    with_level: {format: "%(asctime)s %(levelname)s %(message)s"}
+  handlers:
+    stderr: {class: logging.StreamHandler, formatter: with_level}
+  root: {level: WARNING, handlers: [stderr]}
   loggers:
     cobald.runtime.tardis.resilient: {level: INFO}
 
 tardis:
   Plugins:
     SqliteRegistry:
-      db_file: drones.db
+      # With an absolute path, the commands find the daemon from any folder.
+      db_file: /var/lib/tardis/drones.db
     PrometheusMonitoring:
       addr: 127.0.0.1
       port: 8080

@@ -5,7 +5,7 @@ the core the time, passes on its decisions, and hands out its instructions.
 """
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,8 +25,9 @@ from .control.site.submitter import Submitter
 from .core.fleet import Fleet
 from .core.model import instructions
 from .core.model.drone import DroneJob
-from .core.model.events import Event, Reply, StoodStill
+from .core.model.events import DrainDecided, Event, Reply, StoodStill
 from .core.model.outcome import Outcome
+from .core.model.reasons import Cause
 from .failures import Failure
 from .pacing import RateLimit, Refresher, as_failure
 from .settings import OverlaySettings, SiteSettings
@@ -45,21 +46,31 @@ class Runtime:
 
     :param configured: every site and machine type that TARDIS has, with any adapter
     :param registry: the file of TARDIS's registry, or None if it has none
+    :param files: the digest of each YAML file that the daemon has loaded, by its path
     """
 
     # These two exist once ``add_overlay`` has run. No instruction needs them before.
     _drainer: Drainer
     _overlay_schedds: OverlayScheddPoller
 
-    def __init__(self, configured: Collection[tuple[str, str]], registry: Path | None):
+    def __init__(
+        self,
+        configured: Collection[tuple[str, str]],
+        registry: Path | None,
+        files: Mapping[str, str],
+    ):
         self._fleet = Fleet(configured)
         self._sites = {site for site, _ in configured}
         self._log = DecisionLog()
         self._bug_reports = RateLimit(_REPORT_BUG_EVERY)
         self._routes = Routes()
         self._guard = PayloadGuard(self._tell)
-        self._registry = RegistryReader(registry, self._fleet, self._tell)
-        self._journal = JournalKeeper(registry, self._tell) if registry else None
+        self._journal: JournalKeeper | None = None
+        if registry is not None:
+            self._journal = JournalKeeper(registry, files, self._fleet, self._tell)
+        self._registry = RegistryReader(
+            registry, self._journal, self._fleet, self._tell
+        )
         #: By the schedd's label.
         self._pollers: dict[str, ScheddPoller] = {}
         #: By site, and then by the schedd's label.
@@ -174,6 +185,11 @@ class Runtime:
         if self._journal is not None:
             self._journal.serve(refresher.interval)
         refresher.start()
+
+    def drain_decided(self, uuid: str, cause: Cause) -> None:
+        """Take note of why our pool factory has TARDIS drain a drone."""
+        with suppress(Failure):
+            self._tell(DrainDecided(uuid, cause))
 
     def retire(self) -> None:
         """Stop the background work, because another runtime takes over.

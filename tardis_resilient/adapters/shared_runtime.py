@@ -8,7 +8,8 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ..host import daemon, lock
+from ..core.model.reasons import Cause
+from ..host import start
 from ..host.probe import require_known_tardis
 from ..runtime import Runtime
 from ..settings import listed_machine_types, registry_path
@@ -39,6 +40,12 @@ class _Start(NamedTuple):
 _start: _Start | None = None
 
 
+def drain_decided(uuid: str, cause: Cause) -> None:
+    """Pass on why our pool factory has a drone drained, if any adapter is ours."""
+    if _start is not None:
+        _start.runtime.drain_decided(uuid, cause)
+
+
 def runtime_for(adapter: Adapter, config: Mapping[str, Any]) -> Runtime:
     """Return the runtime for an adapter that TARDIS is making.
 
@@ -50,12 +57,11 @@ def runtime_for(adapter: Adapter, config: Mapping[str, Any]) -> Runtime:
     if _start is None or not _start.expects(adapter, config):
         registry = registry_path(config)
         require_known_tardis(reads_registry=registry is not None, runs_factory=False)
-        if registry is not None and daemon.is_running():
-            lock.hold(registry)
+        start.begin(config)
         if _start is not None:
             _start.runtime.retire()
         listed = listed_machine_types(config)
-        runtime = Runtime(set(listed), registry)
+        runtime = Runtime(set(listed), registry, start.loaded_files())
         _start = _Start(config["Sites"], runtime, Counter(listed), Counter())
     _start.made[adapter] += 1
     return _start.runtime

@@ -2,8 +2,9 @@
 
 ``main`` has the arguments, and ``commands`` has the work and the output of each
 command. ``config`` reads the daemon's configuration, and ``view`` queries the registry
-and the pools. ``evictions`` tells what a drain would do to the payloads. ``runner`` has
-what all commands do before and after their work.
+and the pools. ``our_daemon`` reads what the daemon says about itself, and ``names``
+finds the drone that an operator means. ``evictions`` tells what a drain would do to the
+payloads. ``runner`` has what all commands do before and after their work.
 """
 
 import warnings

@@ -18,8 +18,7 @@ from .. import __version__
 
 app = typer.Typer(
     help="See what the ResilientHTCondor adapters see, and why they did what they did."
-    " Only pause, resume and drain change anything. Run it in the daemon's working"
-    " directory.",
+    " Only pause, resume and drain change anything.",
     epilog="Example: tardis-resilient status cobald.yaml",
     add_completion=False,
     no_args_is_help=True,
@@ -43,7 +42,13 @@ class What(str, Enum):
 
 
 Config = Annotated[Path, typer.Argument(help="The daemon's YAML file.", readable=False)]
-Drone = Annotated[str, typer.Argument(help="A drone uuid or a job id.")]
+Drone = Annotated[str, typer.Argument(help="A uuid or its start, a job id or a slot.")]
+Directory = Annotated[
+    Path | None,
+    typer.Option(
+        "-C", metavar="DIR", help="The daemon's working directory.", readable=False
+    ),
+]
 Site = Annotated[str | None, typer.Option(help="Only this site.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Version = Annotated[
@@ -72,6 +77,7 @@ def _check(
     offline: Annotated[
         bool, typer.Option("--offline", help="Ask no schedd and no collector.")
     ] = False,
+    directory: Directory = None,
     as_json: Json = False,
     version: Version = False,
 ) -> None:
@@ -82,7 +88,7 @@ def _check(
     from . import runner
     from .commands import check
 
-    result = check.check(config, offline=offline, as_json=as_json)
+    result = check.check(config, directory, offline=offline, as_json=as_json)
     runner.finish(result, as_json, check.show)
 
 
@@ -92,10 +98,11 @@ def _status(
     everything: Annotated[
         bool, typer.Option("--all", help="List every drone, however many.")
     ] = False,
+    directory: Directory = None,
     as_json: Json = False,
     version: Version = False,
 ) -> None:
-    """Show the drones in registry, queue and overlay.
+    """Show the daemon, and the drones in registry, queue and overlay.
 
     Drones with a problem come first. It exits with 1 if the registry, a schedd or a
     collector gave no answer.
@@ -103,14 +110,18 @@ def _status(
     from . import runner
     from .commands import status
 
-    with runner.using_pools(config, as_json) as setup:
+    with runner.using_pools(config, directory, as_json) as setup:
         result = status.status(setup, everything=everything)
     runner.finish(result, as_json, status.show)
 
 
 @_command("why", "topas-1a2b3c4d5e")
 def _why(
-    config: Config, drone: Drone, as_json: Json = False, version: Version = False
+    config: Config,
+    drone: Drone,
+    directory: Directory = None,
+    as_json: Json = False,
+    version: Version = False,
 ) -> None:
     """Tell what a drone waits for, or why it has ended.
 
@@ -119,7 +130,7 @@ def _why(
     from . import runner
     from .commands import why
 
-    with runner.using_journal(config, as_json) as setup:
+    with runner.using_journal(config, directory, as_json) as setup:
         result = why.why(setup, drone)
     runner.finish(result, as_json, why.show)
 
@@ -134,6 +145,7 @@ def _logs(
     scan: Annotated[
         int, typer.Option(min=1, max=10**9, help="Records of the history to read.")
     ] = 100_000,
+    directory: Directory = None,
     as_json: Json = False,
     version: Version = False,
 ) -> None:
@@ -141,7 +153,7 @@ def _logs(
     from . import runner
     from .commands import logs
 
-    with runner.using_pools(config, as_json) as setup:
+    with runner.using_pools(config, directory, as_json) as setup:
         result = logs.logs(setup, drone, lines=lines, scan=scan)
     runner.finish(result, as_json, logs.show)
 
@@ -149,8 +161,9 @@ def _logs(
 @_command("report", "--since 24h --site Topas")
 def _report(
     config: Config,
-    since: Annotated[str, typer.Option(help="A duration, or a local time.")] = "7d",
+    since: Annotated[str, typer.Option(help="Such as 12h, 1w or yesterday.")] = "7d",
     site: Site = None,
+    directory: Directory = None,
     as_json: Json = False,
     version: Version = False,
 ) -> None:
@@ -161,7 +174,7 @@ def _report(
     from . import runner
     from .commands import report
 
-    with runner.using_journal(config, as_json) as setup:
+    with runner.using_journal(config, directory, as_json) as setup:
         result = report.report(setup, since, site)
     runner.finish(result, as_json, report.show)
 
@@ -172,10 +185,11 @@ def _pause(
     what: Annotated[What, typer.Argument(help="What to pause.")],
     length: Annotated[str, typer.Option("--for", help="A duration, such as 4h.")],
     start: Annotated[
-        str, typer.Option("--from", help="A local time: 06:00, '2027-01-05 06:00'.")
+        str, typer.Option("--from", help="Such as 06:00 or 'tomorrow 6:00 UTC'.")
     ] = "now",
     site: Site = None,
     note: Annotated[str, typer.Option(help="The reason for the pause.")] = "",
+    directory: Directory = None,
     as_json: Json = False,
     version: Version = False,
 ) -> None:
@@ -187,7 +201,7 @@ def _pause(
     from . import runner
     from .commands import pause
 
-    with runner.using_journal(config, as_json) as setup:
+    with runner.using_journal(config, directory, as_json) as setup:
         result = pause.pause(setup, OrderKind(what.value), length, start, site, note)
     runner.finish(result, as_json, pause.show)
 
@@ -197,16 +211,20 @@ def _resume(
     config: Config,
     what: Annotated[What | None, typer.Argument(help="Both, if left out.")] = None,
     site: Site = None,
+    number: Annotated[int | None, typer.Option("--id", help="Only this pause.")] = None,
+    directory: Directory = None,
     as_json: Json = False,
     version: Version = False,
 ) -> None:
-    """Lift pauses, including planned ones."""
+    """Lift all pauses that fit, including planned ones."""
     from ..core.orders import OrderKind
     from . import runner
     from .commands import pause
 
-    with runner.using_journal(config, as_json) as setup:
-        result = pause.resume(setup, OrderKind(what.value) if what else None, site)
+    with runner.using_journal(config, directory, as_json) as setup:
+        result = pause.resume(
+            setup, OrderKind(what.value) if what else None, site, number
+        )
     runner.finish(result, as_json, pause.show)
 
 
@@ -214,10 +232,11 @@ def _resume(
 def _drain(
     config: Config,
     drones: Annotated[
-        list[str] | None, typer.Argument(help="Drone uuids or job ids.")
+        list[str] | None, typer.Argument(help="Uuids, job ids or slot names.")
     ] = None,
     site: Annotated[str | None, typer.Option(help="All drones of this site.")] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    directory: Directory = None,
     as_json: Json = False,
     version: Version = False,
 ) -> None:
@@ -229,7 +248,7 @@ def _drain(
     from . import runner
     from .commands import drain
 
-    with runner.using_pools(config, as_json) as setup:
+    with runner.using_pools(config, directory, as_json) as setup:
         result = drain.drain(setup, drones or (), site, yes=yes, as_json=as_json)
     runner.finish(result, as_json, drain.show)
 

@@ -27,17 +27,19 @@ class _ErrorReport:
 
 
 @contextmanager
-def using_pools(config: Path, as_json: bool) -> Iterator[Setup]:
+def using_pools(config: Path, directory: Path | None, as_json: bool) -> Iterator[Setup]:
     """Provide the setup for a command that queries schedds and collectors."""
-    with _working_with(load(config, Purpose.POOLS), as_json) as setup:
+    with _working_with(load(config, directory, Purpose.POOLS), as_json) as setup:
         yield setup
 
 
 @contextmanager
-def using_journal(config: Path, as_json: bool) -> Iterator[Setup]:
+def using_journal(
+    config: Path, directory: Path | None, as_json: bool
+) -> Iterator[Setup]:
     """Provide the setup for a command that needs only the journal and the registry."""
     with (
-        _working_with(load(config, Purpose.JOURNAL), as_json) as setup,
+        _working_with(load(config, directory, Purpose.JOURNAL), as_json) as setup,
         progress.waiting_for("the journal"),
     ):
         yield setup

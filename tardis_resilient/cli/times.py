@@ -1,17 +1,17 @@
-"""Parses the times that an operator types, and converts those in the JSON output.
+"""Parses the options that take a time, and converts the times in the JSON output.
 
 A *moment* is a number of seconds since the epoch.
 """
 
-from contextlib import suppress
-from datetime import datetime, timedelta, timezone
+import re
+from datetime import datetime, timezone
 
 from ..failures import Failure
 from ..journal.expiry import MAX_AGE
-from ..settings import values
+from ..settings import moments, values
 from ..wording import excerpt, format_duration, format_time
+from .findings import Findings
 
-_TIME_FORMATS = "a local time such as 06:00 or '2027-01-05 06:00', or one in ISO 8601"
 _YEAR = 366 * 86400
 
 
@@ -30,10 +30,10 @@ def local(iso_time: str) -> str:
     return format_time(epoch(iso_time))
 
 
-def parse_for(text: str) -> float:
+def parse_for(text: str, findings: Findings) -> float:
     """Return the seconds that the option ``--for`` gives."""
     try:
-        seconds = values.positive_duration(text)
+        seconds = _duration("--for", text, findings)
     except ValueError as expected:
         raise Failure(f"--for: expected {expected}, got {excerpt(text)!r}") from None
     if seconds > MAX_AGE:
@@ -43,45 +43,38 @@ def parse_for(text: str) -> float:
 
 def parse_from(text: str, now: float) -> float:
     """Return the moment of ``--from``. A time of day means its next occurrence."""
-    if (moment := _parse_time(text, now, direction=1)) is None:
-        raise Failure(f"--from: expected {_TIME_FORMATS}, got {excerpt(text)!r}")
+    try:
+        moment = moments.parse(text, now, ahead=True)
+    except ValueError as expected:
+        raise Failure(f"--from: expected {expected}, got {excerpt(text)!r}") from None
     if moment > now + _YEAR:
         raise Failure(f"--from: {excerpt(text)!r} is more than a year away")
     return moment
 
 
-def parse_since(text: str, now: float) -> float:
+def parse_since(text: str, now: float, findings: Findings) -> float:
     """Return the moment of ``--since``. A time of day means its last occurrence."""
     try:
-        moment: float | None = now - values.positive_duration(text)
-    except ValueError:
-        moment = _parse_time(text, now, direction=-1)
-    if moment is None:
+        if moments.is_duration(text):
+            moment = now - _duration("--since", text, findings)
+        else:
+            moment = moments.parse(text, now, ahead=False)
+    except ValueError as expected:
         raise Failure(
-            f"--since: expected a duration such as 12h or 7d, {_TIME_FORMATS},"
-            f" got {excerpt(text)!r}"
-        )
+            f"--since: expected {expected}, got {excerpt(text)!r}",
+            "It also takes a duration, such as 12h or 1w.",
+        ) from None
     if not now - _YEAR <= moment < now:
         raise Failure(f"--since: {excerpt(text)!r} is not within the past year")
     return moment
 
 
-def _parse_time(text: str, now: float, direction: int) -> float | None:
-    """Return the moment that ``text`` names, or None if it is not a time.
-
-    :param direction: Where to look for a time without a date: 1 is the future, and -1
-        is the past.
-    """
-    text = text.strip().upper().replace("Z", "+00:00")  # Python 3.10 knows no "Z".
-    if text == "NOW":
-        return now
-    for pattern in ("%H:%M", "%H:%M:%S"):
-        with suppress(ValueError):
-            time = datetime.strptime(text, pattern).time()
-            date = datetime.combine(datetime.fromtimestamp(now), time)
-            if (date.timestamp() - now) * direction < 0:
-                date += timedelta(days=direction)
-            return date.timestamp()
-    with suppress(ValueError, OverflowError, OSError):
-        return datetime.fromisoformat(text).timestamp()
-    return None
+def _duration(option: str, text: str, findings: Findings) -> float:
+    """Parse a duration. Warn if it has no unit, or an M that could stand for months."""
+    seconds = values.positive_duration(text)
+    if re.search(r"[\d.]\s*$|^[\d.\s]+M\s*$", text):
+        findings.warning(
+            f"{option} {excerpt(text)} is read as {seconds:.10g} seconds",
+            "Write a unit: s, m for minutes, h, d or w.",
+        )
+    return seconds

@@ -194,6 +194,8 @@ class View:
             found[job.drone.uuid] = jobs_of(job, answer, names_drone) or []
         for uuid, ads in found.items():
             if uuid not in self.drones:
+                if self.fleet.is_of_another_daemon(ads[0]):
+                    continue
                 self.drones[uuid] = DroneView(uuid, ads[0].site or "")
             self._add_jobs(self.drones[uuid], ads)
             report.jobs += len(ads)

@@ -49,7 +49,12 @@ class Schedd(Protocol):
         """Return the site's jobs as ``queue`` finds them, but only near these ids."""
 
     async def submit(
-        self, description: str, site: str, drones: Sequence[str], options: Options
+        self,
+        description: str,
+        site: str,
+        machine_type: str,
+        drones: Sequence[str],
+        options: Options,
     ) -> NewJobs:
         """Queue one tagged job for each drone uuid. Either all jobs are made, or none.
 

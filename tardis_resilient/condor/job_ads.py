@@ -30,6 +30,7 @@ JOB = (
     "HoldReasonCode",
     _INTERRUPTIONS,
     "LastSuspensionTime",
+    "TardisMachineType",
 )
 #: The attributes in which a job without our tags can name its drone.
 TEXTS = ("Environment", "Env", "Arguments", "Args")
@@ -92,7 +93,7 @@ def read_job(row: Row) -> Job:
     if type(cluster) is not int or type(proc) is not int:
         raise Failure(f"the answer holds a job without an id: {row[:3]}")
     uuid = uuid if type(uuid) is str else None
-    named = (_named_drone(row[11:15]) or uuid) if len(row) > 11 else None
+    named = (_named_drone(row[12:16]) or uuid) if len(row) > 12 else None
     # A job with only one of our tags was submitted by TARDIS's adapter or by others.
     if uuid is None or type(site) is not str:
         uuid = site = None
@@ -110,6 +111,7 @@ def read_job(row: Row) -> Job:
         hold if type(hold) is int else None,
         tries if type(tries) is int else 0,
         named,
+        sys.intern(row[11]) if type(row[11]) is str else None,
     )
     return tuple.__new__(Job, fields)
 

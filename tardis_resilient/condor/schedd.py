@@ -34,7 +34,7 @@ _BY_TAG = f'strcat(ClusterId,".",ProcId,"/",{TAGGED}?TardisDroneUuid:QDate)'
 _BY_DATE = 'strcat(ClusterId,".",ProcId,"/",QDate)'
 #: The most bytes of job identities in one command. An argument can hold 128 kiB.
 _LONGEST_LIST = 60_000
-#: Matches a uuid or a site name that would change the meaning of a submit description.
+#: Matches a uuid or a name that would change the meaning of a submit description.
 _UNFIT_UUID = re.compile(r"""["'\\$;\0-\x1f]|^[\s#)]|\s$|^$""")
 #: Matches a tag that we cannot send back to the schedd unchanged, or that is too long.
 _UNFIT_TAG = re.compile("[\0-\x1f\N{REPLACEMENT CHARACTER}]|^.{1000}")
@@ -45,6 +45,11 @@ def _identity(job: Job) -> tuple[str, str]:
     if job.uuid is not None and _UNFIT_TAG.search(job.uuid):
         return _BY_DATE, f"{job.id}/{job.queued}"
     return _BY_TAG, "/".join(map(str, job.identity))
+
+
+def _text_or_undefined(name: str) -> str:
+    """Return a name for a submit description. A job can do without this one."""
+    return "undefined" if _UNFIT_UUID.search(name) else f'"{name}"'
 
 
 def _near(job_ids: Collection[str]) -> str:
@@ -85,7 +90,12 @@ class RealSchedd(Schedd):
         return await self._reader.read(f"{_near(near)}&&{_of_sites([site])}")
 
     async def submit(
-        self, description: str, site: str, drones: Sequence[str], options: Options
+        self,
+        description: str,
+        site: str,
+        machine_type: str,
+        drones: Sequence[str],
+        options: Options,
     ) -> NewJobs:
         for name in (site, *drones):
             if _UNFIT_UUID.search(name):
@@ -94,7 +104,8 @@ class RealSchedd(Schedd):
             description,
             "",  # This ends a last line that has a backslash at its end.
             f'MY.TardisDroneUuid = "{DRONE}"',
-            f'MY.TardisSite = "{site}"\n',
+            f'MY.TardisSite = "{site}"',
+            f"MY.TardisMachineType = {_text_or_undefined(machine_type)}\n",
         ]
         with metrics.command("submit", self.label):
             submitted = await self._transport.submit(

@@ -1,4 +1,4 @@
-"""Keep our two job attributes from hiding the slot's attributes of the same names.
+"""Keep our job attributes from hiding the slot's attributes of the same names.
 
 Sites write ``requirements = TardisDroneUuid =?= undefined`` to keep a drone from
 starting inside another drone. HTCondor looks such a bare name up in the job first, and
@@ -10,7 +10,7 @@ import re
 from collections.abc import Collection, Mapping
 
 #: The attributes that we add to every job.
-TAGS = ("TardisDroneUuid", "TardisSite")
+TAGS = ("TardisDroneUuid", "TardisSite", "TardisMachineType")
 
 #: The submit settings that HTCondor evaluates against a slot.
 _MATCHING = re.compile(

@@ -1,7 +1,9 @@
 """Write the core's decisions to the journal, and tell the core the operator's orders.
 
 The commands ``pause`` and ``drain`` write their orders into the journal, so the daemon
-has to read the journal as well as write it. One background task does both.
+has to read the journal as well as write it. One background task does both. Each write
+also tells the commands what the daemon is, which orders it has taken, and what its
+drones wait for.
 
 No drone waits for the journal. Only the first queries to HTCondor wait for the orders,
 and only for a few seconds. While the journal fails, decisions wait in memory, and each
@@ -10,25 +12,32 @@ order that we last read stays in force until its end.
 
 import asyncio
 import logging
+import os
+import socket
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from .. import blocking
+from .. import __version__, blocking
 from ..clock import now, wall_time
+from ..core.fleet import Fleet
 from ..core.model.decision import Decision
-from ..core.model.events import OrdersChanged
+from ..core.model.events import OrdersChanged, Remembered
+from ..core.model.reasons import Cause
 from ..core.orders import Order
 from ..failures import Failure, Timeout
+from ..host import lock
 from ..journal.schedule import Schedule
+from ..journal.state import Daemon, State
 from ..journal.writer import Writer
-from ..pacing import Alarm, Background, FailureStreak, within
+from ..pacing import Alarm, Background, FailureStreak, as_failure, within
 from ..telemetry import metrics
 from ..wording import abbreviate, format_time
 from . import Tell
+from .wait_list import WaitList
 
 logger = logging.getLogger("cobald.runtime.tardis.resilient")
 
@@ -37,6 +46,9 @@ T = TypeVar("T")
 #: The most seconds between two reads of the orders. In a steady pool, these reads are
 #: most of what the journal costs.
 _READ_EVERY = 15
+#: The seconds between two looks at the file's time. A change makes us read at once,
+#: because a command waits until we have taken its order.
+_LOOK_EVERY = 1
 #: The seconds for which decisions are gathered, so that one write takes many of them.
 _GATHER_TIME = 1
 #: The most decisions in one write.
@@ -45,17 +57,30 @@ _MAX_BATCH = 20_000
 _MAX_BACKLOG = 100_000
 #: The most seconds that the first queries to HTCondor wait for the orders.
 _FIRST_READ_TIMEOUT = 3
+#: The most seconds that they wait for the causes of the drones that were ending.
+_CAUSES_TIMEOUT = 10
 #: The seconds after which a read or a write counts as hung.
 _HUNG_AFTER = 30
 
 
 class JournalKeeper:
-    """The daemon's link to the journal, which is a file beside ``registry``."""
+    """The daemon's link to the journal, which is a file beside ``registry``.
 
-    def __init__(self, registry: Path, tell: Tell):
+    :param files: the digest of each YAML file that the daemon has loaded, by its path
+    """
+
+    def __init__(
+        self, registry: Path, files: Mapping[str, str], fleet: Fleet, tell: Tell
+    ):
+        self._registry, self._fleet = registry, fleet
         self._writer = Writer(registry, wall_time())
         self._schedule = Schedule(_offset())
+        self._wait_list = WaitList(fleet, self._schedule)
         self._tell = tell
+        #: What we say about ourselves, with the orders that the core has been told.
+        self._daemon = Daemon(os.getpid(), socket.gethostname(), __version__, files)
+        #: The ``orders_taken`` of the last good write.
+        self._confirmed = ""
         #: The decisions that are not written yet, with their dates, the oldest first.
         self._backlog: deque[Decision] = deque()
         #: How many decisions we have dropped from a full backlog.
@@ -89,6 +114,17 @@ class JournalKeeper:
             offset = _offset()
             self._backlog += (each._replace(at=each.at + offset) for each in decisions)
             self._new_decisions.ring()
+            self._wait_list.note(decisions)
+
+    async def end_causes(self, uuids: Sequence[str]) -> Mapping[str, Cause | None]:
+        """Return why earlier runs began to end these drones, if the journal tells."""
+        with suppress(Failure):
+            return await blocking.run_with_timeout(
+                partial(self._writer.read_causes, uuids),
+                timeout=_CAUSES_TIMEOUT,
+                what="the journal",
+            )
+        return {}
 
     async def wait_for_orders(self) -> None:
         """Start the background task, and wait briefly for its first read of the orders.
@@ -113,7 +149,8 @@ class JournalKeeper:
         except asyncio.CancelledError:
             # The daemon is stopping, so this last write may block the event loop.
             self._update_schedule(now(), _offset())
-            if (self._backlog or self._schedule.moves) and self._outage.failure is None:
+            self._update_waits()
+            if self._outage.failure is None:
                 with suppress(Failure):
                     self._prepare_write(list(self._backlog))()
                     self._backlog.clear()
@@ -123,14 +160,21 @@ class JournalKeeper:
         began = now()
         try:
             await self._read_orders()
-            await self._write_decisions()
+            await self._write_news()
         except Exception as error:
+            self._wait_list.unwritten = None
             self._note_failure(error)
             await asyncio.sleep(self._read_interval)
             return
         self._outage.over()
-        if not self._backlog:
-            await self._new_decisions.wait(began + self._read_interval)
+        next_read = began + self._read_interval
+        while not self._backlog and now() < next_read:
+            next_look = now() + _LOOK_EVERY
+            await self._new_decisions.wait(min(next_look, next_read))
+            if next_look < next_read and await self._in_thread(
+                self._writer.has_changed
+            ):
+                break
         if 0 < len(self._backlog) < _MAX_BATCH:
             await asyncio.sleep(began + min(_GATHER_TIME, self._read_interval) - now())
 
@@ -138,13 +182,26 @@ class JournalKeeper:
         at, offset = now(), _offset()
         after = self._schedule.needs_orders_after(at, offset)
         try:
-            alive = await self._in_thread(partial(self._writer.read_orders, after))
-            if alive is not None:
-                self._schedule.take_over(alive, at)
+            last = await self._in_thread(partial(self._writer.read_orders, after))
+            if last is not None:
+                self._schedule.take_over(last.alive, at)
+                if last.daemon is not None:
+                    age = max(wall_time() - last.alive, 0)
+                    with suppress(Failure):
+                        self._tell(Remembered(last.daemon.memory, age))
         finally:
             self._update_schedule(at, offset)
             self._tell_orders_in_force()
             self._first_read.set()
+            self._update_waits()
+        if self._in_force == self._schedule.in_force(now()):
+            self._daemon = self._daemon._replace(orders_taken=self._writer.fingerprint)
+
+    def _update_waits(self) -> None:
+        try:
+            self._wait_list.update(now(), _offset())
+        except Exception as error:  # That bug must not keep orders or decisions back.
+            as_failure(error)
 
     def _update_schedule(self, at: float, offset: float) -> None:
         if moved := self._schedule.update(self._writer.orders, at, offset):
@@ -155,14 +212,15 @@ class JournalKeeper:
                 abbreviate(ends),
             )
 
-    async def _write_decisions(self) -> None:
+    async def _write_news(self) -> None:
         """Write the oldest decisions. If the write fails, they stay in the backlog.
 
         The writer also wants a write without decisions from time to time, which records
         that the daemon is running.
         """
-        has_news = self._backlog or self._schedule.moves
-        if not (has_news or self._writer.is_due(wall_time())):
+        has_news = self._backlog or self._schedule.moves or self._wait_list.unwritten
+        to_confirm = self._confirmed != self._daemon.orders_taken
+        if not (has_news or to_confirm or self._writer.is_due(wall_time())):
             return
         count = min(len(self._backlog), _MAX_BATCH)
         batch = [self._backlog.popleft() for _ in range(count)]
@@ -171,12 +229,21 @@ class JournalKeeper:
         except Exception:
             self._backlog.extendleft(reversed(batch))
             raise
+        self._wait_list.unwritten, self._confirmed = set(), self._daemon.orders_taken
 
     def _prepare_write(self, batch: Sequence[Decision]) -> Callable[[], None]:
         """Return the blocking call that writes ``batch``. The clocks are read here,
         because another thread cannot read the clock of the event loop."""
         at, moves = wall_time(), dict(self._schedule.moves)
-        return partial(self._writer.write, batch, at, at - now(), self._lost, moves)
+        offset, lost, wait_list = at - now(), self._lost, self._wait_list
+        daemon = self._daemon._replace(memory=self._fleet.memory(now()))
+        present = State(daemon, wait_list.waits, wait_list.unwritten)
+
+        def write() -> None:
+            lock.renew(self._registry)
+            self._writer.write(batch, at, offset, lost, moves, present)
+
+        return write
 
     async def _in_thread(self, call: Callable[[], T]) -> T:
         """Run a call of the writer. Orders begin and end even while the call hangs."""

@@ -9,11 +9,13 @@ import asyncio
 from pathlib import Path
 
 from ..core.fleet import Fleet
+from ..core.model.drone import Intent
 from ..core.model.events import RegistryRead
 from ..failures import Failure
 from ..host import registry
 from ..pacing import FailureStreak, running, spawn
 from . import Tell
+from .journal_keeper import JournalKeeper
 
 #: The most drones that the core restores before other tasks get their turn.
 _BATCH_SIZE = 1000
@@ -23,10 +25,14 @@ class RegistryReader:
     """Reads the registry for all adapters of a daemon.
 
     :param path: the registry's file; None if ``SqliteRegistry`` is not configured
+    :param journal: None if there is no registry
     """
 
-    def __init__(self, path: Path | None, fleet: Fleet, tell: Tell):
+    def __init__(
+        self, path: Path | None, journal: JournalKeeper | None, fleet: Fleet, tell: Tell
+    ):
         self._path = path
+        self._journal = journal
         self._fleet = fleet
         self._tell = tell
         #: The latest read. None before the first read.
@@ -55,8 +61,13 @@ class RegistryReader:
             self._outage.failed(failure)
             return
         self._outage.over()
-        for start in range(0, len(entries), _BATCH_SIZE):
-            batch = [entry.drone for entry in entries[start : start + _BATCH_SIZE]]
+        drones = [entry.drone for entry in entries]
+        ending = [drone.uuid for drone in drones if drone.intent is not Intent.KEEP]
+        if ending and self._journal is not None:
+            causes = await self._journal.end_causes(ending)
+            drones = [each._replace(end_cause=causes.get(each.uuid)) for each in drones]
+        for start in range(0, len(drones), _BATCH_SIZE):
+            batch = drones[start : start + _BATCH_SIZE]
             self._tell(RegistryRead(batch, more_follow=True))
             await asyncio.sleep(0)
         self._tell(RegistryRead([]))

@@ -131,5 +131,6 @@ Where things are
 ``model/``         Ads, drones, events, instructions and decisions, and what each of
                    them means by itself.
 ``orders.py``      The operators' pauses and drains.
+``waits.py``       What a drone waits for, and until when, in words for an operator.
 ``invariants.py``  What has to be true after every event.
 """

@@ -14,10 +14,12 @@ from .model import events
 from .model.ads import Job
 from .model.drone import DroneJob, Drones, KnownDrone
 from .model.events import Event
+from .model.memory import Memory
 from .model.outcome import Outcome
 from .model.reasons import Reason
 from .model.scope import union
 from .orders import Order, OrderKind, Orders
+from .startd.collectors import Collector
 from .startd.tracker import StartdTracker
 
 
@@ -74,12 +76,34 @@ class Fleet:
         return self._overlay
 
     @property
+    def all_trackers(self) -> list[JobTracker]:
+        return [each for at_one in self.schedds.values() for each in at_one.values()]
+
+    @property
     def awaits_registry(self) -> bool:
         parts = [*self.trackers.values(), self._overlay]
         return any(part is not None and part.awaits_registry for part in parts)
 
     def tracker_of(self, job: DroneJob) -> JobTracker:
         return self.trackers[job.drone.site, job.machine_type]
+
+    def is_of_another_daemon(self, ad: Job) -> bool:
+        """Return whether a tagged job names a machine type that its site lacks here.
+
+        Two daemons can use one name for a site, with different machine types.
+        """
+        named = ad.machine_type is not None
+        return named and (ad.site, ad.machine_type) not in self._configured
+
+    def memory(self, now: float) -> Memory:
+        """Return what the daemon's next run should know of this run."""
+        collectors = self.overlay.collectors.by_address if self.has_overlay else {}
+        daemons: list[JobTracker | Collector] = [*self.all_trackers]
+        daemons += collectors.values()
+        return Memory(
+            [outage for each in daemons for outage in each.outage.memory(now)],
+            {address: each.age.stamps for address, each in collectors.items()},
+        )
 
     def handle(self, event: Event[Any], now: float) -> Outcome:
         """Take in one event that has happened at this time, and return what follows."""
@@ -108,8 +132,13 @@ class Fleet:
                 self.overlay.integrate(uuid, out)
             case events.DrainAsked(uuid):
                 self.overlay.drain_asked(uuid, out)
+            case events.DrainDecided(uuid, cause):
+                if (drained := self.drones.get(uuid)) is not None:
+                    out.set_end_cause(drained, cause)
 
             # We have read a file.
+            case events.Remembered(memory, age):
+                self._remember(memory, now - age)
             case events.RegistryRead(drones, more_follow):
                 self._restore(drones, out)
                 if not more_follow:
@@ -187,6 +216,16 @@ class Fleet:
                 raise TypeError(f"the core does not handle {event}")
         return out
 
+    def _remember(self, memory: Memory, as_of: float) -> None:
+        if self.has_overlay:
+            for address, stamps in memory.collector_starts.items():
+                self.overlay.collectors.add(address).age.take_over(stamps)
+        for outage in memory.outages:
+            if tracker := self.schedds.get(outage.name, {}).get(outage.site):
+                tracker.outage.take_over(outage, as_of)
+            elif not outage.site and self.has_overlay:
+                self.overlay.collectors.add(outage.name).outage.take_over(outage, as_of)
+
     def _restore(self, drones: Sequence[KnownDrone], out: Outcome) -> None:
         for known in drones:
             pool = known.site, known.machine_type
@@ -249,7 +288,8 @@ class Fleet:
         untracked: dict[str | None, dict[str, list[Job]]] = defaultdict(dict)
         for uuid in sorted(uuids):
             for ad in answer.tagged_for(uuid):
-                untracked[ad.site].setdefault(uuid, []).append(ad)
+                if not self.is_of_another_daemon(ad):
+                    untracked[ad.site].setdefault(uuid, []).append(ad)
         for site, tracker in trackers.items():
             if site in answer.scope.sites:
                 tracker.query_answered(answer, untracked[site], out)

@@ -32,6 +32,8 @@ class Order(NamedTuple):
     note: str = ""
     #: The uuids of the drones to drain.
     drones: tuple[str, ...] = ()
+    #: The order's number in the journal. None until the order is stored.
+    id: int | None = None
 
     def pauses(self, kind: OrderKind, site: str) -> bool:
         return self.kind is kind and self.site in ("", site)
@@ -59,7 +61,11 @@ class Orders:
         self._drained_sites = {order.site for order in drains}
 
     def paused(self, kind: OrderKind, site: str) -> bool:
-        return any(pause.pauses(kind, site) for pause in self._pauses)
+        return self.pause(kind, site) is not None
+
+    def pause(self, kind: OrderKind, site: str) -> Order | None:
+        """Return a pause of this kind that is in force at the site, or None."""
+        return next((pause for pause in self._pauses if pause.pauses(kind, site)), None)
 
     def empties(self, site: str) -> bool:
         """Return whether the whole site is drained, and its submits are paused too."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from tardis.configuration.configuration import Configuration
 
-from ..host import configuration, lock
+from ..host import configuration, lock, start
 from ..host.classes import adapter_class
 from ..host.probe import require_known_tardis
 from ..settings import SettingsError, registry_path, start_window
@@ -29,6 +29,7 @@ def create_composite_pool(given: Any) -> Composite:
     sections = configuration.sections()
     if (registry := registry_path(sections)) is not None:
         lock.hold(registry)
+    start.begin(sections)
     overlay = OverlayAgent(adapter_class("batchsystems", config.BatchSystem.adapter)())
     plugins = Plugins(sections["Plugins"] or ())
     pools, quotas = [], {}

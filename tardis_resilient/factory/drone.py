@@ -26,9 +26,11 @@ from tardis.resources.dronestates import (
 )
 from tardis.utilities.attributedict import AttributeDict
 
+from ..adapters import shared_runtime
 from ..adapters.overlay import ResilientHTCondorAdapter
 from ..clock import now
 from ..core.model.drone import Intent, Presence
+from ..core.model.reasons import Cause
 from ..host.drone import AdjustableDrone
 from ..host.states import STATES
 from . import split
@@ -182,6 +184,8 @@ class PooledDrone(AdjustableDrone):
             # The drone is cancelled. TARDIS would first wait until the drone joins the
             # overlay, which may never happen.
             state = DrainState()
+        if type(state) is DrainState and (cause := self._cause_of_drain(before)):
+            shared_runtime.drain_decided(self.uuid, cause)
         await super().set_state(state)
         if type(state) is not before:
             pool.note_change(self, before)
@@ -190,6 +194,17 @@ class PooledDrone(AdjustableDrone):
             await self.set_state(DownState())
         else:
             self._update_known(measured=type(state) is before is AvailableState)
+
+    def _cause_of_drain(self, before: type) -> Cause | None:
+        """Return why the drone goes from the state ``before`` to ``DrainState``.
+
+        TARDIS tries these three in the same order. None if the drone is ending anyway.
+        """
+        if self.uuid in self._pool.plugins.asked_to_drain:
+            return Cause.REST
+        if not self.demand:
+            return Cause.LESS_DEMAND
+        return Cause.LIFETIME if before is AvailableState else None
 
     def _update_known(self, *, measured: bool) -> None:
         """Update what the split and the controller know of this drone.

@@ -4,8 +4,10 @@ No module outside this folder uses a private name of either package, or knows th
 of TARDIS's registry. ``probe`` checks at the start that these names and tables are what
 we expect. So an upgrade that changes them stops the daemon before it touches a drone.
 
-The commands import this module, ``registry`` and ``lock``, and have to start quickly.
-So these three modules import nothing of TARDIS themselves.
+``yaml_file`` and ``document`` read the configuration as the two packages would, and
+``dry_start`` finds what they would refuse. The commands import the first two, and also
+``classes``, ``registry`` and ``lock``. They have to start quickly, so these five
+modules import nothing of TARDIS at their top.
 """
 
 from ..settings import SettingsError

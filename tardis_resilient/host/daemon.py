@@ -19,8 +19,17 @@ def is_running() -> bool:
 def deferred_pool(make_pool: Callable[[], object]) -> object:
     """Return a placeholder for the last element of COBalD's pipeline. COBalD calls
     ``make_pool`` when it builds the pipeline."""
+    return _partial(make_pool, is_last=True)
+
+
+def template(make: Callable[..., object]) -> object:
+    """Return a placeholder that COBalD calls with the next element of its pipeline."""
+    return _partial(make, is_last=False)
+
+
+def _partial(make: Callable[..., object], *, is_last: bool) -> object:
     try:
-        return Partial(make_pool, __leaf__=True)  # type: ignore[arg-type, type-var]
+        return Partial(make, __leaf__=is_last)  # type: ignore[arg-type, type-var]
     except TypeError:
         raise UnknownTardis("keyword __leaf__ in COBalD's Partial") from None
 

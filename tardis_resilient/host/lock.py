@@ -7,8 +7,10 @@ kernel drops the lock when that daemon ends, however it ends.
 import fcntl
 import logging
 import os
+import re
 import socket
 import sys
+import time
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -47,17 +49,37 @@ def hold(registry: Path) -> None:
     _held.add(path)
 
 
-def is_held(registry: Path) -> bool:
-    """Return whether a daemon has the lock. A daemon that is stopped keeps the lock."""
-    with suppress(OSError):
+def renew(registry: Path) -> None:
+    """Lock a new file if somebody has deleted ours. The commands go by the lock."""
+    if (path := _path(registry)) in _held and not os.path.lexists(path):
+        with suppress(OSError):
+            _lock(path)
+
+
+def is_held(registry: Path) -> bool | None:
+    """Return whether a daemon has the lock, or None if we may not open the file.
+
+    A daemon that is stopped keeps the lock.
+    """
+    try:
         file = os.open(_path(registry), os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
         try:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
         finally:
             os.close(file)
+    except BlockingIOError:
+        return True
+    except OSError as error:
+        return False if isinstance(error, FileNotFoundError) else None
     return False
+
+
+def pid_of_holder(registry: Path) -> int | None:
+    """Return the process that has last taken the lock, or None if the file lacks it."""
+    with suppress(OSError):
+        if match := re.match(r"process (\d+)", _holder(_path(registry))):
+            return int(match[1])
+    return None
 
 
 def _path(registry: Path) -> Path:
@@ -73,7 +95,7 @@ def _lock(path: Path) -> None:
             raise
         file = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        _flock(file)
     except OSError:
         os.close(file)
         raise
@@ -84,6 +106,15 @@ def _lock(path: Path) -> None:
     with suppress(OSError):  # The lock holds even if the text cannot be written.
         os.ftruncate(file, 0)
         os.write(file, os.fsencode(holder))
+
+
+def _flock(file: int) -> None:
+    """Take the lock. Try for a second, because ``is_held`` takes it for a moment."""
+    for _ in range(20):
+        with suppress(BlockingIOError):
+            return fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        time.sleep(0.05)
+    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def _holder(path: Path) -> str:

@@ -3,8 +3,8 @@
 All times are seconds since the epoch.
 """
 
-import json
 import math
+from collections import Counter
 from collections.abc import Iterable
 from itertools import islice
 from sqlite3 import Connection
@@ -66,16 +66,6 @@ class Run(NamedTuple):
     alive: float
     #: How many decisions the daemon dropped because it could not write the journal.
     lost: int
-
-
-class Tally(NamedTuple):
-    """A count of the decisions that agree in site, part of a period, and evidence."""
-
-    site: str
-    #: The number of the part, counted from 0.
-    part: int
-    evidence: Evidence
-    decisions: int
 
 
 def storable(text: str) -> str:
@@ -182,7 +172,7 @@ def _latest(
     latest: int | None,
 ) -> list[Entry]:
     """Return the latest entries with one of these reasons that meet a condition."""
-    names = ",".join(f"'{reason.name}'" for reason in reasons)
+    names = _listed(reasons)
     # The inner query reads only the index, so it stays fast in a large journal.
     ids = (
         f"SELECT id FROM decisions INDEXED BY by_reason WHERE reason IN ({names})"
@@ -192,33 +182,36 @@ def _latest(
     return _entries(journal, f"WHERE id IN ({ids}) ORDER BY id", *values, limit)
 
 
-def tally(
-    journal: Connection, reason: Reason, since: float, step: float
-) -> list[Tally]:
-    """Count the entries with one reason, for each ``step`` seconds after ``since``."""
-    rows = journal.execute(
-        "SELECT site, CAST((at - ?1) / ?2 AS INTEGER), evidence, count(*)"
-        " FROM decisions WHERE reason = ?3 AND at >= ?1 GROUP BY 1, 2, 3",
-        (since, step, reason.name),
+def drones(journal: Connection) -> list[str]:
+    """Return the uuid of each drone that has an entry."""
+    query = "SELECT DISTINCT drone FROM decisions WHERE drone IS NOT NULL"
+    return [uuid for (uuid,) in journal.execute(query)]
+
+
+def slots_like(journal: Connection, text: str) -> list[tuple[str, str]]:
+    """Return the name and the drone of each slot that has joined, the latest first.
+
+    :param text: has to be part of the entry, in any case. No slot is like "".
+    """
+    clause = "WHERE reason IN (?,?) AND instr(lower(evidence), ?) ORDER BY id DESC"
+    reasons = Reason.JOINED.name, Reason.BACK_IN_OVERLAY.name
+    found = _entries(journal, clause, *reasons, storable(text.lower())) if text else []
+    return [(entry.evidence.get("slot", ""), entry.drone or "") for entry in found]
+
+
+def drones_by_site(
+    journal: Connection, reasons: Iterable[Reason], since: float
+) -> Counter[str]:
+    """Return for each site how many different drones have one of these reasons."""
+    query = (
+        "SELECT site, count(DISTINCT drone) FROM decisions"
+        f" WHERE reason IN ({_listed(reasons)}) AND at >= ? GROUP BY site"
     )
-    return [Tally(site, part, decode(text), count) for site, part, text, count in rows]
+    return Counter(dict(journal.execute(query, [since])))
 
 
-def gone_with_cause(journal: Connection, cause: str, since: float) -> list[Entry]:
-    """Return the ``GONE`` entries whose evidence has this name of a ``Cause``."""
-    clause = "WHERE reason = ? AND at >= ? AND instr(evidence, ?)"
-    return _entries(journal, clause, Reason.GONE.name, since, json.dumps(cause))
-
-
-def drones_by_site(journal: Connection, reason: Reason, since: float) -> dict[str, int]:
-    """Return for each site how many different drones have an entry with this reason."""
-    return dict(
-        journal.execute(
-            "SELECT site, count(DISTINCT drone) FROM decisions"
-            " WHERE reason = ? AND at >= ? GROUP BY site",
-            (reason.name, since),
-        )
-    )
+def _listed(reasons: Iterable[Reason]) -> str:
+    return ",".join(f"'{reason.name}'" for reason in reasons)
 
 
 def oldest(journal: Connection) -> float | None:

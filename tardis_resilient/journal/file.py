@@ -38,7 +38,9 @@ _SCHEMA = (
 )
 
 _MOVE_IT = "Move the file away, and the daemon begins a new one."
-_AS_THE_DAEMON = "Run this as the daemon's user, in its working directory."
+_AS_THE_DAEMON = (
+    "Run this as the daemon's user, and name its working directory with -C."
+)
 #: What the operator can do, by the words in SQLite's error message.
 _REMEDIES = {
     "locked": "End the process that has it open.",

@@ -11,8 +11,7 @@ from sqlite3 import Connection
 from ..core.orders import Order, OrderKind
 from .decisions import storable
 
-_COLUMNS = "kind, site, starts, ends, given_by, note, drones"
-_IS_ORDER = "(kind, site, starts, ends) = (?,?,?,?)"
+_COLUMNS = "kind, site, starts, ends, given_by, note, drones, id"
 
 
 def ending_after(journal: Connection, moment: float) -> list[Order]:
@@ -20,12 +19,15 @@ def ending_after(journal: Connection, moment: float) -> list[Order]:
 
     Skip a row that is damaged, or whose kind only a newer release knows.
     """
-    query = f"SELECT {_COLUMNS} FROM orders WHERE ends > ? ORDER BY starts, id"
+    query = f"SELECT {_COLUMNS} FROM orders WHERE ends > ? AND ends > starts"
+    rows = journal.execute(f"{query} ORDER BY starts, id", [moment])
     orders = []
-    for kind, site, starts, ends, by, note, drones in journal.execute(query, [moment]):
+    for kind, site, starts, ends, by, note, drones, number in rows:
         with suppress(ValueError, TypeError):
             starts, ends, uuids = float(starts), float(ends), tuple(json.loads(drones))
-            orders.append(Order(OrderKind(kind), site, starts, ends, by, note, uuids))
+            orders.append(
+                Order(OrderKind(kind), site, starts, ends, by, note, uuids, number)
+            )
     return orders
 
 
@@ -35,12 +37,13 @@ def pauses_ending_after(journal: Connection, moment: float) -> list[Order]:
 
 
 def give(journal: Connection, orders: Iterable[Order]) -> None:
-    """Store new orders. The daemon follows them after its next read."""
-    for kind, site, starts, ends, by, note, drones in orders:
+    """Store new orders. An order keeps its id, if it has one and that id is free."""
+    for kind, site, starts, ends, by, note, drones, number in orders:
         by, note = storable(by), storable(note)
         journal.execute(
-            f"INSERT INTO orders ({_COLUMNS}) VALUES (?,?,?,?,?,?,?)",
-            (kind.value, site, starts, ends, by, note, json.dumps(drones)),
+            f"INSERT INTO orders ({_COLUMNS}) VALUES"
+            " (?,?,?,?,?,?,?, (SELECT ? EXCEPT SELECT id FROM orders))",
+            (kind.value, site, starts, ends, by, note, json.dumps(drones), number),
         )
 
 
@@ -48,19 +51,30 @@ def move(journal: Connection, moves: Mapping[Order, Order]) -> None:
     """Give each order the times of its moved copy, unless it has been lifted since."""
     for order, moved in moves.items():
         journal.execute(
-            f"UPDATE orders SET starts = ?, ends = ? WHERE {_IS_ORDER}",
-            (moved.starts, moved.ends, *_identity(order)),
+            "UPDATE orders SET starts = ?, ends = ?"
+            " WHERE (kind, site, starts, ends) = (?,?,?,?)",
+            (
+                moved.starts,
+                moved.ends,
+                order.kind.value,
+                order.site,
+                order.starts,
+                order.ends,
+            ),
         )
 
 
 def lift(journal: Connection, order: Order, moment: float) -> None:
-    """End an order at ``moment``. Delete the order if it has not begun by then."""
+    """End an order at ``moment``. If it has not begun by then, it is never in force.
+
+    The row stays even so, or SQLite would give its id to the next order.
+    """
     journal.execute(
-        f"UPDATE orders SET ends = ? WHERE {_IS_ORDER}", (moment, *_identity(order))
+        "UPDATE orders SET starts = min(starts, ?1), ends = ?1 WHERE id = ?2",
+        (moment, order.id),
     )
-    journal.execute("DELETE FROM orders WHERE ends <= starts")
 
 
-def _identity(order: Order) -> tuple[object, ...]:
-    """Return the values for ``_IS_ORDER``."""
-    return order.kind.value, order.site, order.starts, order.ends
+def fingerprint(journal: Connection) -> str:
+    """Return a text that changes whenever an order is given or lifted."""
+    return repr(journal.execute("SELECT max(id), total(ends) FROM orders").fetchone())

@@ -48,6 +48,17 @@ class Schedule:
         self._begun.update(map(_key, orders))
         return [self._as_given.get(order, order) for order in orders]
 
+    def end_of(self, pause: Order, now: float) -> float:
+        """Return the date at which a pause in force ends, with all that follow it."""
+        end = now + self._offset
+        for order in sorted(self._orders, key=lambda order: order.starts):
+            if (
+                order.pauses(pause.kind, pause.site)
+                and order.starts <= end < order.ends
+            ):
+                end = order.ends
+        return end
+
     def needs_orders_after(self, now: float, offset: float) -> float:
         """Return a date such that ``update`` needs no order that has ended by then."""
         stored_ends = (order.ends - SMALLEST_JUMP for order in self.moves)

@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from sqlite3 import Connection
+from typing import NamedTuple
 
 from ..core.model.decision import Decision
-from ..core.model.reasons import Reason
+from ..core.model.reasons import Cause, Reason
 from ..core.orders import Order
-from . import decisions, expiry, orders
+from . import decisions, ends, expiry, orders, state
 from .file import JournalFile, NoJournal
 from .schedule import SMALLEST_JUMP
 
@@ -26,6 +27,13 @@ _EXPIRY_INTERVAL = 3600
 _ROWS_PER_DELETE = 20_000
 #: About this many decisions are stored for a drone that never gets a job.
 _ROWS_PER_JOBLESS_DRONE = 5
+
+
+class LastRun(NamedTuple):
+    #: When that run of the daemon last wrote.
+    alive: float
+    #: None if that run was of a release that does not record itself.
+    daemon: state.Daemon | None
 
 
 class Writer:
@@ -45,7 +53,11 @@ class Writer:
         self._started = started
         #: The orders of the last good read.
         self.orders: Sequence[Order] = ()
+        #: Their ``orders.fingerprint``.
+        self.fingerprint = ""
         self._has_read = False
+        #: The file's time of modification at the last read. None if it had none.
+        self._read_stamp: int | None = None
         #: When we last wrote. None until the first write.
         self._written: float | None = None
         #: The ``offset`` of the last write.
@@ -55,23 +67,41 @@ class Writer:
         #: Whether the last read found the file missing or replaced.
         self._file_lost = False
 
-    def read_orders(self, after: float) -> float | None:
+    def read_orders(self, after: float) -> LastRun | None:
         """Update ``orders``, unless the file is missing or has been replaced.
 
-        The first good read returns when the daemon's previous run last wrote, if there
-        was such a run. Every other read returns None.
+        The first good read returns the daemon's previous run, if there was one. Every
+        other read returns None.
 
         :param after: Leave out the orders that have ended by this time.
         """
+        self._read_stamp = self._stamp()
         with suppress(NoJournal), self._file.reading() as journal:
             if not self._is_replaced(journal):
+                # In this order, we never confirm an order that we have not read.
+                fingerprint = orders.fingerprint(journal)
                 self.orders = orders.ending_after(journal, after)
                 is_first = not self._has_read and self._written is None
                 runs = decisions.runs(journal) if is_first else []
-                self._has_read = True
-                return runs[-1].alive if runs else None
+                last = state.daemon(journal) if runs else None
+                self._has_read, self.fingerprint = True, fingerprint
+                return LastRun(runs[-1].alive, last) if runs else None
         self._file_lost = True
         return None
+
+    def has_changed(self) -> bool:
+        """Return whether the file seems to have changed since we read the orders."""
+        return self._stamp() != self._read_stamp
+
+    def _stamp(self) -> int | None:
+        with suppress(OSError):
+            return self._file.path.stat().st_mtime_ns
+        return None
+
+    def read_causes(self, uuids: Sequence[str]) -> dict[str, Cause | None]:
+        """Return why earlier runs began to end these drones."""
+        with self._file.reading() as journal:
+            return ends.causes_of(journal, uuids)
 
     def is_due(self, at: float) -> bool:
         """Return whether a write is needed even if there are no new decisions."""
@@ -84,6 +114,7 @@ class Writer:
         offset: float,
         lost: int,
         moves: Mapping[Order, Order] | None = None,
+        present: state.State | None = None,
     ) -> None:
         """Append ``batch``, move orders and delete old rows, in one transaction.
 
@@ -91,6 +122,7 @@ class Writer:
         :param offset: The date minus ``clock.now``. A change shows a jump of the date.
         :param lost: How many decisions this run has dropped so far.
         :param moves: For each order whose times have moved, the moved order.
+        :param present: What the daemon is, and what its drones wait for.
         """
         # A run must not end before it starts, even if the clock has been set back.
         started, moves = min(self._started, at), moves or {}
@@ -99,7 +131,10 @@ class Writer:
                 # The new file must not seem to cover the time whose rows are lost.
                 started = min(batch[0].at, at) if batch else at
                 stored = orders.ending_after(journal, -math.inf)
-                orders.give(journal, (o for o in self.orders if o not in stored))
+                known = {order._replace(id=None) for order in stored}
+                lacking = [o for o in self.orders if o._replace(id=None) not in known]
+                orders.give(journal, lacking)
+                present = present and present._replace(changed=None)
             self._note_jump(journal, at, offset)
             orders.move(journal, moves)
             journal.execute("DELETE FROM runs WHERE started = ?", [self._started])
@@ -108,6 +143,8 @@ class Writer:
                 if expiry.delete_expired(journal, at, _ROWS_PER_DELETE):
                     self._expired = at
             decisions.append(journal, batch)
+            if present is not None:
+                state.store(journal, started, present)
             _make_room(journal)
         self._started, self._written, self._file_lost = started, at, False
         self._offset = offset

@@ -46,7 +46,9 @@ def listed_machine_types(config: Mapping[str, Any]) -> list[tuple[str, str]]:
     return [
         (name, machine_type)
         for name in names
-        for machine_type in top.section(name).get("MachineTypes", _names, list[str]())
+        for machine_type in top.section(name).get(
+            "MachineTypes", values.names, list[str]()
+        )
     ]
 
 
@@ -133,7 +135,7 @@ def site_settings(
         machine_types={
             machine_type: _machine_type(section, machine_type, access)
             for machine_type in section.get(
-                "MachineTypes", _names, list[str](), required=True
+                "MachineTypes", values.names, list[str](), required=True
             )
         },
         access=access,
@@ -209,12 +211,6 @@ def _expression(value: object) -> str:
     if isinstance(value, int | float) and not isinstance(value, bool):
         return str(value)
     return " ".join(values.text(value).strip().splitlines())
-
-
-def _names(value: object) -> list[str]:
-    if isinstance(value, list | tuple) and all(isinstance(v, str) for v in value):
-        return list(value)
-    raise ValueError("a list of names")
 
 
 def _machine_type(site: Section, name: str, access: Access) -> MachineType:

@@ -21,6 +21,7 @@ _SECONDS_PER_UNIT = {
     **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
     **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
     **dict.fromkeys(("d", "day", "days"), 86400),
+    **dict.fromkeys(("w", "week", "weeks"), 7 * 86400),
 }
 #: One number with its unit, such as the ``30m`` of ``1h30m``.
 _DURATION_PART = r"(\d+(?:\.\d*)?|\.\d+)\s*([a-z]+)\s*"
@@ -95,6 +96,12 @@ def text(value: object) -> str:
     ):
         return value
     raise ValueError("text")
+
+
+def names(value: object) -> list[str]:
+    if isinstance(value, list | tuple) and all(isinstance(v, str) for v in value):
+        return list(value)
+    raise ValueError("a list of names")
 
 
 def is_off(value: object) -> bool:

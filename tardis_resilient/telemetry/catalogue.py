@@ -29,8 +29,6 @@ class Row:
     #: The adapter that logs and counts the decision. None if it concerns both adapters,
     #: or is only logged at DEBUG.
     adapter: str | None = None
-    #: The log line, if it has to differ from ``text``.
-    log_text: str | None = None
     #: Whether the decision recurs at every try, so that the log must limit its lines.
     rate_limited: bool = False
     #: The key in ``metrics.decision_counters``. None if the decision is not counted.
@@ -44,7 +42,6 @@ class Row:
     status_in_why: bool = False
 
 
-_KEEPS_STATUS = " Each drone keeps its status for {window} (grace.absence){trusted}."
 _GIVEN_UP = (
     ", now {status}: {uuids}. We give up such a drone, and TARDIS shuts it down"
     " unless its ad or a payload shows first.{silent}"
@@ -75,7 +72,10 @@ ROWS = {
         counter="adoptions_total",
     ),
     Reason.NOT_IN_QUEUE: Row(
-        "Missing from the queue of {site}: {uuids}. We wait {window} for the job"
+        "The queue does not show the job. We look in the history."
+    ),
+    Reason.JOB_STAYS_MISSING: Row(
+        "Missing from the queue of {site}: {uuids}. We wait {window} in all for the job"
         " (grace.absence), unless the history shows its end.",
         INFO,
         SITE,
@@ -143,18 +143,14 @@ ROWS = {
     Reason.DRAINED_UNSEEN: Row(
         "TARDIS drains the drone. We have not seen its ad, but it may have joined."
     ),
-    # For these two, the log says how long we wait. In ``why``, COUNTDOWN follows.
-    Reason.AD_MISSING: Row(
-        "The slot ad is missing from {collectors}{last_payloads}.",
+    Reason.AD_MISSING: Row("The slot ad is missing from {collectors}{last_payloads}."),
+    Reason.SLOT_IN_OWNER: Row("The slot is in state Owner{with_payloads}."),
+    Reason.AD_STAYS_MISSING: Row(
+        "Missing from the overlay{in_owner}: {uuids}. Each drone keeps its status for"
+        " {window} in all (grace.absence){trusted}.",
         INFO,
         OVERLAY,
-        log_text="Missing from the overlay: {uuids}." + _KEEPS_STATUS,
-    ),
-    Reason.SLOT_IN_OWNER: Row(
-        "The slot is in state Owner{with_payloads}.",
-        INFO,
-        OVERLAY,
-        log_text="Missing from the overlay, in state Owner: {uuids}." + _KEEPS_STATUS,
+        in_why=False,  # There, COUNTDOWN says how long we wait.
     ),
     Reason.BACK_IN_OVERLAY: Row(
         "Back in the overlay in time{with_payloads}: {uuids}.",
@@ -176,10 +172,7 @@ ROWS = {
         "The drone has been missing from {collectors} for too long (grace.limit)."
     ),
     Reason.COUNTDOWN: Row("{delay}{countdown}"),
-    Reason.DOUBT_RETURNED: Row(
-        "The drone gets more time, because a collector has restarted, many drones have"
-        " vanished, a pause has begun, or we have found a payload."
-    ),
+    Reason.DOUBT_RETURNED: Row("{delay}The drone gets more time."),
     Reason.NEW_RUN: Row(
         "Started again while missing from the overlay: {uuids}. The grace period starts"
         " again too.",
@@ -275,7 +268,9 @@ ROWS = {
     ),
     # Schedds, collectors and the configuration. The pollers log outages themselves.
     Reason.OUTAGE_BEGAN: Row("The {daemon} {name} stopped answering: {error}."),
-    Reason.OUTAGE_ENDED: Row("The {daemon} {name} answers again, after {lasted}."),
+    Reason.OUTAGE_ENDED: Row(
+        "The {daemon} {name} answers again, after {at_least}{lasted}."
+    ),
     Reason.KEPT: Row("Drones from before an outage or restart have been seen again."),
     Reason.COLLECTOR_RESTARTED: Row(
         "The collector {collector} has restarted.", WARNING, OVERLAY

@@ -38,7 +38,7 @@ class DecisionLog:
             row = ROWS[decision.reason]
             if row.level > logging.DEBUG and not decision.changes_status_or_intent:
                 facts = _facts(decision)
-                names = phrases.placeholders(row.log_text or row.text)
+                names = phrases.placeholders(row.text)
                 key = decision.reason, tuple(map(facts.get, names))
                 groups[key].append(decision)
             elif debugging:
@@ -48,7 +48,7 @@ class DecisionLog:
             row = ROWS[first.reason]
             if row.rate_limited and not self._rate_limit.allows(key, first.at):
                 continue
-            line = phrases.fill(row.log_text or row.text, _facts(first) | _lists(group))
+            line = phrases.fill(row.text, _facts(first) | _lists(group))
             target = logger.getChild(row.adapter) if row.adapter else logger
             target.log(row.level, "%s", line)
 

@@ -10,6 +10,7 @@ uuids, all_uuids         The first few, or all, of the drones that share a log l
 job_ids, jobs            The ids of their jobs, without and with the drones' uuids.
 with_payloads            The number of payloads in the drone's last slot ad, as a
 last_payloads            clause or as a sentence. A shared log line leaves it out.
+at_least                 "at least ", if an outage has ended while the daemon was down.
 job_end                  How the job has ended.
 schedds_asked            A sentence on the overlay schedds that we asked.
 countdown                A sentence on when the drone's grace period ends.
@@ -22,6 +23,7 @@ from functools import cache
 from typing import Any
 
 from ..core.model.ads import DAEMON_SHUTDOWN
+from ..core.model.decision import cause_in
 from ..core.model.drone import OverlayStatus
 from ..core.model.reasons import Cause
 from ..wording import excerpt, format_duration, format_time
@@ -33,6 +35,8 @@ _DELAYS = {
     "warm-up": "A young collector cannot show absence (grace.collector_warmup). ",
     "mass absence": "After a mass absence, we wait one grace.collector_warmup. ",
     "silence": "The collector that had the slot ad gives no answer. ",
+    "pause": "A pause of shutdowns has begun. ",
+    "payload": "A payload shows after all. ",
 }
 
 
@@ -71,6 +75,8 @@ def _phrase(name: str, facts: Mapping[str, Any]) -> str:
                 return ""
             lead = ", with" if name == "with_payloads" else ". The drone last had"
             return f"{lead} {count_of(count, 'payload')}"
+        case "at_least", _:
+            return "at least " if "unseen" in facts else ""
         case "job_end", _:
             return job_end(facts).rstrip(".")
         case "schedds_asked", _ if facts.get("schedds"):
@@ -86,6 +92,8 @@ def _phrase(name: str, facts: Mapping[str, Any]) -> str:
         # Evidence that has a meaning even when it is None or empty.
         case "delay", delay:
             return _DELAYS.get(str(delay), "")
+        case "in_owner", in_owner:
+            return ", in state Owner" if in_owner else ""
         case "trusted", trusted:
             return "" if trusted else ", counted from when a collector is trusted"
         case "setting", None:
@@ -116,8 +124,8 @@ def _phrase(name: str, facts: Mapping[str, Any]) -> str:
             return "in a status that we do not know, such as Blocked or Preparing"
         case "status" | "new", str(status):
             return status.lower().replace("_", " ")
-        case "cause", cause:
-            return cause_in_words(cause)
+        case "cause", _:
+            return cause_in_words(cause_in(facts))
         case "note", str(note):
             return note and f": {excerpt(note).rstrip('.')}"
         case _, tuple(names):
@@ -125,9 +133,7 @@ def _phrase(name: str, facts: Mapping[str, Any]) -> str:
     return excerpt(str(facts[name])).rstrip(".")
 
 
-def cause_in_words(name: object) -> str:
-    """Return the text of the ``Cause`` with this name, or "unknown"."""
-    cause = Cause.__members__.get(str(name))
+def cause_in_words(cause: Cause | None) -> str:
     return cause.value if cause else "unknown"
 
 

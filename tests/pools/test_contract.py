@@ -31,7 +31,9 @@ class Rig:
     """The interface, called from a test. Subclasses do things behind its back."""
 
     def submit(self, *drones, site="A"):
-        return self.call(self.schedd.submit(self.description, site, drones, {})).ids
+        return self.call(
+            self.schedd.submit(self.description, site, "small", drones, {})
+        ).ids
 
     def queue(self, *sites, **untagged):
         found = self.call(self.schedd.queue(Scope(sites or ("A",), **untagged)))

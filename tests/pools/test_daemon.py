@@ -162,6 +162,7 @@ def test_example_drone_and_its_payload_outlast_a_collector_restart(
         .replace("overlay.example.org", overlay.address)
         .replace("max_age: 1", "max_age: 0.02")
         .replace("interval: 60", "interval: 1")
+        .replace("/var/lib/tardis", str(folder))
         .replace("quota: 400", "quota: 4")
     )
     with cobald:
@@ -174,7 +175,10 @@ def test_example_drone_and_its_payload_outlast_a_collector_restart(
         until(cobald, lambda: overlay.slots("Name"), "the startd's next update")
         assert available(cobald) == tags(pool) == drones
         assert overlay.jobs("JobStatus", "JobCurrentStartDate") == started
-    assert "The collector" in cobald.log and "cannot show absence" in cobald.log
+    assert re.search(
+        r"INFO tardis-resilient \S+ starts with the sites Local", cobald.log
+    )
+    assert "WARNING The collector" in cobald.log and "cannot show absence" in cobald.log
     assert "AvailableState" not in cobald.log  # TARDIS's line at each heartbeat
 
 
@@ -188,6 +192,7 @@ def test_ssh_example(pool, sshd, puppets, tmp_path):
     cobald.file.write_text(
         text.replace(login, "".join(f"      {line}" for line in own))
         .replace("cm1.example.org, cm2.example.org", pool.address)
+        .replace("/var/lib/tardis", str(tmp_path))
         .replace("quota: 2000", "quota: 8")
         .replace("8080", str(processes.free_port()))
     )

@@ -50,7 +50,7 @@ def test_each_reason_has_exactly_one_row():
 
 
 def test_texts_use_only_known_names():
-    texts = " ".join(f"{row.text} {row.log_text}" for row in ROWS.values())
+    texts = " ".join(row.text for row in ROWS.values())
     assert set(phrases.placeholders(texts)) <= {
         *Evidence.__annotations__,
         *FURTHER_NAMES,

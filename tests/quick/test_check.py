@@ -18,6 +18,7 @@ from tests.support import cli
 @pytest.fixture(autouse=True)
 def _in_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(cli.EXAMPLES, tmp_path / "examples"))
+    cli.keep_registries_here()
 
 
 def check(file="ssh.yaml"):
@@ -94,7 +95,7 @@ def test_other_spellings_give_the_same(old, new):
         ("      keepalive_interval: 30\n", "", "warning", "SSH without keepalive"),
         ("quota: 2000", "quota: 4", "warning", "a drone of octo has 8"),
         ("start: off", "start: soon", "error", "Remote.grace.start: expected"),
-        ("SqliteRegistry", "Other", "warning", "There is no SqliteRegistry"),
+        ("  Plugins:", "  Other:", "warning", "There is no SqliteRegistry"),
         ("ResilientHTCondor\n    max", "HTCondor\n    max", "warning", "Only one"),
         ("ResilientHTCondor", "HTCondor", "warning", "Sites[Remote].adapter is still"),
         ("ResilientHTCondor", "resilienthtcondor", "error", "mean 'ResilientHTCondor'"),
@@ -297,6 +298,7 @@ def test_help_has_an_example_that_parses(command):
 def test_auditor_plugin_needs_whole_numbers(size):
     edit("local.yaml", "Disk: 1", f"Disk: {size}")
     assert check("local.yaml")["findings"] == []
-    edit("local.yaml", "  Plugins:\n", "  Plugins:\n    Auditor: {port: 8000}\n")
+    auditor = "Auditor: {host: localhost, port: 8000, components: {quad: {}}}"
+    edit("local.yaml", "  Plugins:\n", f"  Plugins:\n    {auditor}\n")
     (warning,) = told(check("local.yaml"), "warning").splitlines()
     assert f"quad.Disk is {size}, but the Auditor plugin takes whole" in warning

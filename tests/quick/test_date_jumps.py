@@ -4,7 +4,7 @@ import asyncio
 import json
 import sqlite3
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,10 +13,13 @@ import yaml
 from typer.testing import CliRunner
 
 from tardis_resilient import clock
-from tardis_resilient.cli import times
+from tardis_resilient.cli import our_daemon, times
 from tardis_resilient.cli.main import app
+from tardis_resilient.control import journal_keeper
 from tardis_resilient.control.journal_keeper import JournalKeeper
+from tardis_resilient.core.fleet import Fleet
 from tardis_resilient.core.model.decision import Decision
+from tardis_resilient.core.model.events import OrdersChanged
 from tardis_resilient.core.model.reasons import Reason
 from tardis_resilient.core.orders import Order, OrderKind
 from tardis_resilient.host import lock
@@ -25,6 +28,7 @@ from tardis_resilient.journal import decisions, file, orders
 from tardis_resilient.journal.file import JournalFile
 from tardis_resilient.journal.writer import Writer
 from tests.support.clock import cancel_other_tasks, now
+from tests.support.journal import connect_without_sync
 from tests.support.registry import locked
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
@@ -61,9 +65,13 @@ class Machine:
         clock.watch(30, lambda _: None)
         lock.hold(REGISTRY)
         self.told = []
-        self.keeper = JournalKeeper(REGISTRY, lambda e: self.told.append(e.in_force))
+        self.keeper = JournalKeeper(REGISTRY, {}, Fleet(()), self._tell)
         await self.keeper.wait_for_orders()
         await asyncio.sleep(1)
+
+    def _tell(self, event):
+        if isinstance(event, OrdersChanged):
+            self.told.append(event.in_force)
 
     async def restart(self):
         await cancel_other_tasks()
@@ -92,14 +100,6 @@ class Machine:
             await asyncio.sleep(MINUTE)
 
 
-def connect_without_sync(*arguments, connect=sqlite3.connect, **options):
-    """The waits for the disk would take most of the time of these tests."""
-    connection = connect(*arguments, **options)
-    with suppress(sqlite3.OperationalError):  # The file is locked.
-        connection.execute("PRAGMA synchronous = OFF")
-    return connection
-
-
 @pytest.fixture
 def machine(config, monkeypatch):
     config["Plugins"] = {"SqliteRegistry": {"db_file": str(REGISTRY)}}
@@ -107,6 +107,9 @@ def machine(config, monkeypatch):
     machine = Machine()
     date = SimpleNamespace(time=machine.date, monotonic=time.monotonic)
     monkeypatch.setattr(clock, "time", date)
+    # The daemon cannot take an order while a command blocks this process.
+    monkeypatch.setattr(our_daemon, "_HAND_OVER_TIMEOUT", 0)
+    monkeypatch.setattr(journal_keeper, "_LOOK_EVERY", 15)
     monkeypatch.setattr(sqlite3, "connect", connect_without_sync)
     return machine
 

@@ -33,7 +33,7 @@ LIST_KEYS = [
 @pytest.fixture
 def file(config):
     config["Plugins"] = {"SqliteRegistry": {"db_file": str(REGISTRY)}}
-    Path("cobald.yaml").write_text(yaml.safe_dump({"tardis": config}))
+    Path("cobald.yaml").write_text(yaml.safe_dump(cli.document(config)))
     return JournalFile(REGISTRY)
 
 

@@ -15,11 +15,11 @@ import tardis.configuration.configuration  # noqa: F401 (adds TARDIS's tags to P
 import yaml
 from typer.testing import CliRunner
 
-from tardis_resilient.cli.config.document import TARDIS_TAGS
 from tardis_resilient.cli.main import What, app
 from tardis_resilient.core.model.decision import Decision
 from tardis_resilient.core.model.reasons import Reason
 from tardis_resilient.core.orders import OrderKind
+from tardis_resilient.host.document import TARDIS_TAGS
 from tardis_resilient.journal.writer import Writer
 from tests.support import cli
 
@@ -36,6 +36,7 @@ SSH = "tardis.utilities.executors.sshexecutor.SSHExecutor"
 @pytest.fixture(autouse=True)
 def _in_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(cli.EXAMPLES, tmp_path / "examples"))
+    cli.keep_registries_here()
 
 
 def modules_loaded_by(*arguments):

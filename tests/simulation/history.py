@@ -22,6 +22,7 @@ from tardis_resilient.core.orders import Order
 from tardis_resilient.host import registry
 from tardis_resilient.testing.drones import SLEEPER
 from tests.support.clock import now, run_virtually
+from tests.support.journal import OrdersOnly
 from tests.support.model import EPOCH
 
 from . import core_checks
@@ -55,17 +56,7 @@ class History(logging.Handler):
         self._stands_still = False
 
     def new_writer(self, registry, started):
-        """In place of the journal, which holds only the orders"""
-
-        def write(batch, at, offset, lost, moves):
-            self.orders[:] = [moves.get(order, order) for order in self.orders]
-
-        return SimpleNamespace(
-            orders=self.orders,
-            write=write,
-            read_orders=lambda after: None,
-            is_due=lambda at: False,
-        )
+        return OrdersOnly(self.orders)
 
     def give(self, kind, seconds, site="", drones=()):
         """An operator's order"""
@@ -230,7 +221,12 @@ class History(logging.Handler):
                 patch.object(registry, "read", self.registry.read),
                 patch.object(registry, "time", wall_clock),
                 patch.object(clock, "time", wall_clock),
-                patch.multiple(journal_keeper, Writer=self.new_writer, _READ_EVERY=30),
+                patch.multiple(
+                    journal_keeper,
+                    Writer=self.new_writer,
+                    _READ_EVERY=30,
+                    _LOOK_EVERY=30,
+                ),
                 patch.object(Fleet, "handle", self._checked(Fleet.handle)),
                 patch("tardis.resources.drone.datetime", wall_clock),
                 patch.object(dronestates, "datetime", wall_clock),

@@ -2,11 +2,13 @@
 
 import math
 import re
+from unittest.mock import patch
 
 import pytest
 
 from tardis_resilient.clock import now, wall_time
 from tardis_resilient.core.orders import Order, OrderKind
+from tardis_resilient.host import lock
 from tardis_resilient.journal import orders
 from tests.support.statuses import COMPLETED, HELD, REMOVED, SUSPENDED
 
@@ -52,6 +54,7 @@ async def test_drone_that_we_gave_up(history):
     assert told["end"] | {"time": None} == {
         "time": None,
         "cause": "absent",
+        "detail": "absent",
         "text": "missing from a trusted collector for grace.absence",
         "by": "tardis-resilient",
         "collectors": ["cm0"],
@@ -242,10 +245,13 @@ async def test_job_id_that_two_drones_have_had(history):
 @recorded()
 async def test_daemon_that_is_down_shows(history):
     (drone,) = await launch(history)
-    assert "last wrote" not in history.tell("why", drone)
+    with patch.object(lock, "is_held", return_value=True):
+        assert "note:" not in history.tell("why", drone)
     await history.restart(math.inf)
     await history.advance(HOUR)
-    assert "The daemon last wrote at" in history.tell("why", drone)
+    with patch.object(lock, "is_held", return_value=True):
+        assert "It hangs, or its journal fails." in history.tell("why", drone)
+    assert re.search("is not running.* last wrote at", history.tell("why", drone))
     report = history.ask("report", "--since", "2h")
     assert report["recorded_seconds"] < 10 * MINUTE
     assert set(report["sites"][0]["timeline"][-29:]) == {" "}
@@ -273,14 +279,14 @@ async def test_report_counts_only_what_outlasted_each_incident(history):
         ("cm0", False, True, 3, 2),
     ]
     totals = ("outages", "collector_restarts", "drones_kept", "payloads_kept", "ended")
-    assert [site[key] for key in totals] == [2, 2, 10, 7, {"absent": 1}]
-    assert [far[key] for key in totals] == [1, 2, 2, 0, {}]
+    assert [site[key] for key in totals] == [2, 2, 4, 3, {"absent": 1}]
+    assert [far[key] for key in totals] == [1, 2, 1, 0, {}]
     assert (site["submitted"], site["returned"], site["released"]) == (4, 3, 1)
     assert re.fullmatch(r" +\.+S+\.+C+R\.+R\.+", site["timeline"])
     assert re.fullmatch(r" +\.+C+R\.+R\.+", far["timeline"])
     shown = history.tell("report", "--since", "4h", "--site", "site")
     assert "Far" not in shown and re.search(r"Ended  \| +1 +\|", shown)
-    assert "Kept through them: 10 drones, 7 payloads" in shown
+    assert "Most kept through one: 4 drones, 3 payloads" in shown
 
     (recent,) = history.ask("report", "--since", "25m", "--site", "Site")["sites"]
     assert [recent[key] for key in totals] == [0, 1, 3, 2, {}]

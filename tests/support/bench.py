@@ -5,13 +5,13 @@ No job starts and no ad comes unless the test says so.
 
 import asyncio
 from contextlib import ExitStack, contextmanager
-from types import SimpleNamespace
 from unittest.mock import patch
 
 from tardis_resilient.control import journal_keeper
 from tardis_resilient.host import registry
 from tardis_resilient.testing.daemon import MACHINE_TYPE, SITE
 from tests.simulation.daemon import Daemon, Registry
+from tests.support.journal import OrdersOnly
 
 from .clock import now
 from .statuses import RUNNING, SUSPENDED
@@ -35,12 +35,11 @@ class Bench:
     @contextmanager
     def in_memory(self):
         """Replace the files of the registry and the journal."""
-        calls = dict.fromkeys(("read_orders", "is_due", "write"), lambda *_, **__: None)
-        writer = SimpleNamespace(orders=self.orders, **calls)
+        writer = OrdersOnly(self.orders)
         with ExitStack() as stack:
             stack.enter_context(patch.object(registry, "read", self.registry.read))
             stack.enter_context(
-                patch.object(journal_keeper, "Writer", lambda *_, **__: writer)
+                patch.multiple(journal_keeper, Writer=lambda *_: writer, _LOOK_EVERY=30)
             )
             yield self
         assert not self.crashes

@@ -8,6 +8,8 @@ from pathlib import Path
 import yaml
 from tardis.utilities.executors.sshexecutor import DupingSSHExecutor, SSHExecutor
 
+from tardis_resilient.testing.daemon import OUR_FACTORY
+
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
 PROGRAM = Path(sys.executable).with_name("tardis-resilient")
@@ -32,9 +34,22 @@ def install(source, folder):
     return folder
 
 
+def keep_registries_here():
+    """Give the examples in the working directory a relative ``db_file``"""
+    for file in map(Path, ("local.yaml", "ssh.yaml")):
+        file.write_text(
+            file.read_text().replace("db_file: /var/lib/tardis/", "db_file: ")
+        )
+
+
+def document(config):
+    """COBalD's whole file, for TARDIS's part of it"""
+    return {"pipeline": [{"__type__": OUR_FACTORY}], "tardis": config}
+
+
 def save(tardis):
     """Write its configuration as a user would, and give the file's name"""
-    text = yaml.dump({"tardis": tardis.config}, Dumper=_Dumper, sort_keys=False)
+    text = yaml.dump(document(tardis.config), Dumper=_Dumper, sort_keys=False)
     Path("cobald.yaml").write_text(text)
     return "cobald.yaml"
 

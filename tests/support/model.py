@@ -76,6 +76,7 @@ class ModelJob:
     uuid: str | None = None
     site: str | None = None
     named: str | None = None
+    machine_type: str | None = None
     status: int = IDLE
     hold_code: int | None = None
     exit_code: int | None = None
@@ -108,6 +109,7 @@ class ModelJob:
             hold_code=self.hold_code,
             interruptions=self.interruptions,
             named=named,
+            machine_type=self.machine_type,
         )
 
     def move(self, status, hold_code=None, exit_code=None):
@@ -252,8 +254,11 @@ class ModelSchedd(Daemon):
         jobs = jobs[:1] if now() < self.curt_until else jobs
         return [] if now() < self.blind_until else jobs
 
-    async def submit(self, description, site, drones, options):
-        tags = [{"uuid": drone, "site": site} for drone in drones]
+    async def submit(self, description, site, machine_type, drones, options):
+        tags = [
+            {"uuid": drone, "site": site, "machine_type": machine_type}
+            for drone in drones
+        ]
         if re.search(r"(?im)^\s*queue\b", description) or DRONE in drones:
             raise Refused("bad description")
 

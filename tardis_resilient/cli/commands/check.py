@@ -5,12 +5,15 @@ are in ``readiness``.
 """
 
 import asyncio
+import os
+import sys
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
 from ...core.model.ads import JobStatus
 from ...failures import Failure
+from ...host import dry_start
 from ...host.executors import ssh_parameters
 from ...plugin import OUR_FACTORY, OURS, STOCK
 from ...settings import Access, OverlaySettings
@@ -42,16 +45,21 @@ class CheckReport:
     findings: list[Finding]
 
 
-def check(config: Path, *, offline: bool, as_json: bool) -> CheckReport:
+def check(
+    config: Path, directory: Path | None, *, offline: bool, as_json: bool
+) -> CheckReport:
     """Find everything that is wrong with a configuration. No error stops the search.
 
     :param offline: query no schedd and no collector, and try no command
     """
     with progress.shown(as_json=as_json):
-        return asyncio.run(_check(load(config, Purpose.CHECK), offline=offline))
+        return asyncio.run(
+            _check(load(config, directory, Purpose.CHECK), offline=offline)
+        )
 
 
 async def _check(setup: Setup, *, offline: bool) -> CheckReport:
+    _check_start(setup, offline=offline)
     _check_adapters(setup)
     _check_sites(setup)
     view = View(setup)
@@ -64,6 +72,7 @@ async def _check(setup: Setup, *, offline: bool) -> CheckReport:
     # After an error, a machine type may seem to be missing only because of that error.
     if not setup.findings.errors:
         _check_unmanaged(setup, view)
+    _check_job_ids(setup, view)
     _check_answers(setup, view)
     if setup.overlay is not None:
         _check_keepalive("BatchSystem", setup.overlay.access, setup)
@@ -121,6 +130,49 @@ def _overlay_windows(overlay: OverlaySettings) -> dict[str, float | None]:
     }
 
 
+def _check_start(setup: Setup, *, offline: bool) -> None:
+    """Report what COBalD or TARDIS would refuse, beside the keys that we read."""
+    if (document := setup.document) is None:
+        return
+    sys.path.append("")  # "python -m cobald.daemon" finds the modules in its directory.
+    problems = [] if setup.findings.errors else dry_start.of_adapters(document.tardis)
+    problems += dry_start.of_tardis(document)
+    if document.is_tardis_file:
+        setup.findings.warning(
+            f"{setup.path} has only TARDIS's part, so COBalD cannot start with it",
+            "Check the file that has the pipeline.",
+        )
+    else:
+        problems += dry_start.of_cobald(setup.path, document)
+    if (file := setup.registry) is not None:
+        # systemd makes a service's folder in /var/lib when it starts the service.
+        made_later = offline and file.parent.parent == Path("/var/lib")
+        if os.path.isdir(file) or not (os.path.isdir(file.parent) or made_later):
+            problems.append(f"db_file: {file} is not a file in a folder that exists")
+    for problem in problems:
+        setup.findings.error(problem, "Correct this; the daemon would not run with it.")
+
+
+def _check_job_ids(setup: Setup, view: View) -> None:
+    """Name the drones without a job id at the sites that have TARDIS's own adapter."""
+    without_id = [
+        drone.entry.drone
+        for drone in view.drones.values()
+        if drone.entry and drone.entry.drone.job_id is None
+        if setup.adapters.get(f"Sites[{drone.site}].adapter") == STOCK
+    ]
+    for deployed, note, effect in (
+        (True, setup.findings.error, "crashes on these drones"),
+        (False, setup.findings.warning, "may submit a second job for these drones"),
+    ):
+        if uuids := [drone.uuid for drone in without_id if drone.deployed == deployed]:
+            note(
+                f"TARDIS's own adapter {effect}, which have no job id:"
+                f" {abbreviate(uuids, len(uuids))}",
+                f"Run the daemon with {OURS} until they have an id, or have ended.",
+            )
+
+
 def _check_adapters(setup: Setup) -> None:
     """Warn of TARDIS's own adapters and pool factory, and of a missing registry."""
     findings = setup.findings
@@ -152,7 +204,7 @@ def _check_adapters(setup: Setup) -> None:
     if setup.adapters and setup.registry is None:
         findings.warning(
             "There is no SqliteRegistry, so TARDIS forgets all drones when it restarts",
-            "Add 'Plugins: {SqliteRegistry: {db_file: drones.db}}'.",
+            "Add 'Plugins: {SqliteRegistry: {db_file: /var/lib/tardis/drones.db}}'.",
         )
 
 
@@ -168,7 +220,7 @@ def _check_journal(setup: Setup) -> list[pause.Pause]:
         return []
     for each in pauses:
         setup.findings.warning(
-            f"There is a pause of {each}", "'tardis-resilient resume' lifts it."
+            f"There is a pause of {each}", f"'resume --id {each.id}' lifts it."
         )
     return pauses
 

@@ -1,13 +1,15 @@
 """The command ``drain``: end drones once their payloads have finished or been evicted.
 
-The command itself drains each living startd that has an ad, so that part needs no
-daemon. It also writes an order to the journal. By that order, the daemon removes the
-drones that have not started, and drains the drones whose ad appears later. All of this
-works with either pool factory.
+The command writes an order to the journal. By that order, the daemon drains each startd
+that has an ad or gets one later, and removes the drones that have not started. The
+command also drains the startds itself, so that part needs no daemon. Beside a daemon
+that has taken the order, it does so only for a few seconds. All of this works with
+either pool factory.
 """
 
 import asyncio
-from collections import Counter
+import signal
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -16,16 +18,16 @@ from enum import Enum
 import typer
 
 from ...clock import wall_time
-from ...core.model.ads import FINISHED, WAITING, parse_job_id
+from ...core.model.ads import FINISHED, WAITING, parse_job_id, startds_of
 from ...core.model.instructions import Drain
 from ...core.orders import Order, OrderKind
-from ...failures import Failure
+from ...failures import Denied, Failure
 from ...journal import orders
 from ...limiter import Limiter
 from ...plugin import OURS
 from ...settings.values import nearest
 from ...wording import abbreviate, excerpt
-from .. import progress
+from .. import names, our_daemon, progress
 from ..config.setup import Setup
 from ..evictions import Forecast, PayloadToEvict, Startds, warn_of_payloads
 from ..findings import Finding, Findings
@@ -40,6 +42,8 @@ _MOST_ROWS = 30
 _ORDER_LIFETIME = 7 * 86400
 #: The most startds that are sent a drain at the same time.
 _MOST_PARALLEL_DRAINS = 8
+#: The seconds for which we drain startds that the daemon would drain anyway.
+_SECONDS_BESIDE_DAEMON = 5
 
 
 class Step(str, Enum):
@@ -85,6 +89,8 @@ class DrainReport:
     done: bool
     drones: list[DroneToDrain]
     findings: list[Finding]
+    #: Whether a running daemon has confirmed the order. None if no order was given.
+    taken: bool | None = None
 
 
 def drain(
@@ -92,22 +98,30 @@ def drain(
 ) -> DrainReport:
     """Make a plan, show it, and carry it out if the operator agrees.
 
-    :param drones: drone uuids or job ids. Empty if a whole ``site`` is to be drained.
+    :param drones: job ids or names. Empty if a whole ``site`` is to be drained.
     :param yes: do not ask the operator
     """
+    setup.require_daemons_folder()
     work = _Drain(setup, drones, site)
-    asyncio.run(work.plan())
-    if not (as_json and yes):
-        # With --json, standard output is kept for the final report.
-        _show_plan(Screen(stderr=as_json), work.report)
-    if not as_json:
-        work.report.findings.clear()  # They have just been shown with the plan.
-    if yes or _confirmed():
-        asyncio.run(work.carry_out())
+
+    # An SSH executor works in only one event loop.
+    async def plan_and_carry_out() -> None:
+        await work.plan()
+        if not (as_json and yes):
+            # With --json, standard output is kept for the final report.
+            _show_plan(Screen(stderr=as_json), work.report)
+        if not as_json:
+            work.report.findings.clear()  # They have just been shown with the plan.
+        if yes or _confirmed():
+            await work.carry_out()
+
+    asyncio.run(plan_and_carry_out())
     return work.report
 
 
 def _confirmed() -> bool:
+    # The event loop's own handler of Ctrl-C would not end the question.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with suppress(typer.Abort):
         return typer.confirm("Go ahead?", err=True)
     raise Failure("Got no answer, so nothing was drained", "--yes does not ask.")
@@ -124,6 +138,7 @@ class _Drain:
         self._site = "" if site is None else setup.site_named(site)
         self.report = DrainReport(ok=False, done=False, drones=[], findings=[])
         self._findings = Findings()
+        self._overlay_follows = setup.adapters.get("BatchSystem.adapter") == OURS
 
     async def plan(self) -> None:
         """Choose the drones and the step for each, and warn of what may go wrong."""
@@ -190,10 +205,16 @@ class _Drain:
         )
 
     def _find(self, name: str) -> DroneView:
-        """Return the one drone with this uuid or job id, or raise ``Failure``."""
+        """Return the one drone with this name or job id, or raise ``Failure``."""
         drones, job_id = self._view.drones, parse_job_id(name)
-        if name.strip() in drones:
-            return drones[name.strip()]
+        slots = (
+            (startd.name, uuid)
+            for uuid in drones
+            if (slot := self._view.slot_of(uuid))
+            for startd in startds_of(slot)
+        )
+        if (uuid := name if job_id else names.resolve(name, drones, slots)) in drones:
+            return drones[uuid]
         found = [drone for drone in drones.values() if job_id in drone.job_ids]
         if len(found) > 1:
             uuids = abbreviate([drone.uuid for drone in found])
@@ -217,14 +238,13 @@ class _Drain:
         # The daemon follows an order only for its own drones, and only in our adapters.
         managed = self._is_managed(drone)
         site_follows = setup.adapters.get(f"Sites[{drone.site}].adapter") == OURS
-        overlay_follows = setup.adapters.get("BatchSystem.adapter") == OURS
         if slot is not None:
             drains = self._view.fleet.overlay.drains_to_send(drone.uuid)
             step = Step.DRAIN if drains else Step.DRAINING
         elif managed and site_follows and (waits or status in FINISHED):
             step = Step.REMOVE
         else:
-            step = Step.LATER if managed and overlay_follows else Step.NOTHING
+            step = Step.LATER if managed and self._overlay_follows else Step.NOTHING
         host, payloads = (slot.host, slot.payloads) if slot else (None, None)
         return DroneToDrain(drone.uuid, drone.site, host, payloads, step)
 
@@ -236,30 +256,9 @@ class _Drain:
         """
         report, findings = self.report, self._findings
         findings_of_plan = len(findings)
-        if self._setup.registry is not None:
-            self._give_order()
-        due = [
-            (row, drain)
-            for row in report.drones
-            if row.action is Step.DRAIN
-            for drain in self._view.fleet.overlay.drains_to_send(row.uuid)
-        ]
-        left, limiter = len(due), Limiter(_MOST_PARALLEL_DRAINS)
-
-        async def send(row: DroneToDrain, drain: Drain) -> None:
-            nonlocal left
-            source, name = self._setup.collectors, drain.slot.name
-            assert source is not None
-            try:
-                await limiter.run(name, lambda: source.drain(drain.collector, name))
-                row.startds_drained += 1
-            except Failure as failure:
-                row.error = str(failure)
-                findings.error(f"Cannot drain {row.uuid}: {failure}", failure.remedy)
-            left -= 1
-
-        with progress.waiting_for(lambda: f"{left} of {len(due)} startds"):
-            await asyncio.gather(*(send(row, drain) for row, drain in due))
+        if self._setup.registry is not None and self._give_order():
+            report.taken = our_daemon.hand_over(self._setup, findings)
+        await self._drain_startds()
         if skipped := [r.uuid for r in report.drones if r.action is Step.NOTHING]:
             findings.error(
                 f"No collector has an ad of {abbreviate(skipped)}, and no adapter of"
@@ -269,7 +268,49 @@ class _Drain:
         report.findings += findings[findings_of_plan:]
         report.ok, report.done = not findings.errors, True
 
-    def _give_order(self) -> None:
+    async def _drain_startds(self) -> None:
+        """Drain each startd, or only some of them if the daemon goes on with that."""
+        source, limiter = self._setup.collectors, Limiter(_MOST_PARALLEL_DRAINS)
+        follows = self.report.taken and self._overlay_follows
+        failed: dict[tuple[bool, str], list[DroneToDrain]] = defaultdict(list)
+
+        async def send(row: DroneToDrain, drain: Drain, handed_over: bool) -> None:
+            assert source is not None
+            name = drain.slot.name
+            try:
+                await limiter.run(name, lambda: source.drain(drain.collector, name))
+                row.startds_drained += 1
+            except Failure as failure:
+                row.error = str(failure)
+                # The daemon would be denied too. After other failures, it tries again.
+                is_error = not handed_over or isinstance(failure, Denied)
+                failed[is_error, failure.remedy].append(row)
+
+        # The tasks that the daemon can take over, and the tasks that it cannot.
+        tasks: dict[bool, list[asyncio.Task[None]]] = {True: [], False: []}
+        for row in (row for row in self.report.drones if row.action is Step.DRAIN):
+            handed_over = bool(follows) and self._is_managed(
+                self._view.drones[row.uuid]
+            )
+            for drain in self._view.fleet.overlay.drains_to_send(row.uuid):
+                tasks[handed_over].append(
+                    asyncio.create_task(send(row, drain, handed_over))
+                )
+        with progress.waiting_for(
+            lambda: f"{sum(not t.done() for t in tasks[False])} startds"
+        ):
+            await asyncio.gather(*tasks[False])
+        if tasks[True]:
+            await asyncio.wait(tasks[True], timeout=_SECONDS_BESIDE_DAEMON)
+        for (is_error, remedy), rows in failed.items():
+            note = self._findings.error if is_error else self._findings.warning
+            uuids = abbreviate([row.uuid for row in rows])
+            note(
+                f"Cannot drain {uuids}: {rows[0].error}",
+                remedy if is_error else "The daemon keeps trying.",
+            )
+
+    def _give_order(self) -> bool:
         """Write the order. A failure is an error only if a step needs the daemon."""
         now, rows = wall_time(), self.report.drones
         order = Order(
@@ -290,6 +331,8 @@ class _Drain:
                 f"The daemon gets no order, so only drones with an ad end: {failure}",
                 failure.remedy,
             )
+            return False
+        return True
 
 
 _STEP_TEXTS = {
@@ -325,8 +368,9 @@ def show(screen: Screen, report: DrainReport) -> None:
         screen.line("Nothing was drained.")
         return
     sent = sum(row.startds_drained for row in report.drones)
+    rest = " The daemon has taken the order, and does the rest." if report.taken else ""
     screen.line(
-        f"Startds that took the drain: {sent}. 'tardis-resilient status' shows how the"
-        " drones end.",
+        f"Startds that took the drain: {sent}.{rest} 'tardis-resilient status' shows"
+        " how the drones end.",
         "green" if report.ok else "red",
     )

@@ -13,6 +13,7 @@ from ...core.job.identity import job_that_served, owns
 from ...core.model.ads import FINISHED, Job, JobDetails, JobStatus, parse_job_id
 from ...failures import Failure
 from ...wording import escape_control
+from .. import names
 from ..config.setup import Setup
 from ..progress import waiting_for
 from ..screen import Screen
@@ -198,18 +199,24 @@ class _JobSearch:
 def logs(setup: Setup, drone: str, *, lines: int, scan: int) -> LogsReport:
     """Find a drone's job, and read the end of its output.
 
-    :param drone: a drone uuid or a job id
+    :param drone: a job id, or a name as in ``names.py``
     :param lines: how many lines to keep of each output file
     :param scan: the most records to read of each history
     """
     drone = drone.strip()
     if not drone or not drone.isprintable():
         raise Failure(f"{drone!r} is neither a drone uuid nor a job id")
-    return asyncio.run(_read(View(setup), drone, lines=lines, scan=scan))
+    return asyncio.run(_read(setup, drone, lines=lines, scan=scan))
 
 
-async def _read(view: View, drone: str, *, lines: int, scan: int) -> LogsReport:
+async def _read(setup: Setup, drone: str, *, lines: int, scan: int) -> LogsReport:
+    view = View(setup)
     await view.read_registry()
+    if parse_job_id(drone) is None:
+        uuids, slots = set[str](), list[tuple[str, str]]()
+        with suppress(Failure), setup.journal().reading() as journal:
+            uuids, slots = names.in_journal(journal, drone)
+        drone = names.resolve(drone, uuids.union(view.drones), slots)
     details, schedd, source = await _JobSearch(view, drone).run(scan)
     job = details.job
     return LogsReport(

@@ -1,7 +1,7 @@
 """The commands ``pause`` and ``resume``.
 
-They only write orders to the journal. The daemon reads the orders from there, so the
-commands also work while the daemon is down.
+They write orders to the journal, and wait until the daemon has read them from there.
+So the commands also work while the daemon is down.
 """
 
 import getpass
@@ -19,9 +19,9 @@ from ...journal import decisions, orders
 from ...journal.file import NoJournal
 from ...plugin import OURS
 from ...wording import excerpt, format_time
-from .. import times
+from .. import our_daemon, times
 from ..config.setup import Setup
-from ..findings import Finding
+from ..findings import Finding, Findings
 from ..screen import Screen
 
 _MAX_NOTE_LENGTH = 400
@@ -42,6 +42,8 @@ class Pause:
     by: str
     #: None if the operator gave no note.
     note: str | None
+    #: What ``resume --id`` takes.
+    id: int | None
 
     @classmethod
     def of(cls, order: Order, now: float) -> "Pause":
@@ -54,6 +56,7 @@ class Pause:
             in_force=order.starts <= now < order.ends,
             by=order.by,
             note=order.note or None,
+            id=order.id,
         )
 
     def __str__(self) -> str:
@@ -61,7 +64,7 @@ class Pause:
         return (
             f"{self.what} at {self.site or 'all sites'} {start}"
             f" {times.local(self.starts)} until {times.local(self.ends)}, by {self.by}"
-            + (f": {self.note}" if self.note else "")
+            f" (id {self.id})" + (f": {self.note}" if self.note else "")
         )
 
 
@@ -75,6 +78,8 @@ class PauseReport:
     #: The pauses that this command has ended or cancelled.
     lifted: list[Pause]
     findings: list[Finding]
+    #: Whether a running daemon has confirmed the change. None if nothing has changed.
+    taken: bool | None = None
 
 
 def operator() -> str:
@@ -103,22 +108,26 @@ def pause(
 
     ``length`` and ``start`` are the options ``--for`` and ``--from``, as typed.
     """
-    now = wall_time()
+    setup.require_daemons_folder()
+    now, findings = wall_time(), Findings()
     site = "" if site is None else setup.site_named(site)
     starts = times.parse_from(start, now)
-    if (ends := starts + times.parse_for(length)) <= now:
+    if (ends := starts + times.parse_for(length, findings)) <= now:
         raise Failure(f"That pause would have ended at {format_time(ends)}")
     if len(note) > _MAX_NOTE_LENGTH:
         raise Failure(f"--note: takes at most {_MAX_NOTE_LENGTH} characters")
-    findings = _check_adapters(setup, kind, [site] if site else setup.site_names)
+    _check_adapters(setup, kind, [site] if site else setup.site_names, findings)
     with setup.journal().writing() as journal:
         order = Order(kind, site, max(starts, now), ends, operator(), note)
         orders.give(journal, [order])
         pauses = orders.pauses_ending_after(journal, now)
-    return PauseReport(True, _listed(pauses), [], findings)
+    taken = our_daemon.hand_over(setup, findings)
+    return PauseReport(True, _listed(pauses), [], list(findings), taken)
 
 
-def _check_adapters(setup: Setup, kind: OrderKind, sites: list[str]) -> list[Finding]:
+def _check_adapters(
+    setup: Setup, kind: OrderKind, sites: list[str], findings: Findings
+) -> None:
     """Warn of adapters that are not ours, because only ours follow a pause.
 
     Raise ``Failure`` if no adapter at all would follow the pause.
@@ -127,41 +136,56 @@ def _check_adapters(setup: Setup, kind: OrderKind, sites: list[str]) -> list[Fin
     if kind is OrderKind.SHUTDOWNS:
         keys.append("BatchSystem.adapter")
     others = [key for key in keys if setup.adapters.get(key) != OURS]
-    if not others:
-        return []
     problem = f"The pause has no effect on {excerpt(', '.join(others))}"
     remedy = f"Only the adapter {OURS} follows a pause."
     if others == keys:
         raise Failure(problem, remedy)
-    return [Finding("warning", problem, remedy)]
+    if others:
+        findings.warning(problem, remedy)
 
 
-def resume(setup: Setup, kind: OrderKind | None, site: str | None) -> PauseReport:
-    """Lift the pauses of one kind and one site. None means all kinds, or all sites.
+def resume(
+    setup: Setup, kind: OrderKind | None, site: str | None, number: int | None
+) -> PauseReport:
+    """Lift the pauses that have this kind, site and id. None means any.
 
     If one site is resumed from a pause of all sites, each of the other sites gets a
     pause of its own for the remaining time.
     """
-    now, file = wall_time(), setup.journal()
+    setup.require_daemons_folder()
+    now, file, findings = wall_time(), setup.journal(), Findings()
     # A site that has left the configuration can still have a pause.
     named = (pause.site for pause in current(setup) if pause.site)
     site = "" if site is None else setup.site_named(site, named)
-    if not file.path.exists():
-        return PauseReport(True, [], [], [])
-    lifted = []
-    with file.writing() as journal:
-        for order, moment in _liftable(setup, journal, now):
-            other_site = site and order.site not in ("", site)
-            if other_site or kind not in (None, order.kind):
-                continue
-            orders.lift(journal, order, moment)
-            lifted.append(Pause.of(order._replace(site=site or order.site), moment))
-            if site and not order.site:
-                rest = order._replace(starts=max(order.starts, moment))
-                others = (other for other in setup.site_names if other != site)
-                orders.give(journal, (rest._replace(site=other) for other in others))
-        pauses = orders.pauses_ending_after(journal, now)
-    return PauseReport(True, _listed(pauses), lifted, [])
+    lifted, pauses = [], []
+    if file.path.exists():
+        with file.writing() as journal:
+            for order, moment in _liftable(setup, journal, now):
+                at_site = not site or order.site in ("", site)
+                if (
+                    at_site
+                    and kind in (None, order.kind)
+                    and number in (None, order.id)
+                ):
+                    lifted.append(_lift(setup, journal, order, site, moment))
+            pauses = _listed(orders.pauses_ending_after(journal, now))
+    if number is not None and not lifted:
+        raise Failure(
+            f"--id: there is no such pause {number}", "'status' lists the ids."
+        )
+    taken = our_daemon.hand_over(setup, findings) if lifted else None
+    return PauseReport(True, pauses, lifted, list(findings), taken)
+
+
+def _lift(
+    setup: Setup, journal: Connection, order: Order, site: str, at: float
+) -> Pause:
+    orders.lift(journal, order, at)
+    if site and not order.site:
+        rest = order._replace(starts=max(order.starts, at))
+        others = (other for other in setup.site_names if other != site)
+        orders.give(journal, (rest._replace(site=other) for other in others))
+    return Pause.of(order._replace(site=site or order.site), at)
 
 
 def _liftable(
@@ -191,5 +215,5 @@ def show(screen: Screen, report: PauseReport) -> None:
     screen.findings(report.findings)
     if not report.pauses:
         screen.line("There is no pause now.")
-    if report.pauses or report.lifted:
-        screen.line("A running daemon applies this within 15 seconds.")
+    if report.taken:
+        screen.line("The daemon has taken the order.", "green")

@@ -1,6 +1,6 @@
 """The command ``report``, which sums up a period of the journal for each site."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -8,17 +8,17 @@ from sqlite3 import Connection
 
 from ...clock import wall_time
 from ...core.model.reasons import GIVING_UP, Cause, Reason
-from ...journal import decisions, orders
+from ...journal import decisions, ends, orders
 from ...journal.decisions import Run
+from ...journal.outages import Episode, read_episodes
 from ...journal.writer import ALIVE_INTERVAL
 from ...telemetry.phrases import cause_in_words, count_of
 from ...wording import excerpt, format_duration
 from ..config.setup import Setup
-from ..incidents import Episode, Incident, read_episodes
+from ..findings import Finding, Findings
 from ..screen import Screen
 from ..times import epoch, iso, local, parse_since
 from .pause import Pause
-from .why import cause_of
 
 #: A timeline divides the period into this many parts, with one character for each.
 _PARTS = 60
@@ -45,6 +45,45 @@ _DRONE_COUNTS = {
 
 
 @dataclass
+class Incident:
+    """An outage or a restart, with the counts of one site."""
+
+    #: "schedd" or "collector".
+    daemon: str
+    name: str
+    outage: bool
+    restart: bool
+    began: str
+    #: None if the journal does not show the end.
+    ended: str | None
+    #: The outage's length, and whether it was longer for all we know. None without end.
+    seconds: int | None
+    at_least: bool
+    #: Why the first query of the outage failed. None for a restart without an outage.
+    error: str | None
+    drones_kept: int
+    payloads_kept: int
+
+    @classmethod
+    def of(cls, episode: Episode, site: str) -> "Incident":
+        # The dates span more than the length if the daemon has stood still.
+        by_dates = (episode.ended or 0) - episode.first.at
+        return cls(
+            daemon=episode.daemon,
+            name=episode.name,
+            outage=episode.is_outage,
+            restart=episode.restarted is not None,
+            began=iso(episode.first.at),
+            ended=None if episode.ended is None else iso(episode.ended),
+            seconds=None if episode.lasted is None else round(episode.lasted),
+            at_least=not episode.end_seen or by_dates > (episode.lasted or 0) + 1,
+            error=episode.first.evidence.get("error"),
+            drones_kept=episode.drones[site],
+            payloads_kept=episode.payloads[site],
+        )
+
+
+@dataclass
 class SiteReport:
     """What happened at one site. The fields are those of the JSON output."""
 
@@ -52,7 +91,7 @@ class SiteReport:
     outages: int
     collector_restarts: int
     mass_absences: int
-    #: The sums over the incidents, so a drone counts once for each incident.
+    #: The most that were kept through any one incident.
     drones_kept: int
     payloads_kept: int
     #: The number of different drones that were submitted, came back to the overlay in
@@ -62,8 +101,13 @@ class SiteReport:
     kept_by_payload: int
     released: int
     strays_removed: int
-    #: The number of drones that ended, by the name of the ``Cause`` in lower case.
+    #: The number of drones that ended, by their general and by their exact ``Cause``.
     ended: dict[str, int]
+    ended_in_detail: dict[str, int]
+    #: The number of drones that failed, by how they last did.
+    failed: dict[str, int]
+    #: How often a backoff began or grew, by machine type.
+    backoffs: dict[str, int]
     incidents: list[Incident]
     pauses: list[Pause]
     #: One of ``_MARKS`` for each part of the period.
@@ -84,13 +128,14 @@ class PeriodReport:
     #: How many decisions the daemon could not write.
     lost: int
     sites: list[SiteReport]
+    findings: list[Finding]
 
 
 def report(setup: Setup, since: str, site: str | None) -> PeriodReport:
     """Sum up the time from ``since`` until now. A ``site`` of None means all sites."""
-    now = wall_time()
+    now, findings = wall_time(), Findings()
     with setup.journal().reading() as journal:
-        period = _Period(journal, parse_since(since, now), now)
+        period = _Period(journal, parse_since(since, now, findings), now)
     names = list(dict.fromkeys([*setup.site_names, *period.sites]))
     if site is not None:
         names = [setup.site_named(site, names)]
@@ -103,6 +148,7 @@ def report(setup: Setup, since: str, site: str | None) -> PeriodReport:
         recorded_seconds=round(min(recorded, now - period.since)),
         lost=period.lost,
         sites=[period.of_site(name) for name in names],
+        findings=list(findings),
     )
 
 
@@ -135,16 +181,13 @@ class _Period:
         pauses = orders.pauses_ending_after(journal, since)
         self._pauses = [pause for pause in pauses if pause.starts <= until]
         #: The number of drones, by key of ``_DRONE_COUNTS`` and by site.
-        self._drones: dict[str, Counter[str]] = defaultdict(Counter)
-        for name, reasons in _DRONE_COUNTS.items():
-            for reason in reasons:
-                self._drones[name].update(
-                    decisions.drones_by_site(journal, reason, since)
-                )
-        #: The number of drones that ended: by site and cause, and by site and part.
-        self._ended: dict[str, Counter[str]] = defaultdict(Counter)
-        self._ended_in_parts: dict[str, Counter[int]] = defaultdict(Counter)
-        self._count_ends(journal)
+        self._drones = {
+            name: decisions.drones_by_site(journal, reasons, since)
+            for name, reasons in _DRONE_COUNTS.items()
+        }
+        self._ends = ends.count(journal, since, self._step)
+        self._failures = ends.failures(journal, since)
+        self._backoffs = decisions.with_reasons(journal, [Reason.BACKOFF_BEGAN], since)
 
     def _end_of(self, run: Run, runs: Sequence[Run]) -> float:
         """Return when a run ended, or the end of the period if it seems to go on."""
@@ -152,36 +195,33 @@ class _Period:
         return self._until if still_runs else min(run.alive, self._until)
 
     def _last_seen(self, episode: Episode) -> float:
-        """Return the episode's end, or else the end of the run in which it began."""
+        """Return the episode's end, or else the end of the last run that saw it."""
         began = episode.first.at
-        ends = (end for start, end in reversed(self._runs) if start <= began)
-        return episode.ended or max(next(ends, began), began)
-
-    def _count_ends(self, journal: Connection) -> None:
-        tallies = decisions.tally(journal, Reason.GONE, self.since, self._step)
-        for site, part, evidence, count in tallies:
-            self._ended_in_parts[site][min(part, _PARTS - 1)] += count
-            self._ended[site][str(evidence.get("cause") or "unknown").lower()] += count
-        # A restart makes the daemon forget a cause, but earlier entries may have it.
-        forgotten = Cause.BEFORE_RESTART.name
-        for entry in decisions.gone_with_cause(journal, forgotten, self.since):
-            if cause := cause_of(decisions.of_drone(journal, entry.drone or "")):
-                self._ended[entry.site][forgotten.lower()] -= 1
-                self._ended[entry.site][cause.name.lower()] += 1
+        runs = (
+            end for start, end in self._runs[::-1] if episode.is_open or start <= began
+        )
+        return episode.ended or max(next(runs, began), began)
 
     @property
     def sites(self) -> list[str]:
         """The sites where drones were submitted or ended, configured or not."""
-        return sorted({*self._ended, *self._drones["submitted"]} - {""})
+        return sorted(
+            {each.site for each in self._ends}.union(self._drones["submitted"]) - {""}
+        )
 
     def of_site(self, site: str) -> SiteReport:
         """Return the report of one site, with all that concerns every site."""
         here = ("", site)
         episodes = [episode for episode in self._episodes if episode.first.site in here]
-        incidents = [episode.at_site(site) for episode in episodes]
+        incidents = [Incident.of(episode, site) for episode in episodes]
         pauses = [pause for pause in self._pauses if pause.site in here]
         absences = [entry.at for entry in self._absences if entry.site in here]
-        ended = self._ended[site].most_common()
+        ended, in_detail, in_parts = Counter[str](), Counter[str](), [0] * _PARTS
+        for _, part, cause, count in (each for each in self._ends if each.site == site):
+            ended[cause.general.name.lower() if cause else "unknown"] += count
+            in_detail[cause.name.lower() if cause else "unknown"] += count
+            in_parts[min(part, _PARTS - 1)] += count
+        backoffs = (each.evidence for each in self._backoffs if each.site == site)
 
         spans = [(".", start, end) for start, end in self.recorded]
         spans += (("P", pause.starts, pause.ends) for pause in pauses)
@@ -198,14 +238,19 @@ class _Period:
             outages=sum(incident.outage for incident in incidents),
             collector_restarts=sum(incident.restart for incident in incidents),
             mass_absences=len(absences),
-            drones_kept=sum(incident.drones_kept for incident in incidents),
-            payloads_kept=sum(incident.payloads_kept for incident in incidents),
+            drones_kept=max((each.drones_kept for each in incidents), default=0),
+            payloads_kept=max((each.payloads_kept for each in incidents), default=0),
             **{name: self._drones[name][site] for name in _DRONE_COUNTS},
-            ended={cause: count for cause, count in ended if count},
+            ended=dict(ended.most_common()),
+            ended_in_detail=dict(in_detail.most_common()),
+            failed={
+                how: n for (at, how), n in self._failures.most_common() if at == site
+            },
+            backoffs=dict(Counter(each.get("machine_type", "") for each in backoffs)),
             incidents=incidents,
             pauses=[Pause.of(pause, self._until) for pause in pauses],
             timeline=self._timeline(spans),
-            ended_in_parts=[self._ended_in_parts[site][part] for part in range(_PARTS)],
+            ended_in_parts=in_parts,
         )
 
     def _timeline(self, spans: Sequence[tuple[str, float, float]]) -> str:
@@ -223,6 +268,7 @@ class _Period:
 
 def show(screen: Screen, report: PeriodReport) -> None:
     """Print the report for a person."""
+    screen.findings(report.findings)
     seconds = epoch(report.until) - epoch(report.since)
     screen.line(
         f"From {local(report.since)} to {local(report.until)}. The journal covers"
@@ -259,7 +305,7 @@ def _show_timeline(screen: Screen, site: SiteReport, report: PeriodReport) -> No
 def _show_counts(screen: Screen, site: SiteReport) -> None:
     screen.line(
         f"  Outages: {site.outages}. Collector restarts: {site.collector_restarts}."
-        f" Kept through them: {_describe_kept(site)}."
+        + (f" Most kept through one: {_describe_kept(site)}." if site.incidents else "")
     )
     if earlier := len(site.incidents[:-_MAX_INCIDENTS_SHOWN]):
         screen.line(f"    {earlier} earlier incidents are in the output of --json.")
@@ -279,8 +325,17 @@ def _show_counts(screen: Screen, site: SiteReport) -> None:
         if count:
             screen.line(f"  {name}: {count}")
     screen.line(f"  Ended: {sum(site.ended.values())}")
-    for cause, count in site.ended.items():
-        screen.line(f"    {count:5}  {cause_in_words(cause.upper())}")
+    for cause, count in site.ended_in_detail.items():
+        words = cause_in_words(Cause.__members__.get(cause.upper()))
+        screen.line(f"    {count:5}  {words}")
+    if site.failed:
+        screen.line(f"  Failed: {sum(site.failed.values())}", "red")
+    for how, count in site.failed.items():
+        screen.line(f"    {count:5}  {how}")
+    for name, count in site.backoffs.items():
+        screen.line(
+            f"  Backoff for {name}: {count_of(count, 'delay')} of submits", "red"
+        )
 
 
 def _describe_kept(counts: SiteReport | Incident) -> str:
@@ -290,9 +345,9 @@ def _describe_kept(counts: SiteReport | Incident) -> str:
 
 def _describe_incident(incident: Incident) -> str:
     what = []
-    if incident.outage and incident.ended:
-        lasted = format_duration(max(epoch(incident.ended) - epoch(incident.began), 0))
-        what.append(f"no answer for {lasted}")
+    if incident.seconds is not None:
+        at_least = "at least " if incident.at_least else ""
+        what.append(f"no answer for {at_least}{format_duration(incident.seconds)}")
     elif incident.outage:
         what.append("no answer, with no end on record")
     if incident.restart:

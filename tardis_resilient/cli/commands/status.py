@@ -6,18 +6,17 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from enum import Enum
 
-from ...clock import wall_time
 from ...core.model.ads import FINISHED, JobStatus
 from ...failures import Failure
 from ...host.states import short_name
-from ...journal import decisions
+from ...journal import state
 from ...journal.file import NoJournal
-from .. import daemons, times
+from .. import daemons, our_daemon, times
 from ..config.setup import Setup
 from ..daemons import CollectorReport, ScheddReport
+from ..our_daemon import Daemon, Wait
 from ..screen import Screen
 from ..view import DroneView, View
-from ..waits import Circumstances, Wait, waits_of
 from . import pause
 
 #: Without ``--all``, no more drones than this are listed.
@@ -87,6 +86,7 @@ class StatusReport:
 
     #: Whether the registry and all schedds and collectors have answered.
     ok: bool
+    daemon: Daemon
     collectors: list[CollectorReport]
     schedds: list[ScheddReport]
     registry_error: str | None
@@ -124,6 +124,7 @@ def status(setup: Setup, *, everything: bool) -> StatusReport:
     }
     return StatusReport(
         ok=not (view.registry_error or view.errors),
+        daemon=our_daemon.look(setup),
         collectors=view.collector_reports,
         schedds=view.schedd_reports,
         registry_error=view.registry_error,
@@ -148,10 +149,8 @@ def _add_waits(rows: list[DroneRow], setup: Setup) -> None:
         return
     # Each drone is read on its own, so that we never keep the daemon from writing.
     with suppress(NoJournal), setup.journal().reading() as journal:
-        now = Circumstances(journal, wall_time())
-        for row in rows:
-            waits = waits_of(decisions.of_drone(journal, row.uuid), now)
-            row.waits_for = waits[0] if waits else None
+        for row in rows if state.daemon(journal) else ():
+            row.waits_for = next(iter(our_daemon.waits_of(journal, row.uuid)), None)
 
 
 def _row(drone: DroneView, view: View) -> DroneRow:
@@ -206,6 +205,7 @@ def _problem(drone: DroneView, view: View) -> Problem | None:
 
 def show(screen: Screen, report: StatusReport) -> None:
     """Print the daemons, the pauses, the table of drones, and the summary."""
+    screen.line(report.daemon.text, "green" if report.daemon.is_well else "red")
     daemons.show(screen, report.collectors, report.schedds)
     if report.registry_error:
         screen.line(report.registry_error, "red", lead="Registry: ")
@@ -220,7 +220,8 @@ def show(screen: Screen, report: StatusReport) -> None:
     if waiting := [(row.uuid, row.waits_for) for row in report.drones if row.waits_for]:
         screen.line()
         for uuid, wait in waiting:
-            until = f", until {times.local(wait.until)}" if wait.until else ""
+            runs_out = wait.until if report.daemon.running else None
+            until = f", until {times.local(runs_out)}" if runs_out else ""
             screen.line(f"{uuid} waits for {wait.what}{until}.")
     screen.line()
     summary = asdict(report.summary)

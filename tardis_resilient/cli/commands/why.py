@@ -14,16 +14,16 @@ from ...core.model.ads import parse_job_id
 from ...core.model.reasons import Cause, Reason, removal_text
 from ...failures import Failure
 from ...host import registry
-from ...journal import decisions
+from ...journal import decisions, ends, state
 from ...journal.decisions import Entry
-from ...journal.writer import ALIVE_INTERVAL
 from ...telemetry import phrases
 from ...telemetry.catalogue import ROWS
 from ...wording import excerpt, format_time
+from .. import names, our_daemon
 from ..config.setup import Setup
+from ..our_daemon import Wait
 from ..screen import Screen
 from ..times import epoch, iso, local
-from ..waits import Circumstances, Wait, waits_of
 
 #: The entries that are not about one drone, but can explain what became of a drone.
 _CONTEXT = (
@@ -59,7 +59,7 @@ _STATES = {
     "waiting": "is waiting",
     "ending": "is being ended",
     "gone": "is gone",
-    "unknown": "is no longer in the registry",
+    "unknown": "is no longer known to the daemon",
 }
 
 
@@ -79,8 +79,10 @@ class End:
 
     #: When the drone was gone. None while it is still ending.
     time: str | None
-    #: The name of the ``Cause`` in lower case, or "orphan".
+    #: The name of the general ``Cause`` in lower case, or "orphan".
     cause: str
+    #: The same for the exact cause, which only our pool factory can tell.
+    detail: str
     text: str
     by: str
     collectors: list[str]
@@ -113,7 +115,7 @@ class WhyReport:
 
 
 def why(setup: Setup, wanted: str) -> WhyReport:
-    """Return the report on the drone that has the uuid or the job id ``wanted``."""
+    """Return the report on the drone that has the name or the job id ``wanted``."""
     file, rows = setup.journal(), _read_registry(setup)
     with file.reading() as journal:
         uuid, *others = _find_uuids(journal, wanted.strip(), rows or {})
@@ -122,7 +124,7 @@ def why(setup: Setup, wanted: str) -> WhyReport:
         last = _last(entries, *_BEGINNINGS, *_ENDS)
         gone_at = last.at if last and last.reason in _ENDS else None
         context = _context(journal, entries, entries[-1] if gone_at else None)
-        waits = waits_of(entries, Circumstances(journal, wall_time()))
+        waits = our_daemon.waits_of(journal, uuid) if state.daemon(journal) else None
         runs = decisions.runs(journal)
 
     notes = []
@@ -131,12 +133,22 @@ def why(setup: Setup, wanted: str) -> WhyReport:
     end = _end(entries, gone_at)
     orphan = last is not None and last.reason is Reason.ORPHAN_FOUND
     if gone_at is not None:
-        state, waits = "gone", []
-    elif rows is not None and uuid not in rows and not orphan:
-        state, waits = "gone" if end else "unknown", []
+        situation, waits = "gone", []
+    elif rows is not None and uuid not in rows and not (orphan and waits):
+        situation, waits = "gone" if end else "unknown", []
         notes.append("The registry lacks the drone, and the journal lacks its end.")
+    elif waits is None:
+        phases = [e.new for e in entries if e.subject == decisions.STARTD_PHASE]
+        works = phases[-1:] == ["PRESENT"]
+        situation, waits = "ending" if end else "working" if works else "waiting", []
+        notes.append(
+            "The last daemon was of an earlier release, and recorded no waits."
+        )
     else:
-        state = "ending" if end else "waiting" if waits else "working"
+        situation = "ending" if end else "waiting" if waits else "working"
+    if situation != "gone" and not (daemon := our_daemon.look(setup)).is_well:
+        stopped = "" if daemon.running else " No window runs while the daemon is down."
+        notes.append(daemon.text + stopped)
     if len(context) > _MAX_CONTEXT_SHOWN:
         notes.append(
             f"Of the outages and pauses, only the last {_MAX_CONTEXT_SHOWN} lines show."
@@ -154,7 +166,7 @@ def why(setup: Setup, wanted: str) -> WhyReport:
         drone=uuid,
         site=entries[-1].site or None,
         job_id=job_ids[-1] if job_ids else None,
-        state=state,
+        state=situation,
         payloads=payloads[-1] if payloads else None,
         waits=waits,
         end=end,
@@ -178,10 +190,11 @@ def _find_uuids(
 ) -> list[str]:
     """Return the drones with the job id ``wanted``, the latest first.
 
-    If ``wanted`` is not a job id, or no drone has had it, we take it for a uuid.
+    If ``wanted`` is not a job id, return the drone that has this name.
     """
     if (job_id := parse_job_id(wanted)) is None:
-        return [wanted]
+        uuids, slots = names.in_journal(journal, wanted)
+        return [names.resolve(wanted, uuids.union(rows), slots)]
     registered = (u for u, row in rows.items() if parse_job_id(row.job_id) == job_id)
     return _unique([decisions.drones_with_job(journal, job_id), registered]) or [wanted]
 
@@ -241,28 +254,11 @@ def _is_shown(entry: Entry) -> bool:
     return ROWS[entry.reason].in_why
 
 
-def cause_of(entries: Sequence[Entry]) -> Cause | None:
-    """Return the cause of a drone's end, or None if the drone is not ending.
-
-    After a restart, the daemon knows only from the registry that a drone is ending, and
-    records ``BEFORE_RESTART``. We then take the cause from before the restart.
-    """
-    cause = earlier = None
-    for entry in entries:
-        if entry.reason is Reason.RESTORED and entry.subject == decisions.JOB_PHASE:
-            cause = None  # The drone goes on working, unless another ENDING follows.
-        elif entry.reason is Reason.ENDING:
-            cause = Cause.__members__.get(entry.evidence.get("cause") or "")
-            if cause is Cause.BEFORE_RESTART:
-                cause = earlier or cause
-            earlier = cause
-    return cause
-
-
 def _end(entries: Sequence[Entry], gone_at: float | None) -> End | None:
     """Return the details of the drone's end, or None if the drone is not ending."""
-    if (cause := cause_of(entries)) is not None:
-        name, text, by = cause.name, cause.value, _ENDED_BY.get(cause, _US)
+    if (cause := ends.cause_of(entries)) is not None:
+        name, text = cause.general.name, cause.value
+        by = _ENDED_BY.get(cause.general, _US)
     elif _last(entries, Reason.ORPHAN):
         name, text, by = Reason.ORPHAN.name, removal_text(Reason.ORPHAN), _US
     else:
@@ -281,6 +277,7 @@ def _end(entries: Sequence[Entry], gone_at: float | None) -> End | None:
     return End(
         time=None if gone_at is None else iso(gone_at),
         cause=name.lower(),
+        detail=(cause.name if cause else name).lower(),
         text=text,
         by=by,
         collectors=_unique(e.get("collectors", ()) for e in evidence),
@@ -303,14 +300,7 @@ def show(screen: Screen, report: WhyReport) -> None:
     screen.line()
     for line in report.timeline:
         screen.line(line.text, "dim", lead=f"{local(line.time)}  ")
-    notes = list(report.notes)
-    if report.state != "gone" and report.as_of:
-        if wall_time() - epoch(report.as_of) > 2 * ALIVE_INTERVAL:
-            notes.append(
-                f"The daemon last wrote at {local(report.as_of)}. No grace period runs"
-                " while the daemon is down."
-            )
-    for note in notes:
+    for note in report.notes:
         screen.line(note, "yellow", lead="note: ")
 
 
@@ -320,7 +310,7 @@ def _show_end(screen: Screen, end: End, payloads: int | None) -> None:
     _show_fact(screen, "Cause", end.text)
     _show_fact(screen, "Ended by", end.by)
     _show_fact(
-        screen, "Collectors asked", ", ".join(end.collectors) or "none had its ad"
+        screen, "Collectors asked", ", ".join(end.collectors) or "none on record"
     )
     _show_fact(screen, "Schedds asked", ", ".join(schedds) or "none")
     count = "we saw no ad" if payloads is None else str(payloads)

@@ -5,7 +5,6 @@ here, so that looking at a configuration never creates a file or starts a servic
 """
 
 import inspect
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import EntryPoint
@@ -13,14 +12,10 @@ from typing import Any, NoReturn
 
 from tardis.interfaces.executor import Executor
 
-from .yaml_file import Tagged
-
-#: TARDIS's own executor classes, by the tag that TARDIS adds to PyYAML for each.
-TARDIS_EXECUTORS = {
-    "!ShellExecutor": "tardis.utilities.executors.shellexecutor.ShellExecutor",
-    "!SSHExecutor": "tardis.utilities.executors.sshexecutor.SSHExecutor",
-    "!DupingSSHExecutor": "tardis.utilities.executors.sshexecutor.DupingSSHExecutor",
-}
+from ...host.classes import load_name
+from ...host.document import TARDIS_EXECUTORS
+from ...host.yaml_file import Tagged
+from ..findings import Findings
 
 
 class _Placeholder(Executor):
@@ -78,7 +73,7 @@ class ExecutorBuilder:
             name, path = kind.tag, TARDIS_EXECUTORS.get(kind.tag, "")
         if self.unused and not positional and _surely_accepts(path, keywords):
             return _Placeholder()
-        found = plugin.load() if plugin else _import(path)
+        found = plugin.load() if plugin else load_name(path)
         if isinstance(found, type) and (
             issubclass(found, Executor)
             or inspect.iscoroutinefunction(getattr(found, "run_command", None))
@@ -103,15 +98,18 @@ def _surely_accepts(path: str, keywords: Mapping[Any, object]) -> bool:
     )
 
 
-def _import(path: str) -> object:
-    """Return the object with this dotted name, or None if it cannot be an executor.
-
-    A ``__main__`` module, and some modules of the standard library, do something when
-    they are imported. They hold no executor, so they are not imported.
-    """
-    from cobald.daemon.config.mapping import Translator
-
-    parts = path.split(".")
-    if not path or parts[0] in sys.stdlib_module_names or "__main__" in parts:
-        return None
-    return Translator.load_name(path)
+def build_all(
+    config: Mapping[str, Any], builder: ExecutorBuilder, findings: Findings
+) -> dict[str, Any]:
+    """Return a copy with an executor under each ``executor`` key that is right."""
+    built = dict(config)
+    for name, section in config.items():
+        if isinstance(section, dict) and "executor" in section:
+            built[name] = section = dict(section)
+            try:
+                section["executor"] = builder.build(section.pop("executor"))
+            except Exception as error:
+                findings.error(
+                    f"{name}.executor: {error}", "See TARDIS's manual on executors."
+                )
+    return built

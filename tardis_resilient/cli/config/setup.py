@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...failures import Failure
+from ...host.document import Document
+from ...host.document import load as load_document
 from ...journal.file import JournalFile
 from ...plugin import OURS, STOCK
 from ...settings import (
@@ -23,7 +25,8 @@ from ...settings.expressions import check_expressions
 from ...settings.values import Section, nearest, text
 from ...wording import excerpt
 from ..findings import Findings
-from . import document
+from . import folder
+from .executors import ExecutorBuilder, build_all
 
 if TYPE_CHECKING:
     from ...condor.interface import Collectors
@@ -70,6 +73,12 @@ class Setup:
     registry: Path | None = None
     #: Whether the pipeline has TARDIS's own pool factory.
     stock_factory: bool = False
+    #: The file that was named, and what it holds. None if it could not be read.
+    path: Path = Path()
+    document: Document | None = None
+    digests: Mapping[str, str] = field(default_factory=dict)
+    #: False if ``registry`` is relative, and the daemon seems to work elsewhere.
+    found_daemon: bool = True
 
     @property
     def site_names(self) -> list[str]:
@@ -96,21 +105,37 @@ class Setup:
         if self.registry is None:
             raise Failure(
                 "There is no journal, because the configuration has no registry",
-                "Add 'Plugins: {SqliteRegistry: {db_file: drones.db}}', and restart the"
-                " daemon.",
+                "Add 'Plugins: {SqliteRegistry: {db_file: /var/lib/tardis/drones.db}}',"
+                " and restart the daemon.",
             )
         return JournalFile(self.registry)
 
+    def require_daemons_folder(self) -> None:
+        """Raise ``Failure`` if an order would go to a journal that no daemon reads."""
+        if self.registry is not None and not self.found_daemon:
+            raise Failure(
+                f"{self.registry.absolute()} does not seem to be the daemon's registry",
+                "Name its working directory with -C, or make db_file absolute.",
+            )
 
-def load(path: Path, purpose: Purpose) -> Setup:
-    """Read a configuration. Its problems are not raised, but kept in ``findings``."""
+
+def load(path: Path, directory: Path | None, purpose: Purpose) -> Setup:
+    """Read a configuration. Its problems are not raised, but kept in ``findings``.
+
+    :param directory: the daemon's working directory, if ``-C`` names it
+    """
     setup = Setup(purpose)
-    with setup.findings.collecting("Correct this file, or name the daemon's own."):
-        config, setup.stock_factory = document.load(
-            path, setup.findings, executors_unused=purpose is Purpose.JOURNAL
-        )
-        setup.registry = registry_path(config)
-        setup.machine_types = listed_machine_types(config)
+    with setup.findings.collecting(
+        "Correct this, or name the daemon's own file, and its directory with -C."
+    ):
+        setup.path = path = path if directory is None else folder.enter(directory, path)
+        setup.document = files = load_document(path, setup.findings.warning)
+        setup.stock_factory, setup.digests = files.stock_factory, files.digests
+        if (registry := registry_path(files.tardis)) is not None:
+            setup.found_daemon = folder.find(path, registry, named=bool(directory))
+        builder = ExecutorBuilder(files.plugins, unused=purpose is Purpose.JOURNAL)
+        config = build_all(files.tardis, builder, setup.findings)
+        setup.registry, setup.machine_types = registry, listed_machine_types(config)
         _load_overlay(config, setup)
         _load_sites(config, setup)
     return setup
@@ -240,10 +265,16 @@ def _check_quota(quota: object, site: SiteSettings, findings: Findings) -> None:
 def _check_auditor(
     config: Mapping[str, Any], site: SiteSettings, findings: Findings
 ) -> None:
-    """Warn of each size that TARDIS's Auditor plugin cannot put into a record."""
-    if "Auditor" not in Section("", config, []).section("Plugins").content:
+    """Warn of what TARDIS's Auditor plugin cannot put into a record."""
+    plugins = Section("", config, []).section("Plugins")
+    if "Auditor" not in plugins.content:
         return
     for name, machine_type in site.machine_types.items():
+        if name not in plugins.section("Auditor").section("components").content:
+            findings.warning(
+                f"Plugins.Auditor.components lacks the machine type {name}",
+                "Add it, or the plugin cannot make the records of those drones.",
+            )
         for key, value in machine_type.meta_data.items():
             if type(value) is not int:
                 findings.warning(
@@ -268,5 +299,5 @@ def _load_jdl(site: str, machine_type: MachineType, setup: Setup) -> None:
             findings.error(
                 str(jdl.unreadable(machine_type, error)),
                 "Correct 'jdl'. A relative path starts at the daemon's working"
-                " directory, so run this command there.",
+                " directory, which -C names.",
             )

@@ -223,7 +223,11 @@ class Submitter:
             self._tell(events.SubmitBegan(jobs))
             await search.before_submit()
             ids, complete = await self._poller.schedd.submit(
-                description, self._site.name, uuids, self._type.submit_options
+                description,
+                self._site.name,
+                self._type.name,
+                uuids,
+                self._type.submit_options,
             )
             # Only right after the submit can we tell a hidden job from one that has
             # ended. The schedd may drop the jobs of an incomplete submit without a

@@ -112,10 +112,13 @@ def _clean_up(tracker: JobTracker, job: DroneJob) -> JobAction | None:
 
 def _removal_overdue(tracker: JobTracker, job: DroneJob) -> bool:
     """Return whether the job was still queued ``grace.removal`` after its removal."""
+    return (due := removal_due(tracker, job)) is not None and job.seen >= due
+
+
+def removal_due(tracker: JobTracker, job: DroneJob) -> float | None:
+    """Return when a removed job is forced out of the queue, or None for never."""
     limit = tracker.site.settings.removal
-    if limit is None or job.removed_at is None:
-        return False
-    return job.seen - job.removed_at >= limit
+    return None if limit is None or job.removed_at is None else job.removed_at + limit
 
 
 def _action(action: Action, job: DroneJob, reason: Reason) -> JobAction:
@@ -163,7 +166,9 @@ def action_ended(
     """
     if unmoved is not None and _held_again(done, unmoved):
         unmoved = None
+    tracker.refused.discard(done.uuid)
     if unmoved is not None and _was_refused(done.action, unmoved):
+        tracker.refused.add(done.uuid)
         out.note(
             Reason.REMOVAL_REFUSED,
             tracker.site.name,

@@ -18,7 +18,7 @@ class Backoff:
     def __init__(self, machine_type: str, settings: SiteSettings):
         self._machine_type = machine_type
         self._settings, self._lifetime = settings.backoff, settings.lifetime
-        self._broken_in_a_row = 0
+        self.broken_in_a_row = 0
         #: The seconds between two trials. It is 0 while there is no backoff.
         self.delay = 0.0
         #: When the next trial may begin.
@@ -48,8 +48,8 @@ class Backoff:
         return True
 
     def drone_broke(self, drone: Drone, out: Outcome) -> None:
-        self._broken_in_a_row += 1
-        if self._settings is None or self._broken_in_a_row < self._settings.after:
+        self.broken_in_a_row += 1
+        if self._settings is None or self.broken_in_a_row < self._settings.after:
             return
         # Drones that were submitted before the backoff began do not lengthen the delay.
         if not self.delay or drone is self.trial:
@@ -60,14 +60,14 @@ class Backoff:
                 Reason.BACKOFF_BEGAN,
                 drone,
                 machine_type=self._machine_type,
-                broken=self._broken_in_a_row,
+                broken=self.broken_in_a_row,
                 pause=self.delay,
             )
 
     def drone_was_sound(self, drone: Drone, out: Outcome) -> None:
         if self.delay:
             out.decide(Reason.BACKOFF_ENDED, drone, machine_type=self._machine_type)
-        self._broken_in_a_row, self.delay, self.trial = 0, 0.0, None
+        self.broken_in_a_row, self.delay, self.trial = 0, 0.0, None
 
     def drone_left(self, drone: Drone, now: float) -> None:
         """Let the next trial begin at once, if the trial has ended without a result."""

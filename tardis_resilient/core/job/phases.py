@@ -22,7 +22,7 @@ from typing_extensions import Unpack
 
 from ..model.ads import Job, JobStatus
 from ..model.decision import Evidence
-from ..model.drone import Drone, DroneJob, JobPhase, KnownDrone
+from ..model.drone import Drone, DroneJob, JobPhase, KnownDrone, report_absence_after
 from ..model.outcome import Outcome
 from ..model.reasons import Reason
 from ..model.scope import QueueAnswer
@@ -50,6 +50,9 @@ _TABLE = (
     (Reason.NOT_IN_QUEUE,       (RESTORED,),                        RESTORED),
     (Reason.NOT_IN_QUEUE,       (IN_DOUBT,),                        IN_DOUBT),
     (Reason.NOT_IN_QUEUE,       (QUEUED,),                          MISSING),
+    (Reason.JOB_STAYS_MISSING,  (RESTORED,),                        RESTORED),
+    (Reason.JOB_STAYS_MISSING,  (IN_DOUBT,),                        IN_DOUBT),
+    (Reason.JOB_STAYS_MISSING,  (MISSING,),                         MISSING),
     (Reason.UNTAGGED_JOB_LEFT,  (QUEUED,),                          MISSING),
     (Reason.AD_STILL_RENEWED,   (RESTORED,),                        RESTORED),
     (Reason.AD_STILL_RENEWED,   (MISSING,),                         MISSING),
@@ -196,16 +199,21 @@ def not_in_queue(
     elif job.absence.count == 1:
         job.details_fetched = False
         move(job, Reason.NOT_IN_QUEUE, out, window=window)
+    elif job.reason is Reason.NOT_IN_QUEUE:
+        if job.absence.lasted(report_absence_after(window)):
+            move(job, Reason.JOB_STAYS_MISSING, out, window=window)
 
-    # A pause protects only a job that we know to have existed, and not to have
-    # finished.
-    kept_by_pause = paused and job.id is not None and not job.finished
-    if not job.absence.lasted(window) or kept_by_pause:
+    if not job.absence.lasted(window) or (paused and pause_protects(job)):
         return
     if job.finished or not renews_ad:
         move(job, Reason.MISSING_TOO_LONG, out, answers=job.absence.count)
     elif job.reason is not Reason.AD_STILL_RENEWED:
         move(job, Reason.AD_STILL_RENEWED, out, window=window)
+
+
+def pause_protects(job: DroneJob) -> bool:
+    """Return whether we know the job to have existed, and not to have finished."""
+    return job.id is not None and not job.finished
 
 
 def removed(job: DroneJob, ad: Job, out: Outcome) -> None:

@@ -5,6 +5,8 @@ queue keeps the status of its last ad, until ``phases.py`` decides that the job 
 ended.
 """
 
+from typing import NamedTuple
+
 from ...settings import SiteSettings
 from ..model.ads import WAITING, Job, JobStatus
 from ..model.drone import DroneJob, Intent, SiteStatus
@@ -44,6 +46,15 @@ _END_CAUSES = {
 }
 
 
+class Grace(NamedTuple):
+    """The time that a suspended or held job has, before its drone is ended."""
+
+    setting: str
+    window: float
+    #: An answer that shows the job like this at this time or later ends the drone.
+    due: float
+
+
 def status_of(
     job: DroneJob, settings: SiteSettings
 ) -> tuple[SiteStatus, Reason] | None:
@@ -67,18 +78,30 @@ def status_of(
             return ERROR, Reason.KEEPS_FAILING
     if ad.status in _BY_JOB_STATUS:
         return _BY_JOB_STATUS[ad.status]
+    grace = grace_of(job, settings)
+    is_over = grace is None or job.seen >= grace.due
     if job.suspended:
-        ends = job.stopped_by_tardis or job.status_age >= settings.suspended
-        return STOPPED if ends else RUNNING, Reason.SUSPENDED
-
-    # The job is held.
+        return STOPPED if is_over else RUNNING, Reason.SUSPENDED
     if ad.held_for_cause:
-        if job.health.held_before + job.status_age >= settings.held:
-            return ERROR, Reason.HELD_TOO_LONG
-        return BOOTING, Reason.HELD
-    if job.status_age >= max(settings.held, _SPOOLING_LIMIT + settings.access.timeout):
-        return ERROR, Reason.SPOOLING_TOO_LONG
-    return BOOTING, Reason.SPOOLING
+        return (ERROR, Reason.HELD_TOO_LONG) if is_over else (BOOTING, Reason.HELD)
+    return (ERROR, Reason.SPOOLING_TOO_LONG) if is_over else (BOOTING, Reason.SPOOLING)
+
+
+def grace_of(job: DroneJob, settings: SiteSettings) -> Grace | None:
+    """Return for how long the job may stay suspended or held.
+
+    Return None if the job is neither, or if TARDIS itself has suspended it.
+    """
+    if job.suspended and not job.stopped_by_tardis:
+        window = settings.suspended
+        return Grace("grace.suspended", window, job.entered + window)
+    if job.ad is None or job.ad.status is not JobStatus.HELD:
+        return None
+    if job.ad.held_for_cause:
+        left = settings.held - job.health.held_before
+        return Grace("grace.held", settings.held, job.entered + left)
+    window = max(settings.held, _SPOOLING_LIMIT + settings.access.timeout)
+    return Grace("the limit for spooling", window, job.entered + window)
 
 
 def _waits_to_run(job: DroneJob) -> bool:

@@ -1,9 +1,9 @@
 """Match the drones of one site at one schedd against the answers of that schedd."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from ..model.ads import FINISHED, Job, JobDetails, JobStatus
-from ..model.decision import Evidence
+from ..model.decision import Evidence, evidence_of_cause
 from ..model.drone import Drone, DroneJob, Drones, Intent, KnownDrone
 from ..model.instructions import FetchDetails, RemoveUnwantedJobs
 from ..model.outage import Outage
@@ -14,7 +14,7 @@ from . import health, identity, phases
 from .hidden import HiddenJobs
 from .phases import ENDED, NEW, QUEUED
 from .site import Site
-from .status import cause_of_finish
+from .status import cause_of_finish, grace_of
 from .unwanted import JobsByDrone, UnwantedJobs
 
 #: We look for a missing job in the history after this many answers, and not only after
@@ -31,6 +31,8 @@ class JobTracker:
         self.unwanted = UnwantedJobs(site)
         self.hidden = HiddenJobs()
         self.outage = Outage("schedd", schedd, site.name)
+        #: The drones that have a job which the schedd has refused to remove.
+        self.refused: set[str] = set()
         #: Whether TARDIS has a registry that we have not been able to read yet.
         self.awaits_registry = False
         self._last_answer: QueueAnswer | None = None
@@ -65,7 +67,7 @@ class JobTracker:
         if known.uuid in self.unwanted.watched:
             return
         job = self.jobs.get(known.uuid) or self.track(known, out)
-        out.raise_intent(job.drone, known.intent, Reason.RESTORED)
+        out.restore_intent(job.drone, known)
         job.drone.joined |= known.overlay is not None
         if known.intent is not Intent.KEEP and known.overlay is None:
             job.stopping_at_restart = True
@@ -80,13 +82,10 @@ class JobTracker:
         if self.jobs.get(drone.uuid) is not job:
             return
         health.job_gone(self.site, job, out)
-        out.decide(
-            Reason.GONE,
-            drone,
-            job=job.id,
-            cause=drone.end_cause.name if drone.end_cause else None,
-            collectors=tuple(sorted(drone.startd.listed_by)) if drone.startd else (),
-        )
+        evidence = evidence_of_cause(drone.end_cause)
+        listed_by = drone.startd.listed_by if drone.startd else ()
+        evidence["job"], evidence["collectors"] = job.id, tuple(sorted(listed_by))
+        out.decide(Reason.GONE, drone, **evidence)
         del self.jobs[drone.uuid]
         drone.job, drone.job_ended = None, True
         if drone.startd is None:  # Otherwise TARDIS asks once more about the startd.
@@ -129,8 +128,10 @@ class JobTracker:
         return kept or not job.absence.lasted(self.site.settings.absence)
 
     def query_failed(self, error: str, out: Outcome) -> None:
-        alive = (job.drone for job in self.jobs.values() if job.id is not None)
-        self.outage.query_failed(error, alive, out)
+        self.outage.query_failed(error, self._drones_with_a_job(), out)
+
+    def _drones_with_a_job(self) -> Iterator[Drone]:
+        return (job.drone for job in self.jobs.values() if job.id is not None)
 
     def query_answered(
         self, answer: QueueAnswer, untracked: JobsByDrone, out: Outcome
@@ -145,7 +146,8 @@ class JobTracker:
         if self.outage.error is not None:
             for job in self.jobs.values():
                 job.absence.skip_outage(out.now, self.site.settings.refresh)
-        self.outage.query_answered(out)
+        self.outage.query_answered(self._drones_with_a_job(), out)
+        self.refused = {u for u in self.refused if u in self.jobs or u in untracked}
         self._last_answer = answer
         duplicates = self._match(self.jobs.values(), answer, out)
         self.outage.count_survivors(self._outlasted_outage, out)
@@ -161,7 +163,7 @@ class JobTracker:
         """Return whether the drone's job is still queued, with its earlier status."""
         if (job := drone.job) is None or job.finished:
             return False
-        return job.phase is QUEUED and job.entered <= self.outage.began
+        return job.phase is QUEUED and job.entered <= self.outage.first_failed
 
     def _match(
         self, jobs: Iterable[DroneJob], answer: QueueAnswer, out: Outcome
@@ -214,12 +216,9 @@ class JobTracker:
         suspended_again = job.suspended and job.status_age == 0
         if last is None or last.status is not ad.status or suspended_again:
             evidence = Evidence(job=ad.id, status=ad.status.name)
-            if ad.held_for_cause:
-                window = evidence["window"] = self.site.settings.held
-                held_for = job.health.held_before + job.status_age
-                evidence["left"] = max(window - held_for, 0)
-            elif job.suspended and not job.stopped_by_tardis:
-                evidence["window"] = evidence["left"] = self.site.settings.suspended
+            if (grace := grace_of(job, self.site.settings)) is not None:
+                evidence["window"] = grace.window
+                evidence["left"] = max(grace.due - out.now, 0)
             out.decide(Reason.JOB_STATUS, job.drone, **evidence)
         if self.site.overlay is not None and _started_again(last, ad):
             self.site.overlay.job_started_again(job.drone, out)

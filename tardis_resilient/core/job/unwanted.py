@@ -135,8 +135,7 @@ class UnwantedJobs:
         reported, self.orphans, to_remove = self.orphans, set(), {}
         for uuid, timer in self._unknown.items():
             timer.add(out.now)
-            # If TARDIS has the drone, it asks about the drone within one heartbeat.
-            if not timer.lasted(self._settings.heartbeat):
+            if not self.is_orphan(uuid):
                 continue
             for ad in unknown[uuid]:
                 self.orphans.add(ad.id)
@@ -148,9 +147,23 @@ class UnwantedJobs:
                         job=ad.id,
                         remove_after=remove_after,
                     )
-            if remove_after is not None and timer.lasted(remove_after):
+            if (due := self.removal_due(uuid)) is not None and out.now >= due:
                 to_remove[uuid] = unknown[uuid]
         return to_remove
+
+    def is_orphan(self, uuid: str) -> bool:
+        """Return whether a drone that has a job has been unknown for one heartbeat.
+
+        If TARDIS has the drone, it asks about the drone within that time.
+        """
+        timer = self._unknown.get(uuid)
+        return timer is not None and timer.lasted(self._settings.heartbeat)
+
+    def removal_due(self, orphan: str) -> float | None:
+        """Return when an orphan's jobs are removed, or None if they are left alone."""
+        if self._settings.orphans != "remove":
+            return None
+        return self._unknown[orphan].due(self._settings.orphan)
 
     def _action_for(self, ad: Job, now: float) -> Action | None:
         if ad.status is JobStatus.REMOVED:

@@ -74,6 +74,8 @@ class Job(NamedTuple):
     #: The drone uuid in the job's environment or arguments. None if there is none, or
     #: if the query did not ask for it.
     named: str | None = None
+    #: ``TardisMachineType``. None if the job lacks that attribute.
+    machine_type: str | None = None
 
     @property
     def identity(self) -> tuple[str, str | int]:

@@ -4,11 +4,12 @@ Decisions only inform: they go to the log, the counters and the journal. What th
 wants done is in ``instructions``.
 """
 
+from collections.abc import Mapping
 from enum import Enum
 from typing import NamedTuple, TypedDict
 
 from .drone import Intent, OverlayStatus, SiteStatus
-from .reasons import Reason
+from .reasons import Cause, Reason
 
 
 class Evidence(TypedDict, total=False):
@@ -41,8 +42,10 @@ class Evidence(TypedDict, total=False):
     signal: int | str | None
     #: For how long the job ran. None if it never started.
     ran: int | None
-    #: The name of the ``Cause`` of the drone's end. None if the cause is unknown.
+    #: The name of the general ``Cause`` of the drone's end. None if that is unknown.
     cause: str | None
+    #: The name of the exact ``Cause``, where that is not the general one.
+    detail: str
     #: After how long we remove an orphan (``grace.orphan``). None if we leave it alone.
     remove_after: float | None
 
@@ -56,7 +59,7 @@ class Evidence(TypedDict, total=False):
     #: How much is left of a grace period or a warm-up. None if its timer stands still.
     left: float | None
     #: What holds back the start of ``window``: "warm-up", "mass absence" or "silence".
-    #: None if nothing does.
+    #: None if nothing does. ``DOUBT_RETURNED`` can also have "pause" or "payload".
     delay: str | None
     #: How many answers of the schedd or the collectors have lacked the drone.
     answers: int
@@ -113,6 +116,8 @@ class Evidence(TypedDict, total=False):
     error: str
     #: For how long the outage or our own standstill lasted.
     lasted: float
+    #: How long ago we last saw the outage, if it has ended while the daemon was down.
+    unseen: float
     #: How many drones outlasted the outage or restart.
     drones: int
     #: How many payloads outlasted it on those drones.
@@ -127,6 +132,21 @@ class Evidence(TypedDict, total=False):
     vanished: int
     #: How many drones the collectors should have listed, including the vanished ones.
     expected: int
+
+
+def evidence_of_cause(cause: Cause | None) -> Evidence:
+    """Return the keys that record why a drone ends."""
+    if cause is None or cause.general is cause:
+        return Evidence(cause=cause.name if cause else None)
+    return Evidence(cause=cause.general.name, detail=cause.name)
+
+
+def cause_in(evidence: Mapping[str, object]) -> Cause | None:
+    """Return the exact cause in the evidence. None if it has none that we know."""
+    causes = Cause.__members__
+    return causes.get(str(evidence.get("detail"))) or causes.get(
+        str(evidence.get("cause"))
+    )
 
 
 class Decision(NamedTuple):

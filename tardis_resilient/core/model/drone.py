@@ -14,6 +14,16 @@ from .ads import FINISHED, NOT_RUNNING, Job, JobStatus, Slot
 from .reasons import Cause, Reason
 from .timer import EvidenceTimer
 
+#: At a normal end, the slot ad goes, the job leaves the queue and the history shows its
+#: end, all within this many seconds. We report no absence that is shorter than this, or
+#: than half of its window.
+_NORMAL_END_TAKES = 30
+
+
+def report_absence_after(window: float) -> float:
+    """Return after how many seconds a missing ad or job is worth a log line."""
+    return min(_NORMAL_END_TAKES, window / 2)
+
 
 class Intent(IntEnum):
     """What TARDIS or an operator wants of a drone. It only ever rises."""
@@ -112,6 +122,8 @@ class KnownDrone(NamedTuple):
     intent: Intent = Intent.KEEP
     #: The status that TARDIS last acted on. None unless the drone is in the overlay.
     overlay: OverlayStatus | None = None
+    #: Why an earlier run of the daemon began to end the drone. None if that is unknown.
+    end_cause: Cause | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -299,6 +311,8 @@ class Absence:
     counted_for_mass_absence: bool = False
     #: Whether the drone's job is known to have run on after the ad had gone.
     outlived_by_job: bool = False
+    #: Whether the absence has lasted for too long to be part of a normal end.
+    reported: bool = False
     #: The deadline that we last recorded as a decision. None if no countdown runs.
     announced_deadline: Deadline | None = None
     #: Why the startd is suspect or given up. None while it is neither.
@@ -341,6 +355,11 @@ class DroneStartd:
             return False
         stopped = job.ad is not None and job.ad.status in NOT_RUNNING + FINISHED
         return stopped or job.phase is JobPhase.ENDED or drone.intent is Intent.STOP
+
+    @property
+    def job_last_seen(self) -> float:
+        """When we last saw the job. With another site adapter, when TARDIS last did."""
+        return self.drone.job.seen if self.drone.job else self.asked
 
     @property
     def job_is_suspended(self) -> bool:

@@ -16,6 +16,8 @@ from .instructions import (
     TurnAway,
     WaitForBackoff,
 )
+from .memory import Memory
+from .reasons import Cause
 from .scope import QueueAnswer, Scope
 
 Reply = TypeVar("Reply")
@@ -104,7 +106,23 @@ class DrainAsked(Event[None]):
     uuid: str
 
 
+@dataclass
+class DrainDecided(Event[None]):
+    """Our pool factory has sent the drone to ``DrainState``, for this cause."""
+
+    uuid: str
+    cause: Cause
+
+
 # We have read a file.
+
+
+@dataclass
+class Remembered(Event[None]):
+    """The journal has what the daemon's last run knew, ``age`` seconds ago."""
+
+    memory: Memory
+    age: float
 
 
 @dataclass

@@ -3,7 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
+from typing_extensions import Unpack
+
+from .decision import Evidence
 from .drone import Drone
+from .memory import OpenOutage
 from .outcome import Outcome
 from .reasons import Reason
 
@@ -25,47 +29,67 @@ class Outage:
         self._daemon, self._name, self._site = daemon, name, site
         #: Why the last query failed. None while the daemon is not down.
         self.error: str | None = None
-        #: When the present or the last outage began.
-        self.began = 0.0
+        #: Whether an outage has begun and not ended. An earlier run may have begun it.
+        self._is_open = False
+        #: When the first and the latest query of the present or the last outage failed.
+        self.first_failed = self._last_failed = 0.0
+        #: When the first query of that outage failed in this run.
+        self._began_in_this_run = 0.0
+        self._queried = False
         #: The drones that have not been seen since, with the payloads that they had.
         self._awaited: dict[Drone, int | None] = {}
         self._restart_seen = False
 
     def lasted(self, now: float) -> float:
-        """Return for how many seconds the daemon has been down, or 0 if it is not."""
-        return 0 if self.error is None else now - self.began
+        """Return for how many seconds this run has seen the daemon down, or else 0."""
+        return 0 if self.error is None else now - self._began_in_this_run
+
+    def memory(self, now: float) -> list[OpenOutage]:
+        """Return the outage for our next run to take over, if there is one."""
+        ages = now - self.first_failed, now - self._last_failed
+        return [OpenOutage(self._site, self._name, *ages)] if self._is_open else []
+
+    def take_over(self, outage: OpenOutage, as_of: float) -> None:
+        """Go on with an outage of our last run, unless we have queried the daemon."""
+        if not self._queried:
+            self._is_open = True
+            self.first_failed = as_of - outage.first_failed_ago
+            self._last_failed = as_of - outage.last_failed_ago
 
     def query_failed(self, error: str, alive: Iterable[Drone], out: Outcome) -> None:
         """Begin an outage, or go on with it. ``alive`` is read only as it begins."""
         if self.error is None:
-            self.began, self._restart_seen = out.now, False
+            self._began_in_this_run, self._restart_seen = out.now, False
             self._await(alive)
-            out.note(
-                Reason.OUTAGE_BEGAN,
-                self._site,
-                error=error,
-                daemon=self._daemon,
-                name=self._name,
-            )
-        self.error = error
+        if not self._is_open:
+            self._is_open, self.first_failed = True, out.now
+            self._note(Reason.OUTAGE_BEGAN, out, error=error)
+        self.error, self._last_failed, self._queried = error, out.now, True
 
-    def query_answered(self, out: Outcome) -> None:
+    def query_answered(self, alive: Iterable[Drone], out: Outcome) -> None:
+        """End the outage, if there is one."""
         if self.error is not None:
-            out.note(
+            self._note(Reason.OUTAGE_ENDED, out, lasted=out.now - self.first_failed)
+        elif self._is_open:  # The outage has ended while we were down.
+            self._await(alive)
+            self._note(
                 Reason.OUTAGE_ENDED,
-                self._site,
-                lasted=self.lasted(out.now),
-                daemon=self._daemon,
-                name=self._name,
+                out,
+                lasted=self._last_failed - self.first_failed,
+                unseen=out.now - self._last_failed,
             )
-            self.error = None
+        self.error, self._is_open, self._queried = None, False, True
+
+    def _note(self, reason: Reason, out: Outcome, **evidence: Unpack[Evidence]) -> None:
+        evidence["daemon"], evidence["name"] = self._daemon, self._name
+        out.note(reason, self._site, **evidence)
 
     def daemon_restarted(self, alive: Iterable[Drone]) -> bool:
         """Note a restart, and return whether the restart explains the last outage.
 
         The sign of a restart can come some answers after the outage has ended.
         """
-        unsettled = self.error is not None or bool(self._awaited)
+        unsettled = self._is_open or bool(self._awaited)
         explains_outage = unsettled and not self._restart_seen
         self._restart_seen = True
         if not explains_outage:

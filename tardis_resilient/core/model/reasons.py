@@ -38,6 +38,8 @@ class Reason(Enum):
     ADOPTED = auto()
     #: The queue does not show the job.
     NOT_IN_QUEUE = auto()
+    #: The job has been missing for longer than the history needs to show a normal end.
+    JOB_STAYS_MISSING = auto()
     #: The queue does not show the job, but the drone still renews its slot ad.
     AD_STILL_RENEWED = auto()
     #: A finished job without our tags has left the queue.
@@ -126,6 +128,8 @@ class Reason(Enum):
     AD_MISSING = auto()
     #: The slot is in state Owner, which counts as missing.
     SLOT_IN_OWNER = auto()
+    #: The drone's job has outlived its usable slot ad, so this is no normal end.
+    AD_STAYS_MISSING = auto()
     #: A collector has the slot ad of a missing drone again.
     BACK_IN_OVERLAY = auto()
     #: A collector has the slot ad of a drone that we had given up.
@@ -138,7 +142,7 @@ class Reason(Enum):
     LIMIT_REACHED = auto()
     #: The time at which the missing drone's grace period ends has changed.
     COUNTDOWN = auto()
-    #: A drone gets more time, after a collector restart, a mass absence or a pause.
+    #: A suspect or given-up drone gets more time. The evidence ``delay`` says why.
     DOUBT_RETURNED = auto()
     #: The job of a missing drone has started again.
     NEW_RUN = auto()
@@ -242,6 +246,17 @@ class Cause(Enum):
     REMOVED = "its job was removed, and not by TARDIS"
     EXITED = "its job ended by itself"
     BEFORE_RESTART = "TARDIS had begun to end it before a restart"
+
+    # Our pool factory knows why TARDIS drains a drone, and tells us.
+    LESS_DEMAND = "TARDIS drained it (less demand for its machine type at the site)"
+    LIFETIME = "TARDIS drained it (it had reached drone_minimum_lifetime)"
+    REST = "TARDIS drained it (its row in the registry asked for that, as by REST)"
+
+    @property
+    def general(self) -> "Cause":
+        """The cause that the same end has with either pool factory."""
+        by_factory = self in (Cause.LESS_DEMAND, Cause.LIFETIME, Cause.REST)
+        return Cause.DRAINED_BY_TARDIS if by_factory else self
 
 
 #: The text in ``RemoveReason`` for each reason for which we act on a job. Like the

@@ -27,7 +27,11 @@ class EvidenceTimer:
 
     def lasted(self, window: float) -> bool:
         """Return whether two of the answers lie at least ``window`` seconds apart."""
-        return self.count >= 2 and self.last - self.first >= window
+        return self.count >= 2 and self.last >= self.due(window)
+
+    def due(self, window: float) -> float:
+        """Return from when on a further answer completes ``window``."""
+        return self.first + window
 
     def skip_outage(self, at: float, refresh: float) -> None:
         """Do not count the outage that has just ended. ``at`` is the time now.

@@ -50,6 +50,15 @@ class Result(NamedTuple):
     silent: tuple[str, ...] = ()
 
 
+class Obstacle(NamedTuple):
+    """Why a drone has not passed the check. With neither field, answers are lacking."""
+
+    #: The slot ad or schedd that shows a payload. None if none does.
+    shown_by: str | None = None
+    #: The silences that still keep the drone.
+    silences: Sequence[Silence] = ()
+
+
 @dataclass(slots=True)
 class _Check:
     """What we remember about one drone from one call to the next."""
@@ -71,6 +80,8 @@ class _Check:
     shown_by_schedds: int = 0
     #: Since when a payload has kept the drone. None if none does.
     kept_since: float | None = None
+    #: None if the drone has passed the last call.
+    obstacle: Obstacle | None = None
     #: The last decision of this check, so that we record only changes.
     recorded: Reason | None = None
     #: If that was ``SCHEDD_SILENT``, the end of the wait that it has announced.
@@ -132,10 +143,15 @@ class PayloadCheck:
         silent = tuple(silence.schedd for silence in answers.silences)
         if answers.running_at is not None:
             _found_payload(check, f"the schedd {answers.running_at}", out)
-        elif not all(silence.is_over for silence in answers.silences):
+        elif lasting := [
+            silence for silence in answers.silences if not silence.is_over
+        ]:
+            check.obstacle = Obstacle(silences=lasting)
             # An answer that is still to come may show the payload again.
             if not (answers.to_query and check.recorded is Reason.HAS_PAYLOAD):
                 self._record_silence(check, answers.silences, out)
+        elif not (answers.to_query and check.obstacle):
+            check.obstacle = Obstacle()
         has_payload = check.kept_since is not None
         if not answers.complete:
             # After a payload has ended, we want a second answer some time later. So we
@@ -235,7 +251,7 @@ class PayloadCheck:
     def _found_no_payload(
         self, check: _Check, silent: tuple[str, ...], out: Outcome
     ) -> None:
-        check.kept_since = None
+        check.kept_since = check.obstacle = None
         if check.recorded is not Reason.NO_PAYLOAD:
             check.recorded = Reason.NO_PAYLOAD
             out.note(
@@ -260,6 +276,10 @@ class PayloadCheck:
         """Return whether a check has found a payload, and has not seen it end."""
         check = self._checks.get(uuid)
         return check is not None and check.kept_since is not None
+
+    def obstacle(self, uuid: str, now: float) -> Obstacle | None:
+        """Return what keeps the drone, or None if nothing does or nobody asks."""
+        return self._checks[uuid].obstacle if self.is_under_way(uuid, now) else None
 
     def is_under_way(self, uuid: str, now: float) -> bool:
         check = self._checks.get(uuid)
@@ -293,7 +313,7 @@ def _payloads_in(ad: Slot) -> int:
 
 
 def _found_payload(check: _Check, shown_by: str, out: Outcome) -> None:
-    check.had_payload = True
+    check.had_payload, check.obstacle = True, Obstacle(shown_by)
     if check.kept_since is None:
         check.kept_since = out.now
     if check.recorded is not Reason.HAS_PAYLOAD:

@@ -10,7 +10,7 @@ signal, a collector is as old as our unbroken run of answers from it.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ..model.ads import Start
 
@@ -37,6 +37,14 @@ class CollectorAge:
         self._last_answer = -math.inf
         #: The start on our clock, for each signal and stamp that we have seen lately.
         self._starts: dict[tuple[str, int], float] = {}
+        #: The stamp of each signal of the collector's present start.
+        self.stamps: dict[str, int] = {}
+
+    def take_over(self, stamps: Mapping[str, int]) -> None:
+        """Compare the first answer with these stamps, which our last run has seen."""
+        if not self.runs:
+            self.stamps = dict(stamps)
+            self._starts = dict.fromkeys(stamps.items(), math.inf)
 
     def at(self, now: float) -> float:
         """Return a lower bound of the collector's age in seconds."""
@@ -77,5 +85,6 @@ class CollectorAge:
             seen = {signal for signal, _ in current}
             past = [(key, start) for key, start in past if key[0] in seen]
         self._starts = dict(past[-_REMEMBERED_STARTS:]) | current
+        self.stamps = ({} if restarted else self.stamps) | dict(current.keys())
         self._last_answer = now
         return restarted

@@ -108,15 +108,19 @@ class Collector:
 class Collectors:
     def __init__(self, warmup: float, drones: Drones):
         self._warmup, self._drones = warmup, drones
-        self._by_address: dict[str, Collector] = {}
+        self.by_address: dict[str, Collector] = {}
 
     def get(self, address: str) -> Collector:
         """Return what we know about a collector. An unknown one has never answered."""
-        known = self._by_address.get(address)
+        known = self.by_address.get(address)
         return known or Collector(self._warmup, Outage("collector", address))
 
+    def add(self, address: str) -> Collector:
+        """Return the same as ``get``, and keep it."""
+        return self.by_address.setdefault(address, self.get(address))
+
     def answered(self, address: str, answer: CollectorAnswer, out: Outcome) -> None:
-        collector = self._by_address[address] = self.get(address)
+        collector = self.add(address)
         age, outage, now = collector.age, collector.outage, out.now
         first_answer = collector.first_start is None
         collector.new_answer = answer
@@ -126,7 +130,7 @@ class Collectors:
         else:
             collector.first_start = min(collector.first_start + outage.lasted(now), now)
         in_outage = restarted and outage.daemon_restarted(self._present_at(address))
-        outage.query_answered(out)
+        outage.query_answered(self._present_at(address), out)
         if restarted:
             out.note(Reason.COLLECTOR_RESTARTED, collector=address, in_outage=in_outage)
 
@@ -143,7 +147,7 @@ class Collectors:
             )
 
     def failed(self, address: str, error: str, out: Outcome) -> None:
-        collector = self._by_address[address] = self.get(address)
+        collector = self.add(address)
         collector.new_answer = None
         collector.outage.query_failed(error, self._present_at(address), out)
 
@@ -156,11 +160,11 @@ class Collectors:
 
     def end_round(self, addresses: Sequence[str]) -> Round:
         """Return the answers that have come since the last round, and use them up."""
-        self._by_address = {address: self.get(address) for address in addresses}
+        self.by_address = {address: self.get(address) for address in addresses}
         sources: dict[str, Source] = {}
         slots: dict[str, Slot] = {}
         schedds: dict[str, str] = {}
-        for address, collector in self._by_address.items():
+        for address, collector in self.by_address.items():
             answer, collector.new_answer = collector.new_answer, None
             if answer is None:
                 continue
@@ -180,12 +184,12 @@ class Collectors:
     def count_survivors(self, answers: Round, out: Outcome) -> None:
         """Record the drones that this round shows to have outlasted an outage."""
         for address in answers.sources:
-            self._by_address[address].outage.count_survivors(_is_back, out)
+            self.by_address[address].outage.count_survivors(_is_back, out)
 
     @property
     def latest_start(self) -> float | None:
         """The latest ``first_start`` of all. None while one has never answered."""
-        starts = [collector.first_start for collector in self._by_address.values()]
+        starts = [collector.first_start for collector in self.by_address.values()]
         known = [start for start in starts if start is not None]
         return max(known) if len(known) == len(starts) else None
 

@@ -111,7 +111,7 @@ def deadline_of(
     by_any_answers = Deadline(
         Reason.NEVER_JOINED if joining else Reason.LIMIT_REACHED,
         passed=absence.any_answers.lasted(limit),
-        due=absence.any_answers.first + limit,
+        due=absence.any_answers.due(limit),
         setting="grace.limit",
         window=settings.limit,
         delay=delay,

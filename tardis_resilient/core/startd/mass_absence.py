@@ -8,7 +8,8 @@ hold-off, ``grace.absence`` and ``grace.join`` do not run for the drones concern
 
 A drone whose job has ended together with its ad has not lost the collector, so it does
 not count. We often learn of the job's end only later. Therefore each wave of vanished
-drones is counted again in every round, and a hold-off can be lifted early.
+drones is counted again in every round, and a hold-off can be lifted early. For the same
+reason, a hold-off begins at once, but is reported only when enough of the absences are.
 """
 
 import math
@@ -55,6 +56,10 @@ class MassAbsence:
         self._hold_offs: dict[str, float] = {}
         #: The same, but only from the waves that are too old to be counted again.
         self._final_hold_offs: dict[str, float] = {}
+        #: Each site's latest wave, until it is reported or is no mass absence any more.
+        self._unreported: dict[str, _Wave] = {}
+        #: The sites for which we have reported a mass absence that is not explained.
+        self._reported: set[str] = set()
 
     def hold_off_until(self, site: str = ALL_SITES) -> float:
         """Return the end of the site's last hold-off, or minus infinity without one."""
@@ -68,8 +73,7 @@ class MassAbsence:
 
         That is so if the ad is back, or if the job has run on for long without the ad.
         """
-        job = startd.drone.job
-        ran_on = (job.seen if job else startd.asked) - absence.any_answers.first
+        ran_on = startd.job_last_seen - absence.any_answers.first
         if not absence.outlived_by_job and (is_back or ran_on >= _JOB_EXIT_LAG):
             absence.outlived_by_job = not self._job_has_ended(startd, now)
 
@@ -87,6 +91,7 @@ class MassAbsence:
         if vanished and len(self._recent) >= _FEWEST_DRONES:
             self._find_waves({each.startd.drone.site for each in vanished}, out)
         self._set_hold_offs(out)
+        self._report_waves(out)
 
     def _find_waves(self, sites: set[str], out: Outcome) -> None:
         present = Counter(
@@ -102,17 +107,31 @@ class MassAbsence:
             waves[site] = _Wave(out.now, by_site[site], present[site])
         at_all_sites = self._size(waves[ALL_SITES], out.now) > 0
         for site, wave in waves.items():
-            if size := self._size(wave, out.now):
+            if self._size(wave, out.now):
                 self._waves[site].append(wave)
                 # One decision about all sites needs none about each site beside it.
                 if site == ALL_SITES or not at_all_sites:
-                    out.note(
-                        Reason.MASS_ABSENCE,
-                        site,
-                        vanished=size,
-                        expected=size + wave.present,
-                        window=self._settings.collector_warmup,
-                    )
+                    self._unreported[site] = wave
+
+    def _report_waves(self, out: Outcome) -> None:
+        for site, wave in list(self._unreported.items()):
+            certain = [
+                each
+                for each in wave.vanished
+                if each.absence.reported or each.absence.outlived_by_job
+            ]
+            if not (size := self._size(wave, out.now)):
+                del self._unreported[site]
+            elif self._size(wave._replace(vanished=certain), out.now):
+                del self._unreported[site]
+                self._reported.add(site)
+                out.note(
+                    Reason.MASS_ABSENCE,
+                    site,
+                    vanished=size,
+                    expected=size + wave.present,
+                    window=self._settings.collector_warmup,
+                )
 
     def _set_hold_offs(self, out: Outcome) -> None:
         now, warmup = out.now, self._settings.collector_warmup
@@ -129,8 +148,9 @@ class MassAbsence:
         lifted = [
             site
             for site, end in before.items()
-            if end > now >= self.hold_off_until(site)
+            if end > now >= self.hold_off_until(site) and site in self._reported
         ]
+        self._reported = {s for s in self._reported if self.hold_off_until(s) > now}
         for site in [ALL_SITES] if ALL_SITES in lifted else lifted:
             out.note(Reason.MASS_ABSENCE_EXPLAINED, site)
 

@@ -82,6 +82,12 @@ _REASON_AND_CAUSE = {
     Reason.LIMIT_REACHED: (Reason.RELEASED_AT_LIMIT, Cause.ABSENT_AT_LIMIT),
     Reason.NEVER_JOINED: (Reason.RELEASED_UNJOINED, Cause.NEVER_JOINED),
 }
+_STEPS_OF_AN_ABSENCE = (
+    Reason.AD_MISSING,
+    Reason.SLOT_IN_OWNER,
+    Reason.DOUBT_RETURNED,
+    *_REASON_AND_CAUSE,
+)
 
 
 def _move(
@@ -90,15 +96,24 @@ def _move(
     if (startd.phase, reason) not in TRANSITIONS:
         out.unknown_transitions.append((startd.phase, reason))
     elif (after := TRANSITIONS[startd.phase, reason]) is not None:
-        out.decide(reason, startd.drone, startd.phase, after, **evidence)
+        if _is_news(startd, reason):
+            out.decide(reason, startd.drone, startd.phase, after, **evidence)
         startd.phase = after
+
+
+def _is_news(startd: DroneStartd, reason: Reason) -> bool:
+    """Return whether a step is worth a decision. A drone that ends loses its ad."""
+    if startd.drone.job_ended:
+        return False
+    return not (reason in _STEPS_OF_AN_ABSENCE and startd.ends_anyway)
 
 
 def _set_status(
     startd: DroneStartd, status: OverlayStatus, reason: Reason, out: Outcome
 ) -> None:
     if status is not startd.status:
-        out.decide(reason, startd.drone, startd.status, status)
+        if _is_news(startd, reason):
+            out.decide(reason, startd.drone, startd.status, status)
         startd.status = status
 
 
@@ -130,7 +145,14 @@ def ad_found(startd: DroneStartd, slot: Slot, at: float, out: Outcome) -> bool:
     if (status := slot_status(slot)) is None:
         return False
     if startd.phase is not PRESENT:
-        _move(startd, _SIGHTINGS[startd.phase], out, slot=slot.name, host=slot.host)
+        _move(
+            startd,
+            _SIGHTINGS[startd.phase],
+            out,
+            slot=slot.name,
+            host=slot.host,
+            collectors=tuple(sorted(startd.listed_by)),
+        )
         startd.absence = None
     _set_status(startd, status, Reason.SLOT_STATE, out)
     startd.drone.joined = True

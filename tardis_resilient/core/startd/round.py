@@ -6,20 +6,29 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 
 from ...settings import OverlaySettings
 from ..model.ads import Slot
-from ..model.drone import Absence, Deadline, Drones, DroneStartd, slot_status
+from ..model.drone import (
+    Absence,
+    Deadline,
+    Drones,
+    DroneStartd,
+    report_absence_after,
+    slot_status,
+)
 from ..model.outcome import Outcome
 from ..model.reasons import Reason
+from ..model.timer import EvidenceTimer
 from ..orders import OrderKind, Orders
 from ..payload.check import PayloadCheck
 from ..payload.schedds import OverlaySchedds
 from . import deadline, phases
 from .collectors import CollectorEvidence, Collectors, Round
 from .mass_absence import MassAbsence, Vanished
-from .phases import DRAINED, MISSING, RELEASED, SUSPECT
+from .phases import DRAINED, JOINING, MISSING, RELEASED, SUSPECT
 from .untracked import UntrackedAds
 
 #: We forget a drone without job and ad this many seconds after TARDIS last asked about
@@ -101,14 +110,30 @@ class Rounds:
             elif absence is not None:
                 self.mass_absence.check_job(startd, absence, out.now, is_back=True)
                 self.payload_check.forget(uuid)
-        # A drone that we have never seen should report to the collectors of its site.
         evidence = cache(self.last.evidence)
-        return {
-            startd: evidence(
-                startd.listed_by or self._site_listed_by[startd.drone.site]
-            )
-            for startd in absent
-        }
+        return {startd: evidence(self._should_list(startd)) for startd in absent}
+
+    def _should_list(self, startd: DroneStartd) -> frozenset[str]:
+        """Return the collectors that have had this ad, or else any ad of its site."""
+        return startd.listed_by or self._site_listed_by[startd.drone.site]
+
+    def outlook(
+        self, startd: DroneStartd, now: float
+    ) -> tuple[CollectorEvidence, Deadline | None]:
+        """Return the last evidence on a startd without an ad, and its deadline."""
+        evidence = self.last.evidence(self._should_list(startd))
+        absence = startd.absence or Absence(now, joining=startd.phase is JOINING)
+        if not absence.any_answers.count:
+            # No round has counted yet. The next round is the first, and can come now.
+            first_round = EvidenceTimer(count=1, first=now, last=now)
+            absence = replace(absence, any_answers=first_round)
+        return evidence, self._deadline(startd, absence, evidence)
+
+    def _deadline(
+        self, startd: DroneStartd, absence: Absence, evidence: CollectorEvidence
+    ) -> Deadline | None:
+        hold_off_until = self.mass_absence.hold_off_until(startd.drone.site)
+        return deadline.deadline_of(absence, evidence, hold_off_until, self._settings)
 
     def take_ad(self, startd: DroneStartd, out: Outcome) -> bool:
         """Give the startd its ad of the last round. Return whether it is present."""
@@ -136,7 +161,6 @@ class Rounds:
                 Reason.SLOT_IN_OWNER if in_owner else Reason.AD_MISSING,
                 out,
                 window=self._settings.absence,
-                trusted=evidence.trusted_since is not None,
                 collectors=evidence.addresses,
             )
             if startd.job_is_suspended:
@@ -150,11 +174,33 @@ class Rounds:
                 refresh=self._settings.refresh,
             )
             self.mass_absence.check_job(startd, absence, out.now, is_back=False)
+            if not absence.reported and self._is_no_normal_end(
+                startd, absence, out.now
+            ):
+                absence.reported = True
+                if not absence.joining:
+                    out.decide(
+                        Reason.AD_STAYS_MISSING,
+                        startd.drone,
+                        window=self._settings.absence,
+                        trusted=evidence.trusted_since is not None,
+                        in_owner=in_owner,
+                    )
             if evidence.answered and self._has_just_vanished(startd, absence):
                 absence.counted_for_mass_absence = True
                 if not evidence.just_started:
                     vanished.append(Vanished(out.now, startd, absence))
         return vanished
+
+    def _is_no_normal_end(
+        self, startd: DroneStartd, absence: Absence, now: float
+    ) -> bool:
+        """Return whether the job has outlived the ad, or its schedd does not tell."""
+        long_enough = absence.began + report_absence_after(self._settings.absence)
+        return not startd.ends_anyway and (
+            startd.job_last_seen >= long_enough
+            or now >= long_enough + self._settings.longest_call_gap
+        )
 
     def _has_just_vanished(self, startd: DroneStartd, absence: Absence) -> bool:
         """Return whether the startd should have an ad, and has not been counted yet."""
@@ -173,23 +219,19 @@ class Rounds:
         assert absence is not None
         if startd.phase is RELEASED or self._orders.paused(OrderKind.SHUTDOWNS, site):
             return
-        found = deadline.deadline_of(
-            absence,
-            evidence,
-            self.mass_absence.hold_off_until(site),
-            self._settings,
-        )
-        if found is None:
+        if (found := self._deadline(startd, absence, evidence)) is None:
             return
         if found.passed:
             phases.deadline_passed(
                 startd, found.reason, out, collectors=evidence.addresses
             )
         elif startd.phase is SUSPECT:
-            phases.deadline_postponed(startd, out, collectors=evidence.addresses)
+            phases.deadline_postponed(
+                startd, out, collectors=evidence.addresses, delay=found.delay
+            )
         if found.passed or startd.ends_anyway:
             absence.announced_deadline = None
-        elif self._has_moved(found, absence.announced_deadline):
+        elif absence.reported and self._has_moved(found, absence.announced_deadline):
             absence.announced_deadline = found
             out.decide(
                 Reason.COUNTDOWN,
@@ -257,7 +299,7 @@ class Rounds:
             max_age=None,
         )
         if startd.phase is RELEASED and result.has_payload:
-            phases.deadline_postponed(startd, out)
+            phases.deadline_postponed(startd, out, delay="payload")
         elif startd.phase is SUSPECT and result.may_end:
             assert startd.absence is not None and startd.absence.cause is not None
             phases.give_up(

@@ -69,7 +69,7 @@ class StartdTracker:
         if known.overlay is not None:
             drone = self._drones.get_or_add(known.uuid)
             drone.site = known.site
-            out.raise_intent(drone, known.intent, Reason.RESTORED)
+            out.restore_intent(drone, known)
             if drone.startd is None:
                 self._track(known.uuid, known.overlay, out)
 
@@ -222,7 +222,7 @@ class StartdTracker:
         if (absence := startd.absence) is None or tardis_was_told:
             return
         if startd.phase in (SUSPECT, RELEASED):
-            phases.deadline_postponed(startd, out)
+            phases.deadline_postponed(startd, out, delay="pause")
         absence.any_answers.reset()
         absence.trusted_answers.reset()
         absence.after_hold_off.reset()

@@ -6,23 +6,26 @@ that would take too much time or memory to read.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from ...settings import SettingsError
-from ...settings.files import LARGEST_FILE, read_text
-from ...settings.values import nearest
-from ...wording import excerpt
-from ..findings import Findings
+from ..settings import SettingsError
+from ..settings.files import LARGEST_FILE, read_text
+from ..settings.values import nearest
+from ..wording import excerpt
 
 _MOST_LEVELS = 50
 _MOST_VALUES = 100_000
 #: In characters. PyYAML takes quadratic time to read a number of the form 1:2:3.
 _LONGEST_NUMBER = 100
+
+#: Is called with a message and its remedy.
+Warn = Callable[[str, str], None]
 
 
 @dataclass
@@ -42,9 +45,9 @@ class Tagged:
 class _Loader(yaml.SafeLoader):
     """PyYAML's safe loader, with our limits and warnings."""
 
-    def __init__(self, text: str, path: Path, findings: Findings, tags: set[str]):
+    def __init__(self, text: str, path: Path, warn: Warn, tags: set[str]):
         super().__init__(text)
-        self._path, self._findings, self._tags = path, findings, tags
+        self._path, self._warn, self._tags = path, warn, tags
         self._depth = 0
         #: One message for each use of a tag that the daemon would not know.
         self.unknown_tags: list[str] = []
@@ -129,7 +132,7 @@ class _Loader(yaml.SafeLoader):
         value: float = yaml.SafeLoader.yaml_constructors[node.tag](self, node)
         other_base = re.match(r"[-+]?(0\d|.*:)", node.value)
         if other_base and node.value.lstrip("0") != str(value):
-            self._findings.warning(
+            self._warn(
                 f"{self._where(node)}: YAML reads {node.value} as the number {value}",
                 "Write a duration with units, such as 1h30m or 1m30s, and a number"
                 " without leading zeros.",
@@ -142,7 +145,7 @@ class _Loader(yaml.SafeLoader):
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode) and key.value != "<<":
                 if key.value in seen:
-                    self._findings.warning(
+                    self._warn(
                         f"{self._where(key)}: the key {key.value!r} appears twice",
                         "YAML silently drops the first value. Merge the two.",
                     )
@@ -160,10 +163,9 @@ for _tag in ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float"):
     _Loader.add_constructor(_tag, _Loader.number)
 
 
-def read(path: Path, findings: Findings, tags: set[str]) -> Mapping[Any, Any]:
-    """Return the mapping that a YAML file holds, or raise ``SettingsError``.
+def read(path: Path, warn: Warn, tags: set[str]) -> tuple[Mapping[Any, Any], str]:
+    """Return a YAML file's mapping and its digest, or raise ``SettingsError``.
 
-    :param findings: gets the warnings
     :param tags: the tags that the daemon would accept in this file
     """
     try:
@@ -171,7 +173,7 @@ def read(path: Path, findings: Findings, tags: set[str]) -> Mapping[Any, Any]:
     except OSError as error:
         raise SettingsError(f"{path}: {error.strerror}") from None
     try:
-        loader = _Loader(text, path, findings, tags)
+        loader = _Loader(text, path, warn, tags)
         content = loader.get_single_data()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
@@ -189,7 +191,7 @@ def read(path: Path, findings: Findings, tags: set[str]) -> Mapping[Any, Any]:
         raise SettingsError(*loader.unknown_tags)
     if not isinstance(content, Mapping):
         raise SettingsError(f"{path}: holds no keys and values{_whitespace_hint(text)}")
-    return content
+    return content, sha256(text.encode()).hexdigest()
 
 
 def _whitespace_hint(text: str) -> str:

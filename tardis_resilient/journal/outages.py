@@ -1,4 +1,4 @@
-"""The outages and restarts of schedds and collectors, as ``report`` lists them.
+"""Reads the outages and restarts of schedds and collectors.
 
 The journal has separate entries for the start of an outage, for its end, for a restart,
 and for the drones that were seen again afterwards. An *episode* joins these entries.
@@ -9,9 +9,8 @@ from dataclasses import dataclass, field
 from sqlite3 import Connection
 
 from ..core.model.reasons import Reason
-from ..journal import decisions
-from ..journal.decisions import Entry
-from . import times
+from . import decisions, state
+from .decisions import Entry
 
 _REASONS = (
     Reason.OUTAGE_BEGAN,
@@ -19,24 +18,6 @@ _REASONS = (
     Reason.COLLECTOR_RESTARTED,
     Reason.KEPT,
 )
-
-
-@dataclass
-class Incident:
-    """An episode with the counts of one site. The fields are those of the JSON."""
-
-    #: "schedd" or "collector".
-    daemon: str
-    name: str
-    outage: bool
-    restart: bool
-    began: str
-    #: None if the outage lasts, or if TARDIS stopped before its end.
-    ended: str | None
-    #: Why the first query of the outage failed. None for a restart without an outage.
-    error: str | None
-    drones_kept: int
-    payloads_kept: int
 
 
 @dataclass
@@ -48,27 +29,20 @@ class Episode:
     #: "schedd" or "collector".
     daemon: str
     name: str
-    #: When the episode ended. None if the journal does not show the end.
+    #: When the episode ended, or was last seen if it ended while our daemon was down.
+    #: None if the journal does not show the end.
     ended: float | None = None
+    #: For how many seconds our daemon knows the outage to have lasted. None until then.
+    lasted: float | None = None
+    #: Whether our daemon saw the end when it came.
+    end_seen: bool = True
+    #: Whether the outage still lasted at our daemon's last write.
+    is_open: bool = False
     #: When we noticed the restart. None if there was no restart.
     restarted: float | None = None
     #: The drones, and their payloads, that were seen again afterwards, by site.
     drones: Counter[str] = field(default_factory=Counter)
     payloads: Counter[str] = field(default_factory=Counter)
-
-    def at_site(self, site: str) -> Incident:
-        """Return the episode with the counts of one site."""
-        return Incident(
-            daemon=self.daemon,
-            name=self.name,
-            outage=self.is_outage,
-            restart=self.restarted is not None,
-            began=times.iso(self.first.at),
-            ended=None if self.ended is None else times.iso(self.ended),
-            error=self.first.evidence.get("error"),
-            drones_kept=self.drones[site],
-            payloads_kept=self.payloads[site],
-        )
 
     @property
     def is_outage(self) -> bool:
@@ -95,8 +69,16 @@ def read_episodes(journal: Connection) -> list[Episode]:
                 episodes.append(episode)
             episode.restarted = entry.at
         elif episode is not None and entry.reason is Reason.OUTAGE_ENDED:
-            episode.ended = entry.at
+            episode.ended = entry.at - facts.get("unseen", 0)
+            episode.lasted, episode.end_seen = (
+                facts.get("lasted"),
+                "unseen" not in facts,
+            )
         elif episode is not None:
             episode.drones[entry.site] += facts.get("drones", 0)
             episode.payloads[entry.site] += facts.get("payloads", 0)
+    ours = state.daemon(journal)
+    for outage in ours.memory.outages if ours else ():
+        if episode := latest.get((outage.site, outage.name)):
+            episode.is_open = True
     return episodes

@@ -4,22 +4,29 @@ That part is either the ``tardis:`` section of COBalD's file, or a separate file
 the pool factory names in its argument ``configuration``.
 """
 
+import os
 from collections.abc import Iterator, Mapping
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
 
-from ...plugin import OUR_FACTORY, STOCK_FACTORY
-from ...settings import SettingsError
-from ...settings.values import nearest
-from ...wording import excerpt
-from ..findings import Findings
+from ..plugin import OUR_FACTORY, STOCK_FACTORY
+from ..settings import SettingsError
+from ..settings.values import nearest
+from ..wording import excerpt
 from . import yaml_file
-from .executors import TARDIS_EXECUTORS, ExecutorBuilder
 from .yaml_file import Tagged
 
+#: COBalD reads a file as YAML if its name has one of these ends.
+SUFFIXES = (".yaml", ".yml")
+#: TARDIS's own executor classes, by the tag that TARDIS adds to PyYAML for each.
+TARDIS_EXECUTORS = {
+    "!ShellExecutor": "tardis.utilities.executors.shellexecutor.ShellExecutor",
+    "!SSHExecutor": "tardis.utilities.executors.sshexecutor.SSHExecutor",
+    "!DupingSSHExecutor": "tardis.utilities.executors.sshexecutor.DupingSSHExecutor",
+}
 _FACTORY_TAGS = {
     "!ResilientPoolFactory": OUR_FACTORY,
     "!TardisPoolFactory": STOCK_FACTORY,
@@ -30,21 +37,37 @@ TARDIS_TAGS = {*TARDIS_EXECUTORS, "!PeriodicValue", "!RandomGauss"}
 
 
 class Document(NamedTuple):
-    """What the commands need from the YAML files."""
+    """The YAML files of one daemon, as plain data."""
 
-    #: TARDIS's part, with an executor object under each ``executor`` key.
-    config: dict[str, Any]
+    #: All of the file that was named.
+    content: Mapping[Any, Any]
+    #: TARDIS's part.
+    tardis: dict[str, Any]
     #: Whether the pipeline has TARDIS's own pool factory.
     stock_factory: bool
+    #: The digest of each file, by its real path.
+    digests: dict[str, str]
+    #: COBalD's YAML plugins, by tag.
+    plugins: Mapping[str, EntryPoint]
+
+    @property
+    def is_tardis_file(self) -> bool:
+        """Whether TARDIS's separate file was named, and not COBalD's file."""
+        return _is_tardis_file(self.content)
+
+    def tag_target(self, tag: str) -> Any:
+        """Return what a tag calls, or None for a tag that is not COBalD's plugin."""
+        return self.plugins[tag].load() if tag in self.plugins else None
 
 
-def load(path: Path, findings: Findings, *, executors_unused: bool) -> Document:
+def _is_tardis_file(content: Mapping[Any, Any]) -> bool:
+    return "pipeline" not in content and "tardis" not in content
+
+
+def load(path: Path, warn: yaml_file.Warn) -> Document:
     """Read COBalD's file, or TARDIS's separate file if ``path`` names that.
 
-    Raise ``SettingsError`` if TARDIS's part cannot be found or read. All other problems
-    go to ``findings``.
-
-    :param executors_unused: whether placeholders may take the place of executors
+    Raise ``SettingsError`` if TARDIS's part cannot be found or read.
     """
     if path.suffix == ".py":
         raise SettingsError(f"{path}: only YAML configurations can be read")
@@ -56,10 +79,11 @@ def load(path: Path, findings: Findings, *, executors_unused: bool) -> Document:
     tardis_tags = TARDIS_TAGS | {
         tag for tag in yaml.SafeLoader.yaml_constructors if tag and tag[0] == "!"
     }
-    content = yaml_file.read(path, findings, {*plugins, *tardis_tags})
+    content, digest = yaml_file.read(path, warn, {*plugins, *tardis_tags})
+    digests = {os.path.realpath(path): digest}
     config: dict[str, Any] = {}
-    if "pipeline" not in content and "tardis" not in content:
-        config.update(content)  # This is TARDIS's separate file.
+    if _is_tardis_file(content):
+        config.update(content)
     if isinstance(content.get("tardis"), Mapping):
         config.update(content["tardis"])
     factories = list(_factories(content.get("pipeline")))
@@ -67,7 +91,9 @@ def load(path: Path, findings: Findings, *, executors_unused: bool) -> Document:
         if isinstance(argument, Mapping):
             config.update(argument)
         elif argument:
-            config.update(yaml_file.read(Path(str(argument)), findings, tardis_tags))
+            separate, digest = yaml_file.read(Path(str(argument)), warn, tardis_tags)
+            config.update(separate)
+            digests[os.path.realpath(str(argument))] = digest
     if not config.keys() & {"Sites", "BatchSystem"}:
         near = nearest("tardis", [str(key) for key in content if key != "tardis"], 0.7)
         hint = f" (there is {near!r})" if near else ""
@@ -75,8 +101,8 @@ def load(path: Path, findings: Findings, *, executors_unused: bool) -> Document:
             f"{path}: has neither a 'tardis:' section with Sites and BatchSystem, nor a"
             f" pool factory that names a file{hint}"
         )
-    _build_executors(config, ExecutorBuilder(plugins, executors_unused), findings)
-    return Document(config, any(name == STOCK_FACTORY for name, _ in factories))
+    stock_factory = any(name == STOCK_FACTORY for name, _ in factories)
+    return Document(content, config, stock_factory, digests, plugins)
 
 
 def _factories(node: object) -> Iterator[tuple[str, object]]:
@@ -117,19 +143,3 @@ def _configuration(arguments: object) -> object:
         by_name = arguments.get("configuration")
         return by_name or _configuration(arguments.get("__args__"))
     return arguments[0] if isinstance(arguments, list) and arguments else None
-
-
-def _build_executors(
-    config: dict[str, Any], builder: ExecutorBuilder, findings: Findings
-) -> None:
-    """Replace the YAML under each ``executor`` key. Drop the key if that fails."""
-    for name, section in list(config.items()):
-        if isinstance(section, dict) and "executor" in section:
-            # A section can be a YAML alias of another section, so change only a copy.
-            config[name] = section = dict(section)
-            try:
-                section["executor"] = builder.build(section.pop("executor"))
-            except Exception as error:
-                findings.error(
-                    f"{name}.executor: {error}", "See TARDIS's manual on executors."
-                )
