@@ -110,7 +110,7 @@ def _describe(daemon: Daemon, setup: Setup) -> str:
     if daemon.as_of and (daemon.is_silent or not daemon.running):
         text += f" The daemon last wrote at {local(daemon.as_of)}."
         text += " It hangs, or its journal fails." if daemon.running else ""
-    if not (daemon.running or daemon.as_of or setup.registry.is_absolute()):
+    if not (daemon.running or setup.registry.is_absolute()):
         text += " If it works in another folder, name that with -C."
     if daemon.config_changed and daemon.running:
         text += " The configuration has changed since its start, and needs a restart."
@@ -126,7 +126,9 @@ def hand_over(setup: Setup, findings: Findings) -> bool:
                 record = state.daemon(journal)
                 if record and record.orders_taken == orders.fingerprint(journal):
                     if daemon.config_changed:
-                        findings.warning(daemon.text, "It knows only its old sites.")
+                        findings.warning(
+                            daemon.text, "It follows the order all the same."
+                        )
                     return True
             time.sleep(0.2)
     if daemon.running:
@@ -137,6 +139,6 @@ def hand_over(setup: Setup, findings: Findings) -> bool:
         )
     else:
         findings.warning(
-            daemon.text, "The order is stored for the daemon's next start."
+            daemon.text, "The order waits for a daemon with that registry."
         )
     return False

@@ -47,7 +47,7 @@ def parse_from(text: str, now: float) -> float:
         moment = moments.parse(text, now, ahead=True)
     except ValueError as expected:
         raise Failure(f"--from: expected {expected}, got {excerpt(text)!r}") from None
-    if moment > now + _YEAR:
+    if abs(moment - now) > _YEAR:
         raise Failure(f"--from: {excerpt(text)!r} is more than a year away")
     return moment
 

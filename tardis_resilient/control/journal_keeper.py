@@ -25,7 +25,7 @@ from .. import __version__, blocking
 from ..clock import now, wall_time
 from ..core.fleet import Fleet
 from ..core.model.decision import Decision
-from ..core.model.events import OrdersChanged, Remembered
+from ..core.model.events import HandoverRead, OrdersChanged
 from ..core.model.reasons import Cause
 from ..core.orders import Order
 from ..failures import Failure, Timeout
@@ -48,7 +48,7 @@ T = TypeVar("T")
 _READ_EVERY = 15
 #: The seconds between two looks at the file's time. A change makes us read at once,
 #: because a command waits until we have taken its order.
-_LOOK_EVERY = 1
+_STAT_FILE_EVERY = 1
 #: The seconds for which decisions are gathered, so that one write takes many of them.
 _GATHER_TIME = 1
 #: The most decisions in one write.
@@ -80,7 +80,7 @@ class JournalKeeper:
         #: What we say about ourselves, with the orders that the core has been told.
         self._daemon = Daemon(os.getpid(), socket.gethostname(), __version__, files)
         #: The ``orders_taken`` of the last good write.
-        self._confirmed = ""
+        self._orders_confirmed = ""
         #: The decisions that are not written yet, with their dates, the oldest first.
         self._backlog: deque[Decision] = deque()
         #: How many decisions we have dropped from a full backlog.
@@ -169,7 +169,7 @@ class JournalKeeper:
         self._outage.over()
         next_read = began + self._read_interval
         while not self._backlog and now() < next_read:
-            next_look = now() + _LOOK_EVERY
+            next_look = now() + _STAT_FILE_EVERY
             await self._new_decisions.wait(min(next_look, next_read))
             if next_look < next_read and await self._in_thread(
                 self._writer.has_changed
@@ -188,7 +188,7 @@ class JournalKeeper:
                 if last.daemon is not None:
                     age = max(wall_time() - last.alive, 0)
                     with suppress(Failure):
-                        self._tell(Remembered(last.daemon.memory, age))
+                        self._tell(HandoverRead(last.daemon.handover, age))
         finally:
             self._update_schedule(at, offset)
             self._tell_orders_in_force()
@@ -219,7 +219,7 @@ class JournalKeeper:
         that the daemon is running.
         """
         has_news = self._backlog or self._schedule.moves or self._wait_list.unwritten
-        to_confirm = self._confirmed != self._daemon.orders_taken
+        to_confirm = self._orders_confirmed != self._daemon.orders_taken
         if not (has_news or to_confirm or self._writer.is_due(wall_time())):
             return
         count = min(len(self._backlog), _MAX_BATCH)
@@ -229,14 +229,17 @@ class JournalKeeper:
         except Exception:
             self._backlog.extendleft(reversed(batch))
             raise
-        self._wait_list.unwritten, self._confirmed = set(), self._daemon.orders_taken
+        self._wait_list.unwritten, self._orders_confirmed = (
+            set(),
+            self._daemon.orders_taken,
+        )
 
     def _prepare_write(self, batch: Sequence[Decision]) -> Callable[[], None]:
         """Return the blocking call that writes ``batch``. The clocks are read here,
         because another thread cannot read the clock of the event loop."""
         at, moves = wall_time(), dict(self._schedule.moves)
         offset, lost, wait_list = at - now(), self._lost, self._wait_list
-        daemon = self._daemon._replace(memory=self._fleet.memory(now()))
+        daemon = self._daemon._replace(handover=self._fleet.handover(now()))
         present = State(daemon, wait_list.waits, wait_list.unwritten)
 
         def write() -> None:

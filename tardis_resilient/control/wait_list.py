@@ -11,7 +11,7 @@ from ..journal import state
 from ..journal.schedule import Schedule
 from ..wording import excerpt, format_duration
 
-#: The most seconds for which a deadline can move without our noticing.
+#: The least seconds between two looks at the waits that can drift.
 _DRIFT_CHECK_EVERY = 10
 
 

@@ -14,9 +14,9 @@ from .model import events
 from .model.ads import Job
 from .model.drone import DroneJob, Drones, KnownDrone
 from .model.events import Event
-from .model.memory import Memory
+from .model.handover import Handover
 from .model.outcome import Outcome
-from .model.reasons import Reason
+from .model.reasons import Cause, Reason
 from .model.scope import union
 from .orders import Order, OrderKind, Orders
 from .startd.collectors import Collector
@@ -46,6 +46,8 @@ class Fleet:
         self._overlay: StartdTracker | None = None
         #: The drones in the registry whose machine type the configuration lacks.
         self.unmanaged: set[str] = set()
+        #: The causes of the drains that were decided before we had read the registry.
+        self._early_causes: dict[str, Cause] = {}
 
     def add_overlay(self, settings: OverlaySettings) -> StartdTracker:
         self._overlay = StartdTracker(settings, self.drones, self.orders)
@@ -95,13 +97,13 @@ class Fleet:
         named = ad.machine_type is not None
         return named and (ad.site, ad.machine_type) not in self._configured
 
-    def memory(self, now: float) -> Memory:
+    def handover(self, now: float) -> Handover:
         """Return what the daemon's next run should know of this run."""
         collectors = self.overlay.collectors.by_address if self.has_overlay else {}
         daemons: list[JobTracker | Collector] = [*self.all_trackers]
         daemons += collectors.values()
-        return Memory(
-            [outage for each in daemons for outage in each.outage.memory(now)],
+        return Handover(
+            [outage for each in daemons for outage in each.outage.handover(now)],
             {address: each.age.stamps for address, each in collectors.items()},
         )
 
@@ -135,10 +137,12 @@ class Fleet:
             case events.DrainDecided(uuid, cause):
                 if (drained := self.drones.get(uuid)) is not None:
                     out.set_end_cause(drained, cause)
+                elif self.awaits_registry:
+                    self._early_causes[uuid] = cause
 
             # We have read a file.
-            case events.Remembered(memory, age):
-                self._remember(memory, now - age)
+            case events.HandoverRead(handover, age):
+                self._take_over(handover, now - age)
             case events.RegistryRead(drones, more_follow):
                 self._restore(drones, out)
                 if not more_follow:
@@ -216,11 +220,11 @@ class Fleet:
                 raise TypeError(f"the core does not handle {event}")
         return out
 
-    def _remember(self, memory: Memory, as_of: float) -> None:
+    def _take_over(self, handover: Handover, as_of: float) -> None:
         if self.has_overlay:
-            for address, stamps in memory.collector_starts.items():
+            for address, stamps in handover.collector_starts.items():
                 self.overlay.collectors.add(address).age.take_over(stamps)
-        for outage in memory.outages:
+        for outage in handover.outages:
             if tracker := self.schedds.get(outage.name, {}).get(outage.site):
                 tracker.outage.take_over(outage, as_of)
             elif not outage.site and self.has_overlay:
@@ -228,6 +232,8 @@ class Fleet:
 
     def _restore(self, drones: Sequence[KnownDrone], out: Outcome) -> None:
         for known in drones:
+            if cause := self._early_causes.pop(known.uuid, None):
+                known = known._replace(end_cause=known.end_cause or cause)
             pool = known.site, known.machine_type
             if (tracker := self.trackers.get(pool)) is not None:
                 if tracker.awaits_registry:

@@ -12,10 +12,11 @@ from typing import NamedTuple
 from .fleet import Fleet
 from .job import phases as job_phases
 from .job.actions import removal_due
-from .job.status import BOOTING, RUNNING, grace_of
+from .job.status import BOOTING, MOST_FAILURES, RUNNING, grace_of, status_of
 from .job.tracker import JobTracker
 from .model.ads import WAITING, JobStatus
 from .model.drone import Drone, DroneJob, DroneStartd, JobPhase
+from .model.reasons import Reason
 from .orders import Order, OrderKind
 from .payload.check import PayloadCheck
 from .startd.phases import DRAINING, JOINING, PRESENT, RELEASED, SUSPECT
@@ -39,22 +40,17 @@ class Wait(NamedTuple):
     #: The earliest time at which the wait ends. None if no time is set, or in a pause.
     due: float | None = None
     #: What has to pass before ``window`` begins: a pause, or other settings.
+    #: None if the window runs.
     after: Order | str | None = None
     #: Whether the wait can change without a decision, as a deadline can.
     can_drift: bool = True
 
 
 _GIVE_UP = "Then we give up the drone, unless it has a payload."
-_SOONER_BY_COLLECTOR = " It can be sooner if a trusted collector answers."
-#: By ``Deadline.delay``: the settings that apply first, and what can cut it short.
-_DELAYS = {
-    None: (None, ""),
-    "silence": (None, _SOONER_BY_COLLECTOR),
-    "warm-up": ("grace.collector_warmup", _SOONER_BY_COLLECTOR),
-    "mass absence": (
-        "mass_absence and grace.collector_warmup",
-        " It can be sooner if the drones that vanished turn out to have exited.",
-    ),
+#: For each ``Deadline.delay``, the settings whose time passes before the window begins.
+_SETTINGS_OF_A_DELAY: dict[str | None, str] = {
+    "warm-up": "grace.collector_warmup",
+    "mass absence": "mass_absence and grace.collector_warmup",
 }
 
 
@@ -71,9 +67,14 @@ def waits_of(fleet: Fleet, uuid: str, now: float) -> list[Wait]:
         waits += _for_job(fleet.tracker_of(job), job)
     if drone is not None and fleet.has_overlay:
         waits += _for_startd(fleet, drone, now)
-    if job is not None and job.drone.end_cause is not None and not waits:
+    if job is not None and not waits and _is_ending(fleet.tracker_of(job), job):
         waits.append(Wait("TARDIS to end it", "TARDIS takes one step per heartbeat."))
     return waits
+
+
+def _is_ending(tracker: JobTracker, job: DroneJob) -> bool:
+    status, _ = status_of(job, tracker.site.settings) or (RUNNING, None)
+    return job.drone.end_cause is not None or status not in (BOOTING, RUNNING)
 
 
 def _for_leftover_job(fleet: Fleet, uuid: str, job: DroneJob | None) -> Iterator[Wait]:
@@ -170,7 +171,8 @@ def _for_missing_job(tracker: JobTracker, job: DroneJob, schedd: str) -> Wait:
     site, what = tracker.site, "its job to show in the queue"
     wait = Wait(
         "the outcome of its submit" if job.phase is JobPhase.IN_DOUBT else what,
-        "Then TARDIS drops the drone, unless it still renews its slot ad.",
+        "Then TARDIS drops the drone, unless it still renews its slot ad. TARDIS does"
+        " so at once if the history shows the job's end.",
         schedd,
         setting=f"grace.absence of {site.name}",
         window=site.settings.absence,
@@ -185,7 +187,11 @@ def _for_missing_job(tracker: JobTracker, job: DroneJob, schedd: str) -> Wait:
 
 def _for_queued_job(tracker: JobTracker, job: DroneJob, schedd: str) -> Iterator[Wait]:
     assert job.ad is not None
-    settings = tracker.site.settings
+    settings, failing = tracker.site.settings, ""
+    if job.health.failures.count:
+        failing = (
+            f" After {MOST_FAILURES} holds or failures, TARDIS can remove it at once."
+        )
     if job.ad.status is JobStatus.REMOVED:
         wait = Wait("its removed job to leave the queue", "We set no limit.", schedd)
         if (due := removal_due(tracker, job)) is not None:
@@ -200,7 +206,7 @@ def _for_queued_job(tracker: JobTracker, job: DroneJob, schedd: str) -> Iterator
         what = "held job to be released"
         yield Wait(
             f"its {'suspended job to be resumed' if job.suspended else what}",
-            "Then TARDIS removes the job.",
+            "Then TARDIS removes the job." + failing,
             schedd,
             since=job.entered,
             setting=grace.setting,
@@ -208,8 +214,10 @@ def _for_queued_job(tracker: JobTracker, job: DroneJob, schedd: str) -> Iterator
             due=grace.due,
         )
     elif job.ad.status in WAITING and job.drone.end_cause is None:
-        ends = "The site decides when. We set no limit."
-        yield Wait("its job to start", ends, schedd, job.entered, can_drift=False)
+        ends = "The site decides when. We set no time limit." + failing
+        yield Wait(
+            "its job to start", ends, schedd, job.entered, can_drift=bool(failing)
+        )
 
 
 def _for_startd(fleet: Fleet, drone: Drone, now: float) -> Iterator[Wait]:
@@ -242,8 +250,8 @@ def _for_slot_ad(
         what = "its slot to leave the state Owner"
     elif startd.phase is JOINING or (absence and absence.joining):
         what = "its startd to join the overlay"
-    evidence, deadline = overlay.rounds.outlook(startd, now)
-    names = ", ".join(evidence.addresses)
+    deadline = overlay.rounds.expected_deadline(startd, now)
+    names = ", ".join(overlay.rounds.evidence_on(startd).addresses)
     source = f"the collector {names}" if names else "the collectors"
     if deadline is None:
         ends = "We set a limit only if grace.join is set."
@@ -270,9 +278,13 @@ def _for_slot_ad(
     if deadline.due == math.inf or not overlay.sources:
         ends = "The timer stands still while that collector is silent."
         return wait._replace(due=None, ends=ends)
-    first, sooner = _DELAYS[deadline.delay]
-    return wait._replace(
-        due=deadline.due,
-        ends=_GIVE_UP + sooner,
-        after=None if deadline.setting == "grace.limit" else first,
-    )
+    first, sooner = _SETTINGS_OF_A_DELAY.get(deadline.delay), ""
+    if deadline.delay in ("warm-up", "silence"):
+        sooner += " It can be sooner if a trusted collector answers."
+    if overlay.rounds.mass_absence.may_be_lifted(startd.drone.site):
+        sooner += (
+            " It can be sooner if the drones that vanished turn out to have exited."
+        )
+    if deadline.setting == "grace.limit":
+        first = "grace.join" if deadline.reason is Reason.NEVER_JOINED else None
+    return wait._replace(due=deadline.due, ends=_GIVE_UP + sooner, after=first)

@@ -198,7 +198,8 @@ class PooledDrone(AdjustableDrone):
     def _cause_of_drain(self, before: type) -> Cause | None:
         """Return why the drone goes from the state ``before`` to ``DrainState``.
 
-        TARDIS tries these three in the same order. None if the drone is ending anyway.
+        TARDIS looks at the registry, the demand and the lifetime in the same order.
+        Return None for a drone that is drained again, and has its cause already.
         """
         if self.uuid in self._pool.plugins.asked_to_drain:
             return Cause.REST

@@ -27,7 +27,7 @@ TARDIS_EXECUTORS = {
     "!SSHExecutor": "tardis.utilities.executors.sshexecutor.SSHExecutor",
     "!DupingSSHExecutor": "tardis.utilities.executors.sshexecutor.DupingSSHExecutor",
 }
-_FACTORY_TAGS = {
+FACTORY_TAGS = {
     "!ResilientPoolFactory": OUR_FACTORY,
     "!TardisPoolFactory": STOCK_FACTORY,
 }
@@ -75,7 +75,7 @@ def load(path: Path, warn: yaml_file.Warn) -> Document:
         f"!{point.name}": point
         for point in entry_points(group="cobald.config.yaml_constructors")
     }
-    # COBalD's file can use both kinds of tags. TARDIS's file cannot use the plugins.
+    # COBalD's file may have both kinds of tags. TARDIS's file cannot use the plugins.
     tardis_tags = TARDIS_TAGS | {
         tag for tag in yaml.SafeLoader.yaml_constructors if tag and tag[0] == "!"
     }
@@ -111,7 +111,7 @@ def _factories(node: object) -> Iterator[tuple[str, object]]:
     Raise ``SettingsError`` for a factory that the daemon could not start.
     """
     if isinstance(node, Tagged):
-        if factory := _FACTORY_TAGS.get(node.tag):
+        if factory := FACTORY_TAGS.get(node.tag):
             configuration = _configuration(node.value)
             if factory == STOCK_FACTORY and not configuration:
                 raise SettingsError(
@@ -122,7 +122,7 @@ def _factories(node: object) -> Iterator[tuple[str, object]]:
             yield factory, configuration
         node = node.value
     if isinstance(node, Mapping):
-        if (name := str(node.get("__type__"))) in _FACTORY_TAGS.values():
+        if (name := str(node.get("__type__"))) in FACTORY_TAGS.values():
             yield name, _configuration(node)
         elif nearest(name, [OUR_FACTORY], 0.9):
             raise SettingsError(

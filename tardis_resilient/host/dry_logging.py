@@ -5,12 +5,20 @@ This closes the log handlers of the present process, so only a command may call 
 
 import inspect
 import logging
+import os
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
+from logging import handlers
 from logging.config import DictConfigurator
-from logging.handlers import QueueHandler
 from pathlib import Path
 from typing import Any
+
+_FILE_HANDLERS = (
+    logging.FileHandler,
+    handlers.RotatingFileHandler,
+    handlers.TimedRotatingFileHandler,
+    handlers.WatchedFileHandler,
+)
 
 
 def problems(section: object) -> Iterator[str]:
@@ -29,16 +37,34 @@ def problems(section: object) -> Iterator[str]:
         yield f"logging: {': '.join(causes)}"
 
 
+def _try_file_handler(factory: Any, arguments: dict[str, Any]) -> None:
+    """Let Python's handler check its arguments. With ``delay``, it opens no file."""
+    handler = factory(**arguments | {"delay": True})
+    if (
+        not Path(handler.baseFilename).parent.is_dir()
+        or Path(handler.baseFilename).is_dir()
+    ):
+        raise ValueError(
+            f"{handler.baseFilename} is not a file in a folder that exists"
+        )
+    with open(os.devnull, handler.mode):
+        pass
+
+
 class _DryConfigurator(DictConfigurator):
-    """Makes no handler and no class of others, and sets up loggers that nobody uses."""
+    """Makes no object of other packages, and sets up loggers that nobody uses."""
 
     def configure_custom(self, config: Any) -> logging.Filter:
-        self.resolve(config["()"])
+        keywords = {key: config[key] for key in config if key not in ("()", ".")}
+        inspect.signature(self.resolve(config["()"])).bind_partial(**keywords)
         return logging.Filter()
 
     def configure_formatter(self, config: Any) -> Any:
-        if config.get("class"):
-            return self.resolve(config["class"])
+        if (
+            self.resolve(config.get("class") or "logging.Formatter")
+            is not logging.Formatter
+        ):
+            return logging.Formatter()
         return super().configure_formatter(config)
 
     def configure_handler(self, config: Any) -> logging.Handler:
@@ -47,10 +73,12 @@ class _DryConfigurator(DictConfigurator):
         factory = self.resolve(name)
 
         def try_arguments(**arguments: Any) -> logging.Handler:
-            if factory is not QueueHandler:  # Python takes further keys for this class.
+            if (
+                factory is not handlers.QueueHandler
+            ):  # For that one, Python takes more keys.
                 inspect.signature(factory).bind(**arguments)
-            if not (folder := Path(arguments.get("filename", "")).parent).is_dir():
-                raise ValueError(f"there is no folder {folder}")
+            if factory in _FILE_HANDLERS:
+                _try_file_handler(factory, arguments)
             return logging.NullHandler()
 
         config["()"] = try_arguments

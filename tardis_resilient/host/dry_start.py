@@ -7,7 +7,7 @@ signature. Each function yields one message for each problem.
 
 import inspect
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, ValuesView
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -18,14 +18,19 @@ from cobald.daemon.config.mapping import (
     SectionPlugin,
     load_configuration,
 )
-from cobald.daemon.core.config import PipelineTranslator, load_section_plugins
+from cobald.daemon.core.config import (
+    PipelineTranslator,
+    get_entrypoints,
+    load_section_plugins,
+)
+from cobald.interfaces import Pool
 
 from .. import plugin
-from ..settings import SettingsError, values
+from ..settings import SettingsError, start_window, values
 from ..settings.values import Section
 from . import daemon, dry_logging
 from .classes import adapter_class, load_name, plugin_class
-from .document import SUFFIXES, Document
+from .document import FACTORY_TAGS, SUFFIXES, TARDIS_EXECUTORS, TARDIS_TAGS, Document
 from .yaml_file import Tagged
 
 #: The keys without which each of TARDIS's plugins cannot be made.
@@ -38,10 +43,15 @@ _PLUGIN_KEYS = {
 }
 #: The ``__init__`` of a class in these packages only checks and stores its arguments.
 _PLAIN_CLASSES = ("cobald.controller.", "cobald.decorator.")
+_REST_SERVICE = "tardis.rest.service"
 
 
 class _StandIn:
-    """Takes the place of each object, and can pass for an empty pool."""
+    """Takes the place of an object."""
+
+
+class _Pool(_StandIn):
+    """Takes the place of a pool, and of an object that may be one."""
 
     supply = demand = utilisation = allocation = 0
 
@@ -79,7 +89,28 @@ def _of_pipeline(pipeline: object, document: Document) -> Iterator[str]:
         if not (isinstance(element, Tagged) or keys & {"__type__", "pipeline"}):
             yield f"pipeline[{index}]: has neither a !Tag nor a '__type__'"
             return
+        if isinstance(element, Tagged) and element.tag in FACTORY_TAGS:
+            if index < len(pipeline) - 1:
+                yield f"{element.where}: {element.tag} has to be the last element"
+                return
     yield from _translate({"pipeline": pipeline}, "pipeline", document)
+
+
+def of_tags(node: object) -> Iterator[str]:
+    """Check that COBalD's own file has none of the tags that TARDIS adds to PyYAML.
+
+    COBalD copies PyYAML's tags once it has imported its first plugin. So it knows only
+    the tags of that plugin's module.
+    """
+    if isinstance(node, Tagged):
+        if node.tag in TARDIS_TAGS:
+            first = get_entrypoints("cobald.config.yaml_constructors")[0].module_name
+            if not TARDIS_EXECUTORS.get(node.tag, "").startswith(f"{first}."):
+                yield f"{node.where}: in COBalD's file, write !Tardis{node.tag[1:]}"
+        node = node.value
+    children = node.values() if isinstance(node, Mapping) else node
+    for child in children if isinstance(children, list | ValuesView) else ():
+        yield from of_tags(child)
 
 
 def of_tardis(document: Document) -> list[str]:
@@ -110,9 +141,10 @@ def of_tardis(document: Document) -> list[str]:
     return problems
 
 
-def of_adapters(config: Mapping[str, Any]) -> list[str]:
+def of_adapters(document: Document) -> list[str]:
     """Check what TARDIS needs of any adapter. ``Sites`` has to be well-formed."""
     problems: list[str] = []
+    config = document.tardis
     top = Section("", config, problems)
     try:
         adapter_class("batchsystems", config["BatchSystem"]["adapter"])
@@ -125,7 +157,11 @@ def of_adapters(config: Mapping[str, Any]) -> list[str]:
         sizes = site.section("MachineMetaData", required=True)
         for name in site.get("MachineTypes", values.names, list[str](), required=True):
             size = sizes.section(name, required=True)
-            size.get("Cores", values.positive, 0.0, required=True)
+            if size.get("Cores", values.positive, 0.0, required=True):
+                if isinstance(size.content["Cores"], str):
+                    size.complain("Cores", "expected a number without quotes")
+        if not document.stock_factory:
+            start_window(config, entry["name"], problems)
     return problems
 
 
@@ -137,7 +173,7 @@ def _translate(node: object, where: str, document: Document) -> Iterator[str]:
         )
     except ConfigurationError as error:
         yield f"{error.where}: {error.what}"
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # An import can raise anything.
         yield f"{where}: {error}"
 
 
@@ -175,31 +211,38 @@ def _try_call(
     name: str, factory: Any, positional: Sequence[object], keywords: Mapping[str, Any]
 ) -> _StandIn:
     """Raise ``ValueError`` if the call would fail. None stands for any factory."""
-    if isinstance(factory, type):
+    is_class = isinstance(factory, type)
+    module = factory.__module__ if is_class else ""
+    result = _StandIn() if is_class and not issubclass(factory, Pool) else _Pool()
+    if is_class:
         # COBalD's @service hides the signature of a class, but not of its __init__.
-        is_plain = factory.__module__.startswith(_PLAIN_CLASSES)
-        blank = object.__new__(factory) if is_plain else None
-        factory = partial(factory.__init__, blank)  # type: ignore[misc]
-    else:
-        is_plain = False
+        blank = object.__new__(factory) if module.startswith(_PLAIN_CLASSES) else None
+        factory = partial(factory.__init__, blank)
     try:
         signature = inspect.signature(factory or (lambda *_, **__: None))
-        given = signature.bind(*positional, **keywords).arguments
-        if is_plain:
-            _run_checks(factory, signature, given)
+        given = signature.bind(*positional, **keywords)
+        if module.startswith(_PLAIN_CLASSES):
+            _run_checks(factory, signature, given.arguments)
+        elif module == _REST_SERVICE:  # It hands all further keywords to uvicorn.
+            further = {key: v for key, v in keywords.items() if key != "users"}
+            inspect.signature(load_name("uvicorn.Config")).bind("", **further)
     except Exception as error:
         raise ValueError(f"{name}: {_explain(error, factory)}") from None
-    return _StandIn()
+    return result
 
 
 def _run_checks(
     initialise: Callable[..., None], signature: inspect.Signature, given: dict[str, Any]
 ) -> None:
     """Let one of COBalD's classes check its arguments, on an object that never runs."""
+    if type(given.get("target")) is _StandIn:
+        raise ValueError("needs a pool or a decorator as the next element")
     for key, value in given.items():
         if type(signature.parameters[key].default) in (int, float):
             if type(value) not in (int, float):
                 raise ValueError(f"{key}: expected a number, got {value!r}")
+            if key in ("interval", "window") and value < 0:
+                raise ValueError(f"{key}: cannot be negative")
     others = (value for key, value in given.items() if key != "target")
     if all(isinstance(value, int | float | str | None) for value in others):
         initialise(**given)

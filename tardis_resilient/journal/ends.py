@@ -45,7 +45,15 @@ def cause_of(entries: Iterable[Entry]) -> Cause | None:
 
 
 def causes_of(journal: Connection, uuids: Iterable[str]) -> dict[str, Cause | None]:
-    return {uuid: cause_of(decisions.of_drone(journal, uuid)) for uuid in uuids}
+    """Return the causes of drones that are ending, whatever has followed since."""
+    return {
+        uuid: cause_of(
+            entry
+            for entry in decisions.of_drone(journal, uuid)
+            if entry.reason is Reason.ENDING
+        )
+        for uuid in uuids
+    }
 
 
 def count(journal: Connection, since: float, step: float) -> list[Ends]:

@@ -67,7 +67,7 @@ def move(journal: Connection, moves: Mapping[Order, Order]) -> None:
 def lift(journal: Connection, order: Order, moment: float) -> None:
     """End an order at ``moment``. If it has not begun by then, it is never in force.
 
-    The row stays even so, or SQLite would give its id to the next order.
+    We never delete the row here, because SQLite would give its id to the next order.
     """
     journal.execute(
         "UPDATE orders SET starts = min(starts, ?1), ends = ?1 WHERE id = ?2",

@@ -78,7 +78,7 @@ def read_episodes(journal: Connection) -> list[Episode]:
             episode.drones[entry.site] += facts.get("drones", 0)
             episode.payloads[entry.site] += facts.get("payloads", 0)
     ours = state.daemon(journal)
-    for outage in ours.memory.outages if ours else ():
+    for outage in ours.handover.outages if ours else ():
         if episode := latest.get((outage.site, outage.name)):
             episode.is_open = True
     return episodes

@@ -7,20 +7,22 @@ the tables are out of date, and count as missing. All times are seconds since th
 
 import json
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from sqlite3 import Connection
 from typing import NamedTuple
 
-from ..core.model.memory import Memory, OpenOutage
+from ..core.model.handover import Handover, OpenOutage
 from .decisions import storable
 
 _TABLES = (
     """CREATE TABLE IF NOT EXISTS daemon (
         run REAL NOT NULL, pid INTEGER NOT NULL, host TEXT NOT NULL,
         version TEXT NOT NULL, files TEXT NOT NULL, orders_taken TEXT NOT NULL,
-        memory TEXT NOT NULL
+        handover TEXT NOT NULL
     )""",
     "CREATE TABLE IF NOT EXISTS waits (drone TEXT PRIMARY KEY, waits TEXT NOT NULL)",
 )
+_COLUMNS = "pid, host, version, files, orders_taken, handover"
 #: A row has two values, and SQLite before 3.32 takes at most 999 in one statement.
 _ROWS_PER_STATEMENT = 499
 
@@ -35,7 +37,7 @@ class Daemon(NamedTuple):
     files: Mapping[str, str]
     #: The ``orders.fingerprint`` of the orders that it follows.
     orders_taken: str = ""
-    memory: Memory = Memory((), {})
+    handover: Handover = Handover((), {})
 
 
 class Wait(NamedTuple):
@@ -63,11 +65,11 @@ def store(journal: Connection, run: float, state: State) -> None:
     """Bring both tables up to date, for the run that started at ``run``."""
     for table in _TABLES:
         journal.execute(table)
-    pid, host, version, files, taken, memory = state.daemon
+    pid, host, version, files, taken, handover = state.daemon
     journal.execute("DELETE FROM daemon")
     journal.execute(
-        "INSERT INTO daemon VALUES (?,?,?,?,?,?,?)",
-        (run, pid, host, version, json.dumps(files), taken, json.dumps(memory)),
+        f"INSERT INTO daemon (run, {_COLUMNS}) VALUES (?,?,?,?,?,?,?)",
+        (run, pid, host, version, json.dumps(files), taken, json.dumps(handover)),
     )
     if state.changed is None:
         journal.execute("DELETE FROM waits")
@@ -83,20 +85,23 @@ def store(journal: Connection, run: float, state: State) -> None:
         ]
         if places := ",".join(["(?,?)"] * len(rows)):
             values = [value for row in rows for value in row]
-            journal.execute(f"REPLACE INTO waits VALUES {places}", values)
+            journal.execute(
+                f"REPLACE INTO waits (drone, waits) VALUES {places}", values
+            )
 
 
 def daemon(journal: Connection) -> Daemon | None:
     """Return the daemon of the latest run, or None if it has left no record."""
     if not journal.execute("PRAGMA table_info(daemon)").fetchall():
         return None
-    for pid, host, version, files, taken, memory in journal.execute(
-        "SELECT pid, host, version, files, orders_taken, memory FROM daemon"
+    for pid, host, version, files, taken, handover in journal.execute(
+        f"SELECT {_COLUMNS} FROM daemon"
         " WHERE run = (SELECT started FROM runs ORDER BY rowid DESC LIMIT 1)"
     ).fetchall():
-        outages, starts = json.loads(memory)
-        remembered = Memory(list(map(OpenOutage._make, outages)), starts)
-        return Daemon(pid, host, version, json.loads(files), taken, remembered)
+        with suppress(ValueError, TypeError):  # A damaged row counts as missing.
+            outages, starts = json.loads(handover)
+            passed_on = Handover(list(map(OpenOutage._make, outages)), starts)
+            return Daemon(pid, host, version, json.loads(files), taken, passed_on)
     return None
 
 
@@ -104,4 +109,6 @@ def waits_of(journal: Connection, uuid: str) -> list[Wait]:
     """Return what a drone waits for. Call this only if ``daemon`` finds a daemon."""
     query = "SELECT waits FROM waits WHERE drone = ?"
     rows = journal.execute(query, [storable(uuid)]).fetchall()
-    return [Wait(*wait) for (waits,) in rows for wait in json.loads(waits)]
+    with suppress(ValueError, TypeError):
+        return [Wait(*wait) for (waits,) in rows for wait in json.loads(waits)]
+    return []

@@ -11,18 +11,19 @@ from datetime import date, datetime, time, timedelta, timezone, tzinfo
 from . import values
 
 _EXPECTED = (
-    "a local time such as 06:00, 'tomorrow 6:00' or '2027-01-05 06:00', which UTC or an"
-    " offset such as +01:00 may follow"
+    "a local time such as 06:00, 'tomorrow 6:00', '2027-01-05 06:00' or 'in 2h'. UTC or"
+    " an offset such as +01:00 may follow a time of day"
 )
 _DAYS_AHEAD = {"yesterday": -1, "today": 0, "tomorrow": 1}
-_DATE_FORMATS = ("%Y-%m-%d", "%Y%m%d", "%G-w%V-%u")
+_DATE_FORMATS = ("%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%d.%m.%Y", "%G-w%V-%u")
 _MOMENT = re.compile(
     r"""
-    (?P<day> yesterday | today | tomorrow
-           | \d{4}-\d\d?-\d\d? | \d{8} | \d{4}-w\d\d-\d )?
-    (?: (?(day) (?: t | ,?[ ](?:at[ ])? ) )
+    (?P<day> yesterday | today | tomorrow | \d{4}[-/]\d\d?[-/]\d\d? | \d{8}
+           | \d\d?\.\d\d?\.\d{4} | \d{4}-w\d\d-\d )?
+    (?: (?(day) (?: (?P<iso>t) | ,?[ ](?:at[ ])? ) )
         (?P<hour>\d\d?)
-        (?: (?(day) :? | : ) (?P<minute>\d\d) (?: :? (?P<second>\d\d) (?:[.,]\d+)? )? )?
+        (?: (?(iso) :? | : ) (?P<minute>\d\d)
+            (?: (?(iso) :? | : ) (?P<second>\d\d) (?:[.,]\d+)? )? )?
         [ ]? (?P<half> am | pm )?
         [ ]? (?P<zone> z | (?:utc|gmt)? (?: [+-] \d\d? (?: :? [0-5]\d )? )? )
     )?
@@ -44,7 +45,10 @@ def parse(text: str, now: float, *, ahead: bool) -> float:
 
     :param ahead: whether a time without a day is the next one, or else the last one
     """
-    text = " ".join(text.lower().split())
+    if re.search(r"\d\s*M\b", text):
+        raise ValueError("m for minutes, and not M, which could stand for months")
+    text = " ".join(text.lower().split()).replace("noon", "12:00")
+    text = re.sub(r"(.+) (yesterday|today|tomorrow)$", r"\2 \1", text)
     if text == "now":
         return now
     if span := re.fullmatch(r"in (.+[a-z])|(.+[a-z]) ago", text):
@@ -52,6 +56,8 @@ def parse(text: str, now: float, *, ahead: bool) -> float:
     match = _MOMENT.fullmatch(text)
     if not (match and (match["day"] or match["minute"] or match["half"])):
         raise ValueError(_EXPECTED)
+    if (match["zone"] or "").startswith("-") and not (match["iso"] or match["second"]):
+        raise ValueError("one time and no range, or a zone such as UTC-05:00")
     try:
         zone, clock = _zone(match["zone"]), _clock(match)
         today = datetime.fromtimestamp(now, zone).date()

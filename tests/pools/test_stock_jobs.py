@@ -60,7 +60,7 @@ MENDED = {
 VOLATILE = {
     *("ClusterId", "GlobalJobId", "QDate", "EnteredCurrentStatus", "ServerTime"),
     *("AutoClusterId", "AutoClusterAttrs", "LastRejMatchReason", "LastRejMatchTime"),
-    *("LastRejMatchNegotiator", "TardisDroneUuid", "TardisSite"),
+    *("LastRejMatchNegotiator", "TardisDroneUuid", "TardisSite", "TardisMachineType"),
 }
 
 

@@ -134,7 +134,7 @@ def facts(story):
     """Return a story of ``why`` without its sentences, which a release may reword."""
     drone = {key: story[key] for key in ("drone", "site", "job_id", "state")}
     timeline = [(line["time"], line["reason"]) for line in story["timeline"]]
-    return drone, story["end"] | {"text": None}, timeline
+    return drone, story["end"] | {"text": None, "detail": None}, timeline
 
 
 def test_takes_over_from_the_release(pool, puppets, tmp_path):
@@ -156,12 +156,17 @@ def test_takes_over_a_journal_and_a_pause(pool, puppets, tmp_path):
         story = old.story(earlier)
         drones = old.sit_out_an_outage()
         promised = old.promises(earlier)
+        # The present commands can be installed while the old daemon still runs.
+        daemon = cli.report("status", old.file)["daemon"]
+        assert (daemon["pid"], daemon["version"]) == (old.pid, None)
+        assert cli.report("why", old.file, drones[0])["notes"]
         given = old.command("pause", "submits", "--for", "1h", "--note", "upgrade")
         until(old, lambda: old.metrics.value("paused", "submits"), "the pause")
 
     with Version(pool, puppets, tmp_path) as new:
         new.takes_over(drones)
-        assert new.command("status")["pauses"] == given["pauses"]
+        pauses = [pause | {"id": 1} for pause in given["pauses"]]
+        assert new.command("status")["pauses"] == pauses
         assert facts(new.story(earlier)) == facts(story)
         assert fields(story) <= fields(new.story(earlier))
 
@@ -176,6 +181,9 @@ def test_takes_over_a_journal_and_a_pause(pool, puppets, tmp_path):
         until(new, lambda: len(re.findall(steps, new.log)) > 5, "its steps")
         assert tags(pool) == []
         assert "pause" in new.command("why", waiting)["waits"][0]["what"]
-        assert new.command("resume")["lifted"] == given["pauses"]
+        assert new.command("resume")["lifted"] == pauses
         assert new.sit_out_an_outage() == [waiting]
         assert_kept(promised, new.promises(failed))
+        # The old release can still read the journal.
+        assert old.command("why", failed)["end"]["cause"] == "exited"
+        assert old.command("report")["sites"][0]["outages"] == 2

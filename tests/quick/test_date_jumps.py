@@ -109,7 +109,7 @@ def machine(config, monkeypatch):
     monkeypatch.setattr(clock, "time", date)
     # The daemon cannot take an order while a command blocks this process.
     monkeypatch.setattr(our_daemon, "_HAND_OVER_TIMEOUT", 0)
-    monkeypatch.setattr(journal_keeper, "_LOOK_EVERY", 15)
+    monkeypatch.setattr(journal_keeper, "_STAT_FILE_EVERY", 15)
     monkeypatch.setattr(sqlite3, "connect", connect_without_sync)
     return machine
 
@@ -338,7 +338,7 @@ def test_daemon_that_runs_for_an_hour_a_day_prunes_too(machine, wrong):
 
 
 def test_first_start_with_a_wrong_date_prunes_no_order(machine):
-    pause = Order(OrderKind.SUBMITS, "", EPOCH, EPOCH + HOUR, "ada")
+    pause = Order(OrderKind.SUBMITS, "", EPOCH, EPOCH + HOUR, "ada", id=1)
     with machine.journal.writing() as journal:
         orders.give(journal, [pause])
     Writer(REGISTRY, EPOCH + 40 * DAY).write([], EPOCH + 40 * DAY, 0, 0)
@@ -376,5 +376,5 @@ async def test_commands_tell_of_an_outage_across_a_step_back(machine):
     assert story == ["submitted", "outage_began", "outage_ended"]
     assert 0 < machine.ask("report")["recorded_seconds"] <= MINUTE
     assert (
-        "no answer for 0s" in CliRunner().invoke(app, ["report", "cobald.yaml"]).output
+        "no answer for 1s" in CliRunner().invoke(app, ["report", "cobald.yaml"]).output
     )

@@ -1,6 +1,8 @@
 """One daemon per registry"""
 
+import fcntl
 import os
+import time
 
 import pytest
 
@@ -24,3 +26,11 @@ def test_lock_file_that_is_a_link_is_not_written_through(tmp_path, caplog):
     lock.hold(tmp_path / "drones.db")
     assert other.read_text() == "kept"
     assert "Nothing keeps a second daemon off this registry" in caplog.text
+
+
+def test_look_at_the_lock_keeps_no_daemon_from_starting(tmp_path, monkeypatch):
+    with open(tmp_path / "drones.db.lock", "w") as file:
+        fcntl.flock(file, fcntl.LOCK_SH)
+        monkeypatch.setattr(time, "sleep", lambda _: file.close())
+        lock.hold(tmp_path / "drones.db")
+    assert lock.is_held(tmp_path / "drones.db")

@@ -1,14 +1,17 @@
-"""Run many histories: ``python -m tests.simulation [controlled] COUNT [FIRST_SEED]``"""
+"""Run many histories: ``python -m tests.simulation [KIND] COUNT [FIRST_SEED]``
+
+``KIND`` is ``controlled`` or ``accounted``.
+"""
 
 import sys
 from multiprocessing import Pool
 
-from . import controlled, history
+from . import accounted, controlled, history
 
 if __name__ == "__main__":
     play, numbers = history.play, sys.argv[1:]
-    if numbers[0] == "controlled":
-        play, numbers = controlled.play, numbers[1:]
+    if kind := {"controlled": controlled, "accounted": accounted}.get(numbers[0]):
+        play, numbers = kind.play, numbers[1:]
     count, first = map(int, [*numbers, "0"][:2])
     failed = 0
     with Pool() as pool:

@@ -225,7 +225,7 @@ class History(logging.Handler):
                     journal_keeper,
                     Writer=self.new_writer,
                     _READ_EVERY=30,
-                    _LOOK_EVERY=30,
+                    _STAT_FILE_EVERY=30,
                 ),
                 patch.object(Fleet, "handle", self._checked(Fleet.handle)),
                 patch("tardis.resources.drone.datetime", wall_clock),
@@ -248,9 +248,9 @@ async def _random_faults(history):
     await history.settle()
 
 
-def play(seed):
+def play(seed, kind=History):
     """What the history of this seed has reached, and its violation if it has one"""
-    history = History(seed)
+    history = kind(seed)
     try:
         history.run(_random_faults)
     except Violation as violation:

@@ -86,7 +86,7 @@ def test_histories_hold_and_reach_every_fault_and_transition(count, fewest_strik
     assert set(Reason) - reasons == set()
 
 
-@pytest.mark.parametrize("name", ["referee.py", "shown.py"])
+@pytest.mark.parametrize("name", ["referee.py", "account_referee.py", "shown.py"])
 def test_referee_imports_nothing_of_the_product(name):
     assert "tardis_resilient" not in Path(__file__).with_name(name).read_text()
 
@@ -209,7 +209,7 @@ SAFEGUARDS = {
         STOPPED,
         4,
     ),
-    "failures add up": (patch.object(job_status, "_MOST_FAILURES", 10**9), STAYS, 67),
+    "failures add up": (patch.object(job_status, "MOST_FAILURES", 10**9), STAYS, 67),
     "forced removal": (site(removal=None), STAYS, 0),
     "stop without suspend": (
         patch.object(Outcome, "raise_intent", never_stopped),

@@ -133,6 +133,26 @@ async def test_planned_pause(history):
 
 
 @recorded()
+async def test_resume_of_one_pause_by_its_id(history):
+    await history.advance(1)
+    history.tell("pause", "shutdowns", "--for", "1h")
+    history.tell("pause", "shutdowns", "--for", "1h")
+    planned = "pause", "shutdowns", "--for", "1h", "--from", "tomorrow 23:00"
+    assert [pause["id"] for pause in history.ask(*planned)["pauses"]] == [1, 2, 3]
+    assert [pause["id"] for pause in history.ask("resume", "--id", "1")["pauses"]] == [
+        2,
+        3,
+    ]
+    assert [pause["id"] for pause in history.ask("resume", "--id", "3")["lifted"]] == [
+        3
+    ]
+    assert "(id 4)" in history.tell(*planned)
+    for mistake in (["--id", "3"], ["submits", "--id", "2"], ["--id", "9" * 30]):
+        assert "no such pause" in history.tell("resume", *mistake, code=1)
+    assert len(history.ask("resume")["lifted"]) == 2
+
+
+@recorded()
 async def test_site_that_is_drained_in_a_pause_becomes_empty(history):
     history.world.free_slots = 0
     await reach(history, "Booting", *(drones := history.order()))
@@ -157,7 +177,7 @@ async def test_site_that_is_drained_in_a_pause_becomes_empty(history):
         (["--for", "ever"], "--for: expected a duration"),
         (["--for", "31d"], "at most 30d"),
         (["--for", "1h", "--from", "25:00"], "--from: expected a local time"),
-        (["--for", "1h", "--from", "2020-01-01T00:00Z"], "would have ended at 20"),
+        (["--for", "1h", "--from", "2027-01-01T00:00Z"], "would have ended at 20"),
         (["--for", "1h", "--from", "9999-12-01"], "more than a year away"),
         (["--for", "1h", "--site", "Sitte"], "Did you mean Site?"),
         (["--for", "1h", "--site", ""], "there is no site"),

@@ -11,6 +11,7 @@ from tardis_resilient.core.orders import Order, OrderKind
 from tardis_resilient.host import lock
 from tardis_resilient.journal import orders
 from tests.support.statuses import COMPLETED, HELD, REMOVED, SUSPENDED
+from tests.support.tardis import metric
 
 from .giving_up_scenarios import given_up_in_an_outage
 from .layout import SMALL, CollectorLayout, ScheddLayout, Windows
@@ -49,7 +50,8 @@ async def test_drone_that_we_gave_up(history):
     await history.restart(math.inf)
 
     told = history.ask("why", drone)
-    assert told == history.ask("why", "1.0") == history.ask("why", " 1 ")
+    for name in ("1.0", " 1 ", drone.upper(), "dro", f"slot1_4@{startd.name}"):
+        assert history.ask("why", name) == told
     assert (told["state"], told["payloads"], told["waits"]) == ("gone", 1, [])
     assert told["end"] | {"time": None} == {
         "time": None,
@@ -210,6 +212,8 @@ async def test_who_or_what_ended_it(history, cause, restart):
     await history.advance(2)
     end = history.ask("why", drone)["end"]
     assert (end["cause"], end["by"]) == (cause, by)
+    for job in history.world.schedds[0].history:
+        assert job.remove_reason in (None, f"tardis-resilient: {end['text']}")
     assert cause != "exited" or end["text"] == "its job exited with code 3"
     assert history.ask("report")["sites"][0]["ended"] == {cause: 1}
 
@@ -292,3 +296,113 @@ async def test_report_counts_only_what_outlasted_each_incident(history):
     assert [recent[key] for key in totals] == [0, 1, 3, 2, {}]
     assert "Did you mean Far?" in history.tell("report", "--site", "Farr", code=1)
     assert "--since: expected" in history.tell("report", "--since", "ages", code=1)
+
+
+@recorded(slots_name_drone=False)
+async def test_names_that_need_the_journal_or_fit_several_drones(history):
+    first, second = await at_work(history, 0, idle=2)
+    assert history.ask("why", f"SLOT1_2@{second.name}")["drone"] == second.drone
+    told = history.tell("why", "drone", code=1)
+    assert f"fits several drones: {first.drone}, {second.drone}" in told
+
+
+@recorded()
+async def test_wait_for_a_schedd_that_has_shown_a_payload(history):
+    (startd,) = await at_work(history, 1)
+    history.faults.silence(startd, math.inf)
+    history.referee.doom(startd.drone)
+    await history.until(lambda: history.logged("Kept by a payload"))
+    history.world.overlay_schedds[0].down_until = math.inf
+    await history.advance(3 * MINUTE)
+    wait = await ends_as_foretold(history, startd.drone)
+    assert (wait["source"], wait["setting"]) == (
+        "the silent schedd w0",
+        "JobLeaseDuration (40m)",
+    )
+
+
+@recorded()
+async def test_wait_in_a_pause_that_is_longer_than_the_limit(history):
+    (startd,) = await at_work(history, 0, idle=1)
+    history.tell("pause", "shutdowns", "--for", "7h")
+    die(history, startd)
+    await history.advance(5 * HOUR)
+    history.world.collectors[0].restart()
+    await history.advance(10 * MINUTE)
+    wait = await ends_as_foretold(history, startd.drone)
+    assert wait["setting"].endswith("then grace.absence (15m)")
+
+
+@recorded(routes={SMALL: 0, FAR: 0})
+async def test_mass_absence_of_one_site_beside_normal_ends_at_another(history):
+    lost = await at_work(history, 0, idle=4, kind=SMALL)
+    leaving = (await at_work(history, 0, idle=11, kind=FAR))[:6]
+    await history.until(lambda: 5 < now() % MINUTE < 30)
+    for startd in lost:
+        die(history, startd)
+    for startd in leaving:
+        history.world.shut_down(startd)
+        history.referee.doom(startd.drone)
+    await history.until(lambda: metric("drones_in_grace", side="overlay") == 10)
+    for startd in leaving:
+        startd.job.move(COMPLETED, exit_code=99)
+    await history.advance(5 * MINUTE)
+    (line,) = history.logged("Mass absence")
+    assert line.startswith("Mass absence at Site: 4 of 4")
+
+
+@pytest.mark.parametrize(
+    ("downtime", "length", "text"),
+    [
+        (2, 20, "restarted"),
+        (60, 5, "no answer for at least"),
+    ],
+    ids=["TARDIS is back first", "the collector is back first"],
+)
+@recorded()
+async def test_one_outage_across_a_restart_of_tardis(history, downtime, length, text):
+    await at_work(history, 1, idle=1)
+    history.world.collectors[0].restart(20 * MINUTE)
+    history.world.schedds[0].down_until = now() + 20 * MINUTE
+    await history.advance(7 * MINUTE)
+    await history.restart(downtime * MINUTE)
+    await history.advance(2 * HOUR)
+    (site,) = history.ask("report")["sites"]
+    assert (site["outages"], site["collector_restarts"]) == (2, 1)
+    for incident in site["incidents"]:
+        assert incident["seconds"] == pytest.approx(length * MINUTE, abs=4 * MINUTE)
+        assert incident["drones_kept"] == 2
+    shown = history.tell("report")
+    assert text in shown and "Most kept through one: 2 drones, 1 payload." in shown
+    assert ("of which TARDIS was down for 2m" in shown) == (downtime == 2)
+
+
+@recorded()
+async def test_collector_that_restarts_while_tardis_is_down(history):
+    await launch(history)
+    for restarts in (0, 1):
+        await history.restart(10 * MINUTE)
+        if restarts:
+            history.world.collectors[0].restart()
+        await history.advance(20 * MINUTE)
+        (site,) = history.ask("report")["sites"]
+        assert (site["outages"], site["collector_restarts"]) == (0, restarts)
+
+
+@recorded()
+async def test_failures_and_backoffs_show(history):
+    def pilot(job):
+        job.move(COMPLETED, exit_code=1)
+        history.referee.job_lost(job)
+
+    history.world.schedds[0].new_notes = {"pilot": pilot}
+    await history.advance(1)
+    await reach(history, "Down", *history.order(6))
+    history.order(2)
+    await history.advance(10)
+    (site,) = history.ask("report")["sites"]
+    assert site["failed"] == {"exited with code 1": 6}
+    assert site["backoffs"] == {"small": 1}
+    shown = history.tell("report")
+    assert "6  exited with code 1" in shown and "Backoff for small" in shown
+    assert history.ask("why", "drone-8")["waits"][0]["what"] == "the backoff to end"

@@ -39,7 +39,9 @@ class Bench:
         with ExitStack() as stack:
             stack.enter_context(patch.object(registry, "read", self.registry.read))
             stack.enter_context(
-                patch.multiple(journal_keeper, Writer=lambda *_: writer, _LOOK_EVERY=30)
+                patch.multiple(
+                    journal_keeper, Writer=lambda *_: writer, _STAT_FILE_EVERY=30
+                )
             )
             yield self
         assert not self.crashes

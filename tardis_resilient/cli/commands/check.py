@@ -8,6 +8,7 @@ import asyncio
 import os
 import sys
 from collections import Counter, defaultdict
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,6 +29,8 @@ from . import pause, readiness
 
 #: HTCondor's default for ``UPDATE_INTERVAL``, the seconds between two ads of a startd.
 _DEFAULT_UPDATE_INTERVAL = 300
+#: The folder that systemd makes when it starts ``examples/tardis.service``.
+_STATE_DIRECTORY = Path("/var/lib/tardis")
 
 
 @dataclass
@@ -59,14 +62,16 @@ def check(
 
 
 async def _check(setup: Setup, *, offline: bool) -> CheckReport:
-    _check_start(setup, offline=offline)
+    with redirect_stdout(sys.stderr):  # A module that the file names may print.
+        _check_start(setup, offline=offline)
     _check_adapters(setup)
     _check_sites(setup)
     view = View(setup)
     await view.read_registry()
     if offline:
         # This may be another machine or user, with no access to the registry.
-        view.registry_error = None
+        if "not a database" not in (view.registry_error or ""):
+            view.registry_error = None
     else:
         await view.ask_pools()
     # After an error, a machine type may seem to be missing only because of that error.
@@ -135,7 +140,7 @@ def _check_start(setup: Setup, *, offline: bool) -> None:
     if (document := setup.document) is None:
         return
     sys.path.append("")  # "python -m cobald.daemon" finds the modules in its directory.
-    problems = [] if setup.findings.errors else dry_start.of_adapters(document.tardis)
+    problems = [] if setup.findings.errors else dry_start.of_adapters(document)
     problems += dry_start.of_tardis(document)
     if document.is_tardis_file:
         setup.findings.warning(
@@ -144,9 +149,9 @@ def _check_start(setup: Setup, *, offline: bool) -> None:
         )
     else:
         problems += dry_start.of_cobald(setup.path, document)
+        problems += [] if setup.findings.errors else dry_start.of_tags(document.content)
     if (file := setup.registry) is not None:
-        # systemd makes a service's folder in /var/lib when it starts the service.
-        made_later = offline and file.parent.parent == Path("/var/lib")
+        made_later = offline and file.parent == _STATE_DIRECTORY
         if os.path.isdir(file) or not (os.path.isdir(file.parent) or made_later):
             problems.append(f"db_file: {file} is not a file in a folder that exists")
     for problem in problems:

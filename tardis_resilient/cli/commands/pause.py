@@ -174,6 +174,8 @@ def resume(
             f"--id: there is no such pause {number}", "'status' lists the ids."
         )
     taken = our_daemon.hand_over(setup, findings) if lifted else None
+    if not lifted and not (daemon := our_daemon.look(setup)).running:
+        findings.warning(daemon.text, "")
     return PauseReport(True, pauses, lifted, list(findings), taken)
 
 

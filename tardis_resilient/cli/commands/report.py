@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import pairwise
 from sqlite3 import Connection
 
 from ...clock import wall_time
@@ -59,13 +60,15 @@ class Incident:
     #: The outage's length, and whether it was longer for all we know. None without end.
     seconds: int | None
     at_least: bool
+    #: For how much of that length TARDIS was down, and so could not see the outage.
+    unwatched_seconds: int
     #: Why the first query of the outage failed. None for a restart without an outage.
     error: str | None
     drones_kept: int
     payloads_kept: int
 
     @classmethod
-    def of(cls, episode: Episode, site: str) -> "Incident":
+    def of(cls, episode: Episode, site: str, unwatched: float) -> "Incident":
         # The dates span more than the length if the daemon has stood still.
         by_dates = (episode.ended or 0) - episode.first.at
         return cls(
@@ -77,6 +80,7 @@ class Incident:
             ended=None if episode.ended is None else iso(episode.ended),
             seconds=None if episode.lasted is None else round(episode.lasted),
             at_least=not episode.end_seen or by_dates > (episode.lasted or 0) + 1,
+            unwatched_seconds=round(unwatched),
             error=episode.first.evidence.get("error"),
             drones_kept=episode.drones[site],
             payloads_kept=episode.payloads[site],
@@ -202,6 +206,16 @@ class _Period:
         )
         return episode.ended or max(next(runs, began), began)
 
+    def _unwatched(self, episode: Episode) -> float:
+        """Return the seconds between the runs of the daemon within an episode."""
+        began, ended = episode.first.at, episode.ended or 0
+        gaps = ((before[1], after[0]) for before, after in pairwise(self._runs))
+        return sum(
+            end - max(start, began)
+            for start, end in gaps
+            if began < end <= ended and start < end
+        )
+
     @property
     def sites(self) -> list[str]:
         """The sites where drones were submitted or ended, configured or not."""
@@ -213,7 +227,9 @@ class _Period:
         """Return the report of one site, with all that concerns every site."""
         here = ("", site)
         episodes = [episode for episode in self._episodes if episode.first.site in here]
-        incidents = [Incident.of(episode, site) for episode in episodes]
+        incidents = [
+            Incident.of(each, site, self._unwatched(each)) for each in episodes
+        ]
         pauses = [pause for pause in self._pauses if pause.site in here]
         absences = [entry.at for entry in self._absences if entry.site in here]
         ended, in_detail, in_parts = Counter[str](), Counter[str](), [0] * _PARTS
@@ -348,6 +364,8 @@ def _describe_incident(incident: Incident) -> str:
     if incident.seconds is not None:
         at_least = "at least " if incident.at_least else ""
         what.append(f"no answer for {at_least}{format_duration(incident.seconds)}")
+        if unwatched := incident.unwatched_seconds:
+            what.append(f"of which TARDIS was down for {format_duration(unwatched)}")
     elif incident.outage:
         what.append("no answer, with no end on record")
     if incident.restart:

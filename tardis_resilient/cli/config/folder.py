@@ -1,11 +1,13 @@
 """Find the daemon's working directory, where a relative ``db_file`` starts."""
 
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from ...failures import Failure
 from ...host import lock
+from ...host.document import SUFFIXES
 from ...journal import state
 from ...journal.file import JournalFile
 from ...settings import SettingsError
@@ -23,26 +25,48 @@ def enter(directory: Path, config: Path) -> Path:
 
 
 def find(config: Path, registry: Path, *, named: bool) -> bool:
-    """Go to the configuration's folder if the daemon works there rather than here.
+    """Go to the daemon's directory, if there are signs that it is not the present one.
 
     Return whether we may take the present directory for the daemon's.
 
     :param named: whether ``-C`` has named the present directory
     """
-    if registry.is_absolute() or (own := config.absolute().parent).samefile("."):
+    if registry.is_absolute():
         return True
-    here, there = _signs(config, registry), _signs(config, own / registry)
+    here, own = Path.cwd(), config.absolute().parent.resolve()
+    signs = {
+        folder: _signs(config, folder / registry, is_own=folder == own)
+        for folder in (here, own, *_folders_of_daemons(config))
+    }
+    best = max(signs, key=lambda folder: signs[folder])
     if named:
-        return any(here) or not any(there)
-    if there > here:
-        os.chdir(own)
-    return max(here, there) > (0, False, False)
+        return signs[here] == signs[best]
+    os.chdir(best)
+    return signs[best] > (0, False, False) or here == own
 
 
-def _signs(config: Path, registry: Path) -> tuple[int, bool, bool]:
-    """Return the signs that a registry is this configuration's, the surest first."""
-    loaded = 0  # 1 if its daemon has loaded this file, and -1 if another file.
+def _folders_of_daemons(config: Path) -> Iterator[Path]:
+    """Yield the directory of each COBalD process that we can see to run this file."""
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            words = os.fsdecode((process / "cmdline").read_bytes()).split("\0")
+            if any("cobald.daemon" in w or Path(w).name == "cobald" for w in words):
+                folder = (process / "cwd").readlink()
+                files = (word for word in words if word.endswith(SUFFIXES))
+                if any((folder / file).samefile(config) for file in files):
+                    yield folder
+
+
+def _signs(config: Path, registry: Path, *, is_own: bool) -> tuple[int, bool, bool]:
+    """Return the signs that a registry is this configuration's, the surest first.
+
+    The first is 1 if its daemon has loaded this file. It is -1 if that daemon has
+    loaded another file, unless the registry is beside this one, which may be a copy.
+    """
+    loaded = 0
     with suppress(Failure), JournalFile(registry).reading() as journal:
         if (daemon := state.daemon(journal)) and daemon.files:
-            loaded = 1 if os.path.realpath(config) in daemon.files else -1
+            loaded = (
+                1 if os.path.realpath(config) in daemon.files else 0 if is_own else -1
+            )
     return loaded, bool(lock.is_held(registry)), os.path.exists(registry)

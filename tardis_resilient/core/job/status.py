@@ -19,7 +19,7 @@ BOOTING, RUNNING, STOPPED, ERROR, DELETED = SiteStatus
 #: client can still be sending the job's input.
 _SPOOLING_LIMIT = 3600
 #: A job is ended after this many failures, if they span at least ``grace.held``.
-_MOST_FAILURES = 5
+MOST_FAILURES = 5
 
 #: The status and its reason for a job that is neither held nor suspended.
 _BY_JOB_STATUS = {
@@ -73,7 +73,7 @@ def status_of(
     if ad is None:
         return _BY_PHASE.get(job.phase)
     failures = job.health.failures
-    if failures.count >= _MOST_FAILURES and failures.lasted(settings.held):
+    if failures.count >= MOST_FAILURES and failures.lasted(settings.held):
         if _waits_to_run(job):
             return ERROR, Reason.KEEPS_FAILING
     if ad.status in _BY_JOB_STATUS:

@@ -122,7 +122,7 @@ class KnownDrone(NamedTuple):
     intent: Intent = Intent.KEEP
     #: The status that TARDIS last acted on. None unless the drone is in the overlay.
     overlay: OverlayStatus | None = None
-    #: Why an earlier run of the daemon began to end the drone. None if that is unknown.
+    #: Why the drone has begun to end, by the journal or our pool factory. Else None.
     end_cause: Cause | None = None
 
 
@@ -140,6 +140,8 @@ class Drone:
     intent: Intent = Intent.KEEP
     #: Whether an operator has ordered a drain of this drone.
     drain_ordered: bool = False
+    #: Whether we have tried to drain a startd of the drone, for any reason.
+    drained_by_us: bool = False
     #: The first thing that made the drone end. None while the drone is to live on.
     end_cause: Cause | None = None
     #: Whether the drone has been in the overlay since its job last failed.

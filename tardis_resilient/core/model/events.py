@@ -8,6 +8,7 @@ from ..orders import Order
 from ..payload.running_jobs import RunningJobs
 from .ads import CollectorAnswer, Job, JobDetails
 from .drone import DroneJob, KnownDrone, OverlayStatus
+from .handover import Handover
 from .instructions import (
     Clearance,
     JobAction,
@@ -16,7 +17,6 @@ from .instructions import (
     TurnAway,
     WaitForBackoff,
 )
-from .memory import Memory
 from .reasons import Cause
 from .scope import QueueAnswer, Scope
 
@@ -118,10 +118,10 @@ class DrainDecided(Event[None]):
 
 
 @dataclass
-class Remembered(Event[None]):
+class HandoverRead(Event[None]):
     """The journal has what the daemon's last run knew, ``age`` seconds ago."""
 
-    memory: Memory
+    handover: Handover
     age: float
 
 

@@ -7,7 +7,7 @@ from typing_extensions import Unpack
 
 from .decision import Evidence
 from .drone import Drone
-from .memory import OpenOutage
+from .handover import OpenOutage
 from .outcome import Outcome
 from .reasons import Reason
 
@@ -41,16 +41,16 @@ class Outage:
         self._restart_seen = False
 
     def lasted(self, now: float) -> float:
-        """Return for how many seconds this run has seen the daemon down, or else 0."""
+        """Return for how many seconds the queries have failed in this run, or 0."""
         return 0 if self.error is None else now - self._began_in_this_run
 
-    def memory(self, now: float) -> list[OpenOutage]:
+    def handover(self, now: float) -> list[OpenOutage]:
         """Return the outage for our next run to take over, if there is one."""
         ages = now - self.first_failed, now - self._last_failed
         return [OpenOutage(self._site, self._name, *ages)] if self._is_open else []
 
     def take_over(self, outage: OpenOutage, as_of: float) -> None:
-        """Go on with an outage of our last run, unless we have queried the daemon."""
+        """Go on with an outage of our last run, unless we have sent a query since."""
         if not self._queried:
             self._is_open = True
             self.first_failed = as_of - outage.first_failed_ago

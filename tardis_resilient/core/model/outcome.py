@@ -75,8 +75,8 @@ class Outcome:
 
     def restore_intent(self, drone: Drone, known: KnownDrone) -> None:
         """Record that the drone is to end, if TARDIS's registry says so."""
-        if known.intent is not Intent.KEEP:
-            self._raise_intent(drone, known.intent, Reason.RESTORED)
+        self._raise_intent(drone, known.intent, Reason.RESTORED)
+        if known.intent is not Intent.KEEP or known.end_cause is not None:
             self.set_end_cause(drone, known.end_cause or Cause.BEFORE_RESTART)
 
     def _raise_intent(self, drone: Drone, intent: Intent, reason: Reason) -> None:

@@ -230,6 +230,9 @@ class Cause(Enum):
     ABSENT_AT_LIMIT = "missing from the collectors for grace.limit"
     NEVER_JOINED = "did not join the overlay within grace.join"
 
+    # We drained the drone, so that we could remove a job that it had too many.
+    SECOND_JOB = "it had a second job, and was drained to spare a payload"
+
     # We told TARDIS that the drone's job is broken or gone.
     HELD = "its job was held for grace.held"
     KEPT_FAILING = "its job failed again and again"

@@ -9,7 +9,8 @@ hold-off, ``grace.absence`` and ``grace.join`` do not run for the drones concern
 A drone whose job has ended together with its ad has not lost the collector, so it does
 not count. We often learn of the job's end only later. Therefore each wave of vanished
 drones is counted again in every round, and a hold-off can be lifted early. For the same
-reason, a hold-off begins at once, but is reported only when enough of the absences are.
+reason, a hold-off begins at once, but we report it only when we have
+reported enough of the single absences.
 """
 
 import math
@@ -58,13 +59,17 @@ class MassAbsence:
         self._final_hold_offs: dict[str, float] = {}
         #: Each site's latest wave, until it is reported or is no mass absence any more.
         self._unreported: dict[str, _Wave] = {}
-        #: The sites for which we have reported a mass absence that is not explained.
-        self._reported: set[str] = set()
 
     def hold_off_until(self, site: str = ALL_SITES) -> float:
         """Return the end of the site's last hold-off, or minus infinity without one."""
         ends = self._hold_offs
         return max(ends.get(site, -math.inf), ends.get(ALL_SITES, -math.inf))
+
+    def may_be_lifted(self, site: str) -> bool:
+        """Return whether the site's last hold-off rests on a wave we still count."""
+        final = self._final_hold_offs
+        settled = max(final.get(site, -math.inf), final.get(ALL_SITES, -math.inf))
+        return self.hold_off_until(site) > settled
 
     def check_job(
         self, startd: DroneStartd, absence: Absence, now: float, *, is_back: bool
@@ -105,26 +110,25 @@ class MassAbsence:
         waves = {ALL_SITES: _Wave(out.now, list(self._recent), present.total())}
         for site in sorted(sites - {ALL_SITES}):
             waves[site] = _Wave(out.now, by_site[site], present[site])
-        at_all_sites = self._size(waves[ALL_SITES], out.now) > 0
         for site, wave in waves.items():
             if self._size(wave, out.now):
                 self._waves[site].append(wave)
-                # One decision about all sites needs none about each site beside it.
-                if site == ALL_SITES or not at_all_sites:
-                    self._unreported[site] = wave
+                self._unreported[site] = wave
 
     def _report_waves(self, out: Outcome) -> None:
-        for site, wave in list(self._unreported.items()):
+        """Report each wave that is large enough without the drones that may exit."""
+        waves = {s: w for s, w in self._unreported.items() if self._size(w, out.now)}
+        self._unreported = waves
+        # One decision about all sites needs none about each site beside it.
+        for site in [ALL_SITES] if ALL_SITES in waves else list(waves):
+            wave = waves[site]
             certain = [
                 each
                 for each in wave.vanished
                 if each.absence.reported or each.absence.outlived_by_job
             ]
-            if not (size := self._size(wave, out.now)):
-                del self._unreported[site]
-            elif self._size(wave._replace(vanished=certain), out.now):
-                del self._unreported[site]
-                self._reported.add(site)
+            if self._size(wave._replace(vanished=certain), out.now):
+                size = self._size(wave, out.now)
                 out.note(
                     Reason.MASS_ABSENCE,
                     site,
@@ -132,6 +136,8 @@ class MassAbsence:
                     expected=size + wave.present,
                     window=self._settings.collector_warmup,
                 )
+                for covered in list(waves) if site == ALL_SITES else [site]:
+                    del waves[covered]
 
     def _set_hold_offs(self, out: Outcome) -> None:
         now, warmup = out.now, self._settings.collector_warmup
@@ -148,9 +154,8 @@ class MassAbsence:
         lifted = [
             site
             for site, end in before.items()
-            if end > now >= self.hold_off_until(site) and site in self._reported
+            if end > now >= self.hold_off_until(site)
         ]
-        self._reported = {s for s in self._reported if self.hold_off_until(s) > now}
         for site in [ALL_SITES] if ALL_SITES in lifted else lifted:
             out.note(Reason.MASS_ABSENCE_EXPLAINED, site)
 

@@ -6,7 +6,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cache
 
 from ...settings import OverlaySettings
@@ -117,17 +116,28 @@ class Rounds:
         """Return the collectors that have had this ad, or else any ad of its site."""
         return startd.listed_by or self._site_listed_by[startd.drone.site]
 
-    def outlook(
-        self, startd: DroneStartd, now: float
-    ) -> tuple[CollectorEvidence, Deadline | None]:
-        """Return the last evidence on a startd without an ad, and its deadline."""
-        evidence = self.last.evidence(self._should_list(startd))
-        absence = startd.absence or Absence(now, joining=startd.phase is JOINING)
-        if not absence.any_answers.count:
-            # No round has counted yet. The next round is the first, and can come now.
-            first_round = EvidenceTimer(count=1, first=now, last=now)
-            absence = replace(absence, any_answers=first_round)
-        return evidence, self._deadline(startd, absence, evidence)
+    def evidence_on(self, startd: DroneStartd) -> CollectorEvidence:
+        """Return what the last round is worth for a startd without an ad."""
+        return self.last.evidence(self._should_list(startd))
+
+    def expected_deadline(self, startd: DroneStartd, now: float) -> Deadline | None:
+        """Return the deadline of a startd without an ad, also before a round counts.
+
+        The windows begin again after a pause. So in a pause, return the deadline of an
+        absence that begins now, with a trusted collector.
+        """
+        joining = startd.absence.joining if startd.absence else startd.phase is JOINING
+        first_round = EvidenceTimer(count=1, first=now, last=now)
+        new = Absence(now, joining, any_answers=first_round)
+        if self._orders.paused(OrderKind.SHUTDOWNS, startd.drone.site):
+            trusted = CollectorEvidence((), answered=True, trusted_since=now)
+            return deadline.deadline_of(new, trusted, -math.inf, self._settings)
+        counted = (
+            startd.absence
+            if startd.absence and startd.absence.any_answers.count
+            else new
+        )
+        return self._deadline(startd, counted, self.evidence_on(startd))
 
     def _deadline(
         self, startd: DroneStartd, absence: Absence, evidence: CollectorEvidence
@@ -174,7 +184,7 @@ class Rounds:
                 refresh=self._settings.refresh,
             )
             self.mass_absence.check_job(startd, absence, out.now, is_back=False)
-            if not absence.reported and self._is_no_normal_end(
+            if not absence.reported and self._is_worth_a_report(
                 startd, absence, out.now
             ):
                 absence.reported = True
@@ -192,14 +202,15 @@ class Rounds:
                     vanished.append(Vanished(out.now, startd, absence))
         return vanished
 
-    def _is_no_normal_end(
+    def _is_worth_a_report(
         self, startd: DroneStartd, absence: Absence, now: float
     ) -> bool:
         """Return whether the job has outlived the ad, or its schedd does not tell."""
         long_enough = absence.began + report_absence_after(self._settings.absence)
+        overdue = now >= long_enough + self._settings.longest_call_gap
         return not startd.ends_anyway and (
             startd.job_last_seen >= long_enough
-            or now >= long_enough + self._settings.longest_call_gap
+            or (overdue and startd.drone.job is not None)
         )
 
     def _has_just_vanished(self, startd: DroneStartd, absence: Absence) -> bool:

@@ -93,7 +93,11 @@ class StartdTracker:
         if startd.status is not NOT_AVAILABLE:
             startd.announced = True
         if startd.status in (DRAINING, DRAINED):
-            out.set_end_cause(startd.drone, Cause.DRAINED_BY_OTHERS)
+            # Each other drain of ours has come with its cause.
+            ours = startd.drone.drained_by_us
+            out.set_end_cause(
+                startd.drone, Cause.SECOND_JOB if ours else Cause.DRAINED_BY_OTHERS
+            )
         if startd.status is DRAINED and not self._is_really_drained(startd, out):
             return DRAINING
         return startd.status
@@ -169,7 +173,9 @@ class StartdTracker:
         # The drone's status knows of a drain that the ad does not show yet.
         if startd and startd.phase is PRESENT and startd.status is DRAINING:
             return
-        out.instructions += self.drains_to_send(uuid)
+        if (drains := self.drains_to_send(uuid)) and uuid in self._drones:
+            self._drones[uuid].drained_by_us = True
+        out.instructions += drains
 
     def drains_to_send(self, uuid: str) -> list[Drain]:
         """Return a drain for each living startd of the drone that is not draining."""

@@ -21,7 +21,7 @@ class OpenOutage(NamedTuple):
     last_failed_ago: float
 
 
-class Memory(NamedTuple):
+class Handover(NamedTuple):
     outages: Sequence[OpenOutage]
     #: For each collector's address, the stamp of each signal of its present start.
     collector_starts: Mapping[str, Mapping[str, int]]
