@@ -25,8 +25,7 @@ from .. import __version__, blocking
 from ..clock import now, wall_time
 from ..core.fleet import Fleet
 from ..core.model.decision import Decision
-from ..core.model.events import HandoverRead, OrdersChanged
-from ..core.model.reasons import Cause
+from ..core.model.events import EndCausesRead, HandoverRead, OrdersChanged
 from ..core.orders import Order
 from ..failures import Failure, Timeout
 from ..host import lock
@@ -58,7 +57,7 @@ _MAX_BACKLOG = 100_000
 #: The most seconds that the first queries to HTCondor wait for the orders.
 _FIRST_READ_TIMEOUT = 3
 #: The most seconds that they wait for the causes of the drones that were ending.
-_CAUSES_TIMEOUT = 10
+_CAUSES_TIMEOUT = 5
 #: The seconds after which a read or a write counts as hung.
 _HUNG_AFTER = 30
 
@@ -92,7 +91,7 @@ class JournalKeeper:
         self._first_read = asyncio.Event()
         self._new_decisions = Alarm()
         self._worker = Background(self._run)
-        self._retired = False
+        self._retired = self._causes_sought = False
         self._outage = FailureStreak(
             "use the journal", "Drones go on as before, and decisions wait in memory", 0
         )
@@ -116,15 +115,17 @@ class JournalKeeper:
             self._new_decisions.ring()
             self._wait_list.note(decisions)
 
-    async def end_causes(self, uuids: Sequence[str]) -> Mapping[str, Cause | None]:
-        """Return why earlier runs began to end these drones, if the journal tells."""
-        with suppress(Failure):
-            return await blocking.run_with_timeout(
-                partial(self._writer.read_causes, uuids),
-                timeout=_CAUSES_TIMEOUT,
-                what="the journal",
-            )
-        return {}
+    async def tell_end_causes(self) -> None:
+        """Tell the core why earlier runs began to end drones. We try that only once."""
+        if not self._causes_sought:
+            self._causes_sought = True
+            with suppress(Failure):
+                causes = await blocking.run_with_timeout(
+                    self._writer.read_causes,
+                    timeout=_CAUSES_TIMEOUT,
+                    what="the journal",
+                )
+                self._tell(EndCausesRead(causes))
 
     async def wait_for_orders(self) -> None:
         """Start the background task, and wait briefly for its first read of the orders.

@@ -9,7 +9,6 @@ import asyncio
 from pathlib import Path
 
 from ..core.fleet import Fleet
-from ..core.model.drone import Intent
 from ..core.model.events import RegistryRead
 from ..failures import Failure
 from ..host import registry
@@ -25,7 +24,7 @@ class RegistryReader:
     """Reads the registry for all adapters of a daemon.
 
     :param path: the registry's file; None if ``SqliteRegistry`` is not configured
-    :param journal: None if there is no registry
+    :param journal: knows why some of the drones are ending; None without a registry
     """
 
     def __init__(
@@ -55,19 +54,16 @@ class RegistryReader:
             await asyncio.wait([self._task])
 
     async def _read(self, path: Path) -> None:
+        if self._journal is not None:
+            await self._journal.tell_end_causes()
         try:
             entries = await registry.load(path)
         except Failure as failure:
             self._outage.failed(failure)
             return
         self._outage.over()
-        drones = [entry.drone for entry in entries]
-        ending = [drone.uuid for drone in drones if drone.intent is not Intent.KEEP]
-        if ending and self._journal is not None:
-            causes = await self._journal.end_causes(ending)
-            drones = [each._replace(end_cause=causes.get(each.uuid)) for each in drones]
-        for start in range(0, len(drones), _BATCH_SIZE):
-            batch = drones[start : start + _BATCH_SIZE]
+        for start in range(0, len(entries), _BATCH_SIZE):
+            batch = [entry.drone for entry in entries[start : start + _BATCH_SIZE]]
             self._tell(RegistryRead(batch, more_follow=True))
             await asyncio.sleep(0)
         self._tell(RegistryRead([]))

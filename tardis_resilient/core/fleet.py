@@ -16,7 +16,7 @@ from .model.drone import DroneJob, Drones, KnownDrone
 from .model.events import Event
 from .model.handover import Handover
 from .model.outcome import Outcome
-from .model.reasons import Cause, Reason
+from .model.reasons import Reason
 from .model.scope import union
 from .orders import Order, OrderKind, Orders
 from .startd.collectors import Collector
@@ -46,8 +46,6 @@ class Fleet:
         self._overlay: StartdTracker | None = None
         #: The drones in the registry whose machine type the configuration lacks.
         self.unmanaged: set[str] = set()
-        #: The causes of the drains that were decided before we had read the registry.
-        self._early_causes: dict[str, Cause] = {}
 
     def add_overlay(self, settings: OverlaySettings) -> StartdTracker:
         self._overlay = StartdTracker(settings, self.drones, self.orders)
@@ -138,11 +136,15 @@ class Fleet:
                 if (drained := self.drones.get(uuid)) is not None:
                     out.set_end_cause(drained, cause)
                 elif self.awaits_registry:
-                    self._early_causes[uuid] = cause
+                    self.drones.earlier_causes.setdefault(uuid, cause)
 
             # We have read a file.
             case events.HandoverRead(handover, age):
                 self._take_over(handover, now - age)
+            case events.EndCausesRead(causes):
+                self.drones.earlier_causes.update(causes)
+                for uuid in causes.keys() & self.drones.keys():
+                    self.drones[uuid].earlier_cause = causes[uuid]
             case events.RegistryRead(drones, more_follow):
                 self._restore(drones, out)
                 if not more_follow:
@@ -232,8 +234,6 @@ class Fleet:
 
     def _restore(self, drones: Sequence[KnownDrone], out: Outcome) -> None:
         for known in drones:
-            if cause := self._early_causes.pop(known.uuid, None):
-                known = known._replace(end_cause=known.end_cause or cause)
             pool = known.site, known.machine_type
             if (tracker := self.trackers.get(pool)) is not None:
                 if tracker.awaits_registry:
@@ -257,6 +257,7 @@ class Fleet:
                 )
 
     def _end_restore(self) -> None:
+        self.drones.earlier_causes.clear()
         for part in (*self.trackers.values(), self._overlay):
             if part is not None:
                 part.awaits_registry = False

@@ -18,7 +18,7 @@ from .model.ads import WAITING, JobStatus
 from .model.drone import Drone, DroneJob, DroneStartd, JobPhase
 from .model.reasons import Reason
 from .orders import Order, OrderKind
-from .payload.check import PayloadCheck
+from .payload.check import Obstacle
 from .startd.phases import DRAINING, JOINING, PRESENT, RELEASED, SUSPECT
 from .startd.tracker import StartdTracker
 
@@ -61,8 +61,10 @@ def waits_of(fleet: Fleet, uuid: str, now: float) -> list[Wait]:
     waits = list(_for_leftover_job(fleet, uuid, job))
     if job is not None:
         waits += _for_schedd(fleet.tracker_of(job))
-    if fleet.has_overlay:
-        waits += _for_payloads(fleet.overlay.payload_check, uuid, now)
+    is_over = drone and (drone.job_ended or (job and job.phase is JobPhase.ENDED))
+    if fleet.has_overlay and not is_over:
+        if (obstacle := fleet.overlay.payload_check.obstacle(uuid, now)) is not None:
+            waits += _for_payloads(obstacle, drone)
     if job is not None:
         waits += _for_job(fleet.tracker_of(job), job)
     if drone is not None and fleet.has_overlay:
@@ -113,11 +115,9 @@ def _for_schedd(tracker: JobTracker) -> Iterator[Wait]:
         )
 
 
-def _for_payloads(check: PayloadCheck, uuid: str, now: float) -> Iterator[Wait]:
-    if (obstacle := check.obstacle(uuid, now)) is None:
-        return
+def _for_payloads(obstacle: Obstacle, drone: Drone | None) -> Iterator[Wait]:
     if obstacle.shown_by is not None:
-        ends = "No time limit ends a drone while it shows a payload."
+        ends = "No time limit makes us give up a drone that shows a payload."
         yield Wait("its payloads to end", ends, obstacle.shown_by)
     elif obstacle.silences:
         last = max(obstacle.silences, key=lambda silence: silence.due)
@@ -131,7 +131,9 @@ def _for_payloads(check: PayloadCheck, uuid: str, now: float) -> Iterator[Wait]:
             window=last.window,
             due=last.due,
         )
-    else:
+    elif drone and (
+        drone.end_cause or (drone.startd and drone.startd.phase is SUSPECT)
+    ):
         ends = "We need new answers of all schedds that may have a job on the drone."
         yield Wait("the payload check", ends, "the overlay's schedds")
 

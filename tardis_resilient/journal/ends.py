@@ -44,16 +44,15 @@ def cause_of(entries: Iterable[Entry]) -> Cause | None:
     return cause
 
 
-def causes_of(journal: Connection, uuids: Iterable[str]) -> dict[str, Cause | None]:
-    """Return the causes of drones that are ending, whatever has followed since."""
-    return {
-        uuid: cause_of(
-            entry
-            for entry in decisions.of_drone(journal, uuid)
-            if entry.reason is Reason.ENDING
-        )
-        for uuid in uuids
-    }
+def unfinished(journal: Connection) -> dict[str, Cause]:
+    """Return the cause of each drone that has begun to end, and is not gone."""
+    rows = journal.execute(
+        "SELECT drone, evidence FROM decisions WHERE reason = ? AND +drone NOT IN"
+        " (SELECT drone FROM decisions WHERE reason = ?) ORDER BY id",
+        (Reason.ENDING.name, Reason.GONE.name),
+    )
+    causes = ((uuid, cause_in(decode(evidence))) for uuid, evidence in rows.fetchall())
+    return {uuid: c for uuid, c in causes if c and c is not Cause.BEFORE_RESTART}
 
 
 def count(journal: Connection, since: float, step: float) -> list[Ends]:

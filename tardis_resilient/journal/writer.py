@@ -98,10 +98,10 @@ class Writer:
             return self._file.path.stat().st_mtime_ns
         return None
 
-    def read_causes(self, uuids: Sequence[str]) -> dict[str, Cause | None]:
-        """Return why earlier runs began to end these drones."""
+    def read_causes(self) -> dict[str, Cause]:
+        """Return the cause of each drone that has begun to end, and is not gone."""
         with self._file.reading() as journal:
-            return ends.causes_of(journal, uuids)
+            return ends.unfinished(journal)
 
     def is_due(self, at: float) -> bool:
         """Return whether a write is needed even if there are no new decisions."""

@@ -185,5 +185,6 @@ def test_format_1_opens_whole(file):
     assert checked.evidence == {"schedds": ("w0",), "silent": ()}
     told = cli.report("why", "cobald.yaml", "1.0")
     assert (told["end"]["cause"], told["payloads"]) == ("absent", 1)
+    assert "(unknown)" not in str(told["timeline"])
     Writer(REGISTRY, pause.ends).write([decision(pause.ends, "new")], pause.ends, 0, 0)
     assert len(drones_in(file)) == len(entries) + 1

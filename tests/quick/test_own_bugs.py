@@ -21,8 +21,11 @@ from tests.support.statuses import IDLE, RUNNING
 
 pytestmark = pytest.mark.slow
 
-#: These need a collector that is down or has just started, or many slow schedds.
+#: These need a collector that is down or has just started, many slow schedds, our pool
+#: factory, or a real journal.
 NOT_REACHED = (
+    events.DrainDecided,
+    events.HandoverRead,
     events.CollectorFailed,
     events.ScheddIntervalFound,
     events.OverlayScheddPostponed,

@@ -16,7 +16,7 @@ Outages
 
 from collections import Counter, defaultdict
 from datetime import datetime
-from itertools import dropwhile, takewhile
+from itertools import dropwhile, pairwise, takewhile
 from typing import NamedTuple
 
 from tests.support.clock import now
@@ -53,6 +53,8 @@ class Told(NamedTuple):
     #: what to add to true time to get the date of TARDIS's machine
     offset: float
     waits: list
+    #: whether the drone had begun to end
+    ending: bool
 
     def wait(self, beginnings):
         return next((w for w in self.waits if w["what"].startswith(beginnings)), None)
@@ -65,8 +67,8 @@ class AccountReferee:
     def __init__(self, history):
         self._history, self._violate = history, history.referee.violate
         self._told = defaultdict(list)
-        #: by drone: the causes that would be true, and when TARDIS began to end it
-        self._true_causes, self._ended_at = defaultdict(set), {}
+        #: by drone: the causes that would be true
+        self._true_causes = defaultdict(set)
         #: by the daemon's name: the first and the last failed query of each outage, and
         #: the next answer; and the starts that the answers of each collector have shown
         self._outages, self._starts = defaultdict(list), defaultdict(set)
@@ -79,7 +81,9 @@ class AccountReferee:
 
     def why_told(self, story):
         offset = self._history.date() - now()
-        self._told[story["drone"]].append(Told(now(), offset, story["waits"]))
+        self._told[story["drone"]].append(
+            Told(now(), offset, story["waits"], bool(story["end"]))
+        )
 
     def job_moved(self, job, status):
         if not (status == REMOVED and job.remove_reason):
@@ -125,15 +129,10 @@ class AccountReferee:
         drone, was_given_up = row.uuid, state == "ShutDownState"
         if row.state == "RequestState" or not row.job_id:
             self._true_causes[drone].add("not_submitted")
-        if state in ("CleanupState", "DownState"):
-            self._ended_at.setdefault(drone, now())
         if state == "DisintegrateState":
             was_given_up = drone not in self._history.world.drained
         if was_given_up and row.state != "DisintegrateState":
             self._check_give_up(drone)
-
-    def job_acted_on(self, job):
-        self._ended_at.setdefault(drone_of(job), now())
 
     # Times
 
@@ -200,11 +199,12 @@ class AccountReferee:
             true_causes = true_causes | {"before_restart"}
         if cause not in true_causes:
             self._violate("wrong cause", f"{drone}: {cause} is not in {true_causes}")
-        if cause in _WAITS and (ended_at := self._ended_at.get(drone)):
-            if cause != "orphan" and not self._was_blind(ended_at):
-                must_show = cause != "held" or reasons.count("held") < 2
-            else:
-                must_show = False
+        if cause in _WAITS:
+            ended_at = next(each.at for each in self._told[drone] if each.ending)
+            # A hold can be over its time when TARDIS first sees it.
+            must_show = cause in ("suspended", "left_queue") or not (
+                self._was_blind(ended_at) or reasons.count("held") > 1
+            )
             self._check_wait(
                 drone, self._told[drone], _WAITS[cause], ended_at, must_show
             )
@@ -230,11 +230,8 @@ class AccountReferee:
             history.world.schedds[n] for (s, _), n in routes if s == site["site"]
         }
         # While a schedd hides our jobs, it counts as down although it answers.
-        names = [
-            s.label
-            for s in schedds
-            if not history.reached_any("hid", "tags", "an_empty", "first_row")
-        ]
+        hidden = any("Cannot see the jobs" in line for line in history.log)
+        names = [schedd.label for schedd in schedds if not hidden]
         for name in [*names, *history.world.overlay.members]:
             incidents = [each for each in site["incidents"] if each["name"] == name]
             outages = [each for each in incidents if each["outage"]]
@@ -243,9 +240,10 @@ class AccountReferee:
             for told, true in zip(outages, self._outages[name], strict=False):
                 self._check_length(told, *true)
             restarts = sum(each["restart"] for each in incidents)
-            starts = self._starts[name] - {None}
+            starts = sorted(self._starts[name] - {None})
             if starts and not history.reached["step_the_clock_of_a_collector"]:
-                if restarts != len(starts) - 1:
+                # The stamps of two starts within seconds of each other look the same.
+                if restarts != sum(b - a > 3 for a, b in pairwise(starts)):
                     self._violate("wrong count", f"{restarts} restarts for {starts}")
 
     def _check_length(self, told, first_failed, last_failed, answered):

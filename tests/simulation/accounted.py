@@ -59,9 +59,6 @@ class Accounted(history.History):
     def why(self, drone):
         return asdict(why.why(self._setup, drone))
 
-    def reached_any(self, *words):
-        return any(word in line for line in self.trace for word in words)
-
     def _tick(self):
         super()._tick()
         self.accounts.tick()
@@ -81,9 +78,6 @@ class Accounted(history.History):
             collector.query = self._watched(collector.query, name, collector)
         for schedd in world.schedds:
             schedd.queue = self._watched(schedd.queue, schedd.label)
-            schedd.on_action = _also(
-                schedd.on_action, lambda job, *_: accounts.job_acted_on(job)
-            )
         payloads = world.overlay.payloads
         world.overlay.payloads = lambda name, at: self._watched(payloads, name)(
             name, at

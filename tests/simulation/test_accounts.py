@@ -59,28 +59,28 @@ UNTRUTHS = {
     "a payload that has gone": (
         patch.object(PayloadCheck, "obstacle", payload_for_ever),
         "no window applied",
-        0,
+        1,
     ),
     "a cause that a restart loses": (
         patch.object(Writer, "read_causes", lambda *_: {}),
         "wrong cause",
-        0,
+        17,
     ),
     "an outage that a restart splits": (
         patch.object(Fleet, "_take_over", lambda *_: None),
         "wrong count",
-        0,
+        6,
     ),
     "a restart while TARDIS is down": (
         patch.object(CollectorAge, "take_over", lambda *_: None),
         "wrong count",
-        0,
+        6,
     ),
-    "a wrong length": (patch.object(Outage, "_note", twice_as_long), "wrong length", 0),
+    "a wrong length": (patch.object(Outage, "_note", twice_as_long), "wrong length", 1),
     "news after the end": (
         patch.object(phases, "_is_news", lambda *_: True),
         "story goes on",
-        0,
+        4,
     ),
 }
 

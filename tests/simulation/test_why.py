@@ -6,7 +6,11 @@ from unittest.mock import patch
 
 import pytest
 
+from tardis_resilient.adapters import shared_runtime
 from tardis_resilient.clock import now, wall_time
+from tardis_resilient.control import wait_list
+from tardis_resilient.core.fleet import Fleet
+from tardis_resilient.core.model.reasons import Cause
 from tardis_resilient.core.orders import Order, OrderKind
 from tardis_resilient.host import lock
 from tardis_resilient.journal import orders
@@ -406,3 +410,39 @@ async def test_failures_and_backoffs_show(history):
     shown = history.tell("report")
     assert "6  exited with code 1" in shown and "Backoff for small" in shown
     assert history.ask("why", "drone-8")["waits"][0]["what"] == "the backoff to end"
+
+
+@recorded()
+async def test_cause_that_the_factory_tells_before_the_registry_is_read(history):
+    (drone,) = await launch(history)
+    await history.restart(math.inf)
+    history.daemon.start()
+    history.daemon.cancel(drone)
+    shared_runtime.drain_decided(drone, Cause.LIFETIME)
+    await reach(history, "Down", drone)
+    await history.advance(2)
+    (site,) = history.ask("report")["sites"]
+    assert (site["ended"], site["ended_in_detail"]) == (
+        {"drained_by_tardis": 1},
+        {"lifetime": 1},
+    )
+
+
+@pytest.mark.parametrize(
+    "bug", [(wait_list, "waits_of"), (Fleet, "_take_over")], ids=["waits", "handover"]
+)
+@recorded()
+async def test_bug_of_ours_keeps_no_order_and_no_decision_back(history, bug):
+    await history.advance(1)
+    history.tell("pause", "submits", "--for", "10m")
+    with (
+        patch.object(*bug, side_effect=ZeroDivisionError),
+        patch.object(history.referee, "violate"),
+    ):
+        await history.restart()
+        await history.advance(1)
+        (drone,) = history.order()
+        assert 9 * MINUTE < await history.until(history.world.jobs) < 12 * MINUTE
+        await history.advance(2)
+    assert history.ask("why", drone)["job_id"] == "1.0"
+    assert history.logged("Unexpected error")

@@ -18,7 +18,7 @@ class OrdersOnly:
     def read_orders(self, after):
         return None
 
-    def read_causes(self, uuids):
+    def read_causes(self):
         return {}
 
     def is_due(self, at):

@@ -67,7 +67,7 @@ class JobTracker:
         if known.uuid in self.unwanted.watched:
             return
         job = self.jobs.get(known.uuid) or self.track(known, out)
-        out.restore_intent(job.drone, known)
+        out.raise_intent(job.drone, known.intent, Reason.RESTORED)
         job.drone.joined |= known.overlay is not None
         if known.intent is not Intent.KEEP and known.overlay is None:
             job.stopping_at_restart = True

@@ -122,8 +122,6 @@ class KnownDrone(NamedTuple):
     intent: Intent = Intent.KEEP
     #: The status that TARDIS last acted on. None unless the drone is in the overlay.
     overlay: OverlayStatus | None = None
-    #: Why the drone has begun to end, by the journal or our pool factory. Else None.
-    end_cause: Cause | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -144,6 +142,8 @@ class Drone:
     drained_by_us: bool = False
     #: The first thing that made the drone end. None while the drone is to live on.
     end_cause: Cause | None = None
+    #: Why the drone ends, if we knew that before we tracked it. Otherwise None.
+    earlier_cause: Cause | None = None
     #: Whether the drone has been in the overlay since its job last failed.
     joined: bool = False
     #: Whether the drone may have had two startds, so that one ad can hide the other.
@@ -163,12 +163,15 @@ class Drones(dict[str, Drone]):
 
     def __init__(self, sites: Iterable[str]):
         self._sites = {site.lower(): site for site in sites}
+        #: The ``earlier_cause`` of drones that we have not restored yet, by uuid.
+        self.earlier_causes: dict[str, Cause] = {}
 
     def get_or_add(self, uuid: str) -> Drone:
         if (drone := self.get(uuid)) is None:
             # TARDIS begins a uuid with the site's name in lower case.
             site = self._sites.get(uuid.rpartition("-")[0], "")
             drone = self[uuid] = Drone(uuid, site)
+            drone.earlier_cause = self.earlier_causes.pop(uuid, None)
         return drone
 
     def startd_of(self, uuid: str) -> "DroneStartd | None":

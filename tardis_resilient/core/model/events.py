@@ -126,6 +126,13 @@ class HandoverRead(Event[None]):
 
 
 @dataclass
+class EndCausesRead(Event[None]):
+    """By the journal, earlier runs began to end these drones, which are not gone."""
+
+    causes: Mapping[str, Cause]
+
+
+@dataclass
 class RegistryRead(Event[None]):
     """TARDIS's registry has these drones. A large registry comes in several parts."""
 

@@ -6,11 +6,12 @@ from typing import Any
 from typing_extensions import Unpack
 
 from .decision import Decision, Evidence, evidence_of_cause
-from .drone import Drone, Intent, KnownDrone
+from .drone import Drone, Intent
 from .instructions import Instruction
 from .reasons import Cause, Reason
 
 _CAUSE_OF_INTENT = {
+    Reason.RESTORED: Cause.BEFORE_RESTART,
     Reason.DRAIN_ORDERED: Cause.DRAIN_COMMAND,
     Reason.DRAIN_ASKED: Cause.DRAINED_BY_TARDIS,
     Reason.STOP_ASKED: Cause.CANCELLED,
@@ -70,24 +71,16 @@ class Outcome:
 
     def raise_intent(self, drone: Drone, intent: Intent, reason: Reason) -> None:
         """Record that the drone is to end. TARDIS never takes that back."""
-        self._raise_intent(drone, intent, reason)
-        self.set_end_cause(drone, _CAUSE_OF_INTENT[reason])
-
-    def restore_intent(self, drone: Drone, known: KnownDrone) -> None:
-        """Record that the drone is to end, if TARDIS's registry says so."""
-        self._raise_intent(drone, known.intent, Reason.RESTORED)
-        if known.intent is not Intent.KEEP or known.end_cause is not None:
-            self.set_end_cause(drone, known.end_cause or Cause.BEFORE_RESTART)
-
-    def _raise_intent(self, drone: Drone, intent: Intent, reason: Reason) -> None:
         if intent > drone.intent:
             self.decide(reason, drone, drone.intent, intent)
             drone.intent = intent
             if drone.job is not None:
                 drone.job.steady = False
+        if intent is not Intent.KEEP:
+            self.set_end_cause(drone, _CAUSE_OF_INTENT[reason])
 
     def set_end_cause(self, drone: Drone, cause: Cause) -> None:
         """Record why the drone ends. Later causes only follow from the first one."""
         if drone.end_cause is None:
-            drone.end_cause = cause
+            drone.end_cause = cause = drone.earlier_cause or cause
             self.decide(Reason.ENDING, drone, **evidence_of_cause(cause))

@@ -69,7 +69,7 @@ class StartdTracker:
         if known.overlay is not None:
             drone = self._drones.get_or_add(known.uuid)
             drone.site = known.site
-            out.restore_intent(drone, known)
+            out.raise_intent(drone, known.intent, Reason.RESTORED)
             if drone.startd is None:
                 self._track(known.uuid, known.overlay, out)
 
