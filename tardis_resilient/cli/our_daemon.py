@@ -15,6 +15,7 @@ from ..journal import decisions, orders, state
 from ..journal.writer import ALIVE_INTERVAL
 from ..plugin import OURS
 from . import progress
+from .config import folder
 from .config.setup import Setup
 from .findings import Findings
 from .times import epoch, iso, local
@@ -76,6 +77,12 @@ def look(setup: Setup) -> Daemon:
     daemon = Daemon(lock.is_held(setup.registry))
     if daemon.running:
         daemon.pid = lock.pid_of_holder(setup.registry)
+    elif any(folder.of_daemons(setup.path)):
+        text = (
+            f"A daemon runs with this file, but has not locked {setup.registry}."
+            " It is just starting, has loaded another db_file, or uses no part of ours."
+        )
+        return Daemon(None, text=text)
     elif setup.stock_factory and OURS not in setup.adapters.values():
         daemon.running = None  # Only our parts take the lock.
     with suppress(Failure), setup.journal().reading() as journal:
@@ -106,12 +113,12 @@ def _describe(daemon: Daemon, setup: Setup) -> str:
     elif daemon.running is None:
         text = f"We cannot tell if a daemon runs {where}."
     else:
-        text = f"The daemon is not running: no daemon runs {where}."
+        text = f"The daemon is not running. No daemon runs {where}."
     if daemon.as_of and (daemon.is_silent or not daemon.running):
         text += f" The daemon last wrote at {local(daemon.as_of)}."
         text += " It hangs, or its journal fails." if daemon.running else ""
     if not (daemon.running or setup.registry.is_absolute()):
-        text += " If it works in another folder, name that with -C."
+        text += " If your daemon works in another directory, name that one with -C."
     if daemon.config_changed and daemon.running:
         text += " The configuration has changed since its start, and needs a restart."
     return text
@@ -127,7 +134,8 @@ def hand_over(setup: Setup, findings: Findings) -> bool:
                 if record and record.orders_taken == orders.fingerprint(journal):
                     if daemon.config_changed:
                         findings.warning(
-                            daemon.text, "It follows the order all the same."
+                            daemon.text,
+                            "It has its old sites and adapters until then.",
                         )
                     return True
             time.sleep(0.2)
@@ -139,6 +147,6 @@ def hand_over(setup: Setup, findings: Findings) -> bool:
         )
     else:
         findings.warning(
-            daemon.text, "The order waits for a daemon with that registry."
+            daemon.text, "Only a daemon with that registry will ever see the order."
         )
     return False

@@ -91,7 +91,9 @@ class JournalKeeper:
         self._first_read = asyncio.Event()
         self._new_decisions = Alarm()
         self._worker = Background(self._run)
-        self._retired = self._causes_sought = False
+        self._retired = False
+        #: Whether ``tell_end_causes`` has been called.
+        self._causes_sought = False
         self._outage = FailureStreak(
             "use the journal", "Drones go on as before, and decisions wait in memory", 0
         )
@@ -168,16 +170,18 @@ class JournalKeeper:
             await asyncio.sleep(self._read_interval)
             return
         self._outage.over()
-        next_read = began + self._read_interval
-        while not self._backlog and now() < next_read:
-            next_look = now() + _STAT_FILE_EVERY
-            await self._new_decisions.wait(min(next_look, next_read))
-            if next_look < next_read and await self._in_thread(
-                self._writer.has_changed
-            ):
-                break
+        await self._wait_for_news(until=began + self._read_interval)
         if 0 < len(self._backlog) < _MAX_BATCH:
             await asyncio.sleep(began + min(_GATHER_TIME, self._read_interval) - now())
+
+    async def _wait_for_news(self, until: float) -> None:
+        """Return early if there is a new decision, or if the file has changed."""
+        while not self._backlog and now() + _STAT_FILE_EVERY < until:
+            await self._new_decisions.wait(now() + _STAT_FILE_EVERY)
+            if await self._in_thread(self._writer.has_changed):
+                return
+        if not self._backlog:
+            await self._new_decisions.wait(until)
 
     async def _read_orders(self) -> None:
         at, offset = now(), _offset()
@@ -230,10 +234,8 @@ class JournalKeeper:
         except Exception:
             self._backlog.extendleft(reversed(batch))
             raise
-        self._wait_list.unwritten, self._orders_confirmed = (
-            set(),
-            self._daemon.orders_taken,
-        )
+        self._wait_list.unwritten = set()
+        self._orders_confirmed = self._daemon.orders_taken
 
     def _prepare_write(self, batch: Sequence[Decision]) -> Callable[[], None]:
         """Return the blocking call that writes ``batch``. The clocks are read here,

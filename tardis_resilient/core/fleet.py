@@ -116,6 +116,12 @@ class Fleet:
             case events.RatiosAsked():
                 out.reply = self.overlay.ratios(event.uuid, out)
             case events.MachineStatusAsked():
+                if event.uuid not in self.drones:
+                    # TARDIS asks once more about a drone whose job we have forgotten.
+                    ended = (
+                        event.uuid in t.unwanted.watched for t in self.all_trackers
+                    )
+                    self.drones.get_or_add(event.uuid).job_ended = any(ended)
                 out.reply = self.overlay.status(event.uuid, out)
             case events.DroneIntroduced(known):
                 tracker = self.trackers[known.site, known.machine_type]

@@ -58,9 +58,9 @@ def waits_of(fleet: Fleet, uuid: str, now: float) -> list[Wait]:
     """Return all that a drone waits for, the most important wait first."""
     drone = fleet.drones.get(uuid)
     job = drone.job if drone else None
-    waits = list(_for_leftover_job(fleet, uuid, job))
+    first, waits = list(_for_leftover_job(fleet, uuid, job)), list[Wait]()
     if job is not None:
-        waits += _for_schedd(fleet.tracker_of(job))
+        first += _for_schedd(fleet.tracker_of(job))
     is_over = drone and (drone.job_ended or (job and job.phase is JobPhase.ENDED))
     if fleet.has_overlay and not is_over:
         if (obstacle := fleet.overlay.payload_check.obstacle(uuid, now)) is not None:
@@ -71,7 +71,7 @@ def waits_of(fleet: Fleet, uuid: str, now: float) -> list[Wait]:
         waits += _for_startd(fleet, drone, now)
     if job is not None and not waits and _is_ending(fleet.tracker_of(job), job):
         waits.append(Wait("TARDIS to end it", "TARDIS takes one step per heartbeat."))
-    return waits
+    return first + waits
 
 
 def _is_ending(tracker: JobTracker, job: DroneJob) -> bool:
@@ -227,7 +227,7 @@ def _for_startd(fleet: Fleet, drone: Drone, now: float) -> Iterator[Wait]:
     if startd is None:
         runs = job and job.ad and job.ad.status is JobStatus.RUNNING
         if runs and drone.end_cause is None:
-            ends = "TARDIS does so within two heartbeats of the job's start."
+            ends = "TARDIS looks within two heartbeats of the job's start."
             yield Wait("TARDIS to look for its startd", ends)
     elif startd.ends_anyway:
         return

@@ -2,7 +2,8 @@
 
 We let their own code go through the configuration, but take the place of each call that
 would make an object: we only import what is named, and try the arguments against its
-signature. Each function yields one message for each problem.
+signature. COBalD's own controllers and decorators also check the values, on a blank
+object that is never run. Each function gives one message for each problem.
 """
 
 import inspect
@@ -60,7 +61,7 @@ def of_cobald(path: Path, document: Document) -> Iterator[str]:
     """Check the file's name, its sections, its logging and its pipeline."""
     content = dict(document.content)
     if path.suffix not in SUFFIXES:
-        yield f"{path}: COBalD reads YAML only from a name in {' or '.join(SUFFIXES)}"
+        yield f"{path}: COBalD needs a name that ends in {' or '.join(SUFFIXES)}"
     if "logging" in content:
         yield from dry_logging.problems(content.pop("logging"))
     sections: Any = [
@@ -131,9 +132,8 @@ def of_tardis(document: Document) -> list[str]:
             plugin_class(str(name))
         except SettingsError as error:
             near = values.nearest(str(name), _PLUGIN_KEYS.keys() - {name}, 0.6)
-            plugins.complain(
-                name, f"{error}{f'; did you mean {near}?' if near else ''}"
-            )
+            hint = f"; did you mean {near}?" if near else ""
+            plugins.complain(name, f"{error}{hint}")
         settings = plugins.section(name)
         for key in _PLUGIN_KEYS.get(name, ()):
             parse = values.count if key == "port" else values.text

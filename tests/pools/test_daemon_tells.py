@@ -81,7 +81,7 @@ def test_each_command_over_ssh_from_another_folder(pool, new_pool, sshd, folder)
         )
     }
     assert down["status"].startswith("The daemon is not running")
-    assert all("no daemon runs" in text for text in down.values())
+    assert all("No daemon runs" in text for text in down.values())
     ended = cli.report("report", file, "-C", folder)["sites"][0]["ended"]
     assert ended == {"drain_command": 1}
     assert os.listdir() == [] and os.listdir(etc) == [file.name]
@@ -125,6 +125,9 @@ def test_daemon_that_is_stopped_or_has_lost_its_lock(pool, puppets, folder):
         assert "has not confirmed the order" in cli.run("resume", cobald.file)
         os.kill(cobald.pid, signal.SIGCONT)
         until(cobald, lambda: "is over" in cobald.log, "the daemon to follow")
+        edited = cobald.file.read_text().replace("drones.db", f"{folder}/new.db")
+        cobald.file.write_text(edited)
+        assert "has loaded another db_file" in cli.run("status", cobald.file)
 
 
 @pytest.mark.matrix
@@ -206,7 +209,7 @@ def test_check_names_the_drones_that_stock_would_crash_on(pool, tardis):
     tardis.kill()
     tardis.config["Sites"][0]["adapter"] = STOCK
     shown = cli.run("check", "--offline", cli.save(tardis), code=1)
-    assert f"crashes on these drones, which have no job id: {drone}" in shown
+    assert f"would crash on them: {drone}" in shown
 
 
 @pytest.mark.matrix

@@ -67,7 +67,7 @@ def test_pause_before_the_first_start(file, folder):
     more = ["-C", "../var"] if folder == "var" else []
     report = ask("cobald.yaml", ORDERS[0], *more)
     assert (report["ok"], report["taken"]) == (True, False)
-    assert "no daemon runs" in report["findings"][0]["message"]
+    assert "No daemon runs" in report["findings"][0]["message"]
     assert journals(file) == [folder]
 
 
@@ -98,3 +98,15 @@ def test_daemon_that_does_not_confirm_is_not_awaited_for_ever(file, monkeypatch)
     report = ask(file, ORDERS[0])
     assert (report["ok"], report["taken"]) == (True, False)
     assert "has not confirmed the order" in report["findings"][0]["message"]
+
+
+def test_copy_of_the_file_is_read_in_the_daemon_s_directory(file):
+    (other := Path("cobald.yaml")).write_text(file.read_text())
+    has_run_in(Path(), other)
+    assert ask(file, "report")["ok"]
+
+
+def test_report_has_no_record_since_the_daemon_has_died(file):
+    registry = has_run_in(file.parent, file)
+    Writer(registry, time.time() - 300).write([], time.time() - 100, 0, 0)
+    assert ask(file, "report", "--since", "1m")["recorded_seconds"] == 0

@@ -43,7 +43,14 @@ _CAUSES_BY_STATUS = {
 }
 _UNWANTED = ("has a better job", "has given up the job's", "does not know the job's")
 _OF_THE_STARTD = {"ad_missing", "slot_in_owner", "slot_state", "back_in_overlay"}
-_OF_THE_STARTD |= {"countdown", "absent_too_long", "limit_reached", "never_joined"}
+_OF_THE_STARTD |= {
+    "integrated",
+    "joined",
+    "countdown",
+    "absent_too_long",
+    "limit_reached",
+    "never_joined",
+}
 
 
 class Told(NamedTuple):

@@ -148,7 +148,7 @@ async def test_resume_of_one_pause_by_its_id(history):
     ]
     assert "(id 4)" in history.tell(*planned)
     for mistake in (["--id", "3"], ["submits", "--id", "2"], ["--id", "9" * 30]):
-        assert "no such pause" in history.tell("resume", *mistake, code=1)
+        assert "no pause with the id" in history.tell("resume", *mistake, code=1)
     assert len(history.ask("resume")["lifted"]) == 2
 
 

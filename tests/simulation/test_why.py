@@ -394,6 +394,18 @@ async def test_collector_that_restarts_while_tardis_is_down(history):
 
 
 @recorded()
+async def test_story_ends_with_a_job_that_ended_while_tardis_was_down(history):
+    history.world.schedds[0].new_notes = {"pilot": lambda _: None}
+    await reach(history, "Integrating", drone := history.referee.doom(*history.order()))
+    await history.restart(MINUTE)
+    (job,) = history.world.jobs()
+    job.move(COMPLETED)
+    await reach(history, "Down", drone)
+    await history.advance(HOUR)
+    assert history.ask("why", drone)["timeline"][-1]["reason"] == "gone"
+
+
+@recorded()
 async def test_failures_and_backoffs_show(history):
     def pilot(job):
         job.move(COMPLETED, exit_code=1)

@@ -167,12 +167,12 @@ def _check_job_ids(setup: Setup, view: View) -> None:
         if setup.adapters.get(f"Sites[{drone.site}].adapter") == STOCK
     ]
     for deployed, note, effect in (
-        (True, setup.findings.error, "crashes on these drones"),
-        (False, setup.findings.warning, "may submit a second job for these drones"),
+        (True, setup.findings.error, "would crash on them"),
+        (False, setup.findings.warning, "may submit them again"),
     ):
         if uuids := [drone.uuid for drone in without_id if drone.deployed == deployed]:
             note(
-                f"TARDIS's own adapter {effect}, which have no job id:"
+                f"Some drones have no job id, so TARDIS's own adapter {effect}:"
                 f" {abbreviate(uuids, len(uuids))}",
                 f"Run the daemon with {OURS} until they have an id, or have ended.",
             )

@@ -257,7 +257,8 @@ class _Drain:
         report, findings = self.report, self._findings
         findings_of_plan = len(findings)
         if self._setup.registry is not None and self._give_order():
-            report.taken = our_daemon.hand_over(self._setup, findings)
+            if OURS in self._setup.adapters.values():  # No other adapter reads it.
+                report.taken = our_daemon.hand_over(self._setup, findings)
         await self._drain_startds()
         if skipped := [r.uuid for r in report.drones if r.action is Step.NOTHING]:
             findings.error(
@@ -269,46 +270,53 @@ class _Drain:
         report.ok, report.done = not findings.errors, True
 
     async def _drain_startds(self) -> None:
-        """Drain each startd, or only some of them if the daemon goes on with that."""
-        source, limiter = self._setup.collectors, Limiter(_MOST_PARALLEL_DRAINS)
-        follows = self.report.taken and self._overlay_follows
+        """Drain each startd. Soon give up on those that the daemon drains anyway."""
+        view, limiter = self._view, Limiter(_MOST_PARALLEL_DRAINS)
+        rows = [row for row in self.report.drones if row.action is Step.DRAIN]
+        shared = self._drained_by_daemon(rows)
+        # The drones that failed: by whether that is an error, and by the remedy.
         failed: dict[tuple[bool, str], list[DroneToDrain]] = defaultdict(list)
 
-        async def send(row: DroneToDrain, drain: Drain, handed_over: bool) -> None:
+        async def send(row: DroneToDrain, drain: Drain) -> None:
+            source, name = self._setup.collectors, drain.slot.name
             assert source is not None
-            name = drain.slot.name
             try:
                 await limiter.run(name, lambda: source.drain(drain.collector, name))
                 row.startds_drained += 1
             except Failure as failure:
                 row.error = str(failure)
-                # The daemon would be denied too. After other failures, it tries again.
-                is_error = not handed_over or isinstance(failure, Denied)
-                failed[is_error, failure.remedy].append(row)
+                # In a whole site, some startd is always dead. The daemon sees to that.
+                tolerated = self._site and row.uuid in shared
+                is_error = not tolerated or isinstance(failure, Denied)
+                remedy = failure.remedy if is_error else "The daemon keeps trying."
+                failed[is_error, remedy].append(row)
 
-        # The tasks that the daemon can take over, and the tasks that it cannot.
-        tasks: dict[bool, list[asyncio.Task[None]]] = {True: [], False: []}
-        for row in (row for row in self.report.drones if row.action is Step.DRAIN):
-            handed_over = bool(follows) and self._is_managed(
-                self._view.drones[row.uuid]
-            )
-            for drain in self._view.fleet.overlay.drains_to_send(row.uuid):
-                tasks[handed_over].append(
-                    asyncio.create_task(send(row, drain, handed_over))
-                )
+        tasks = {
+            asyncio.create_task(send(row, drain)): row.uuid
+            for row in sorted(rows, key=lambda row: row.uuid in shared)
+            for drain in view.fleet.overlay.drains_to_send(row.uuid)
+        }
         with progress.waiting_for(
-            lambda: f"{sum(not t.done() for t in tasks[False])} startds"
+            lambda: f"{sum(not t.done() for t in tasks)} startds"
         ):
-            await asyncio.gather(*tasks[False])
-        if tasks[True]:
-            await asyncio.wait(tasks[True], timeout=_SECONDS_BESIDE_DAEMON)
-        for (is_error, remedy), rows in failed.items():
-            note = self._findings.error if is_error else self._findings.warning
-            uuids = abbreviate([row.uuid for row in rows])
-            note(
-                f"Cannot drain {uuids}: {rows[0].error}",
-                remedy if is_error else "The daemon keeps trying.",
+            await asyncio.gather(
+                *(t for t, uuid in tasks.items() if uuid not in shared)
             )
+            if shared and tasks:
+                await asyncio.wait(tasks, timeout=_SECONDS_BESIDE_DAEMON)
+        for task in tasks:
+            task.cancel()
+        for (is_error, remedy), those in failed.items():
+            note = self._findings.error if is_error else self._findings.warning
+            uuids = abbreviate([row.uuid for row in those])
+            note(f"Cannot drain {uuids}: {those[0].error}", remedy)
+
+    def _drained_by_daemon(self, rows: Sequence[DroneToDrain]) -> set[str]:
+        """Return the drones whose startds the running daemon surely drains too."""
+        follows = self.report.taken and self._overlay_follows
+        if not follows or our_daemon.look(self._setup).config_changed:
+            return set()
+        return {r.uuid for r in rows if self._is_managed(self._view.drones[r.uuid])}
 
     def _give_order(self) -> bool:
         """Write the order. A failure is an error only if a step needs the daemon."""
@@ -368,7 +376,7 @@ def show(screen: Screen, report: DrainReport) -> None:
         screen.line("Nothing was drained.")
         return
     sent = sum(row.startds_drained for row in report.drones)
-    rest = " The daemon has taken the order, and does the rest." if report.taken else ""
+    rest = " The daemon has taken the order." if report.taken else ""
     screen.line(
         f"Startds that took the drain: {sent}.{rest} 'tardis-resilient status' shows"
         " how the drones end.",

@@ -171,7 +171,7 @@ def resume(
             pauses = _listed(orders.pauses_ending_after(journal, now))
     if number is not None and not lifted:
         raise Failure(
-            f"--id: there is no such pause {number}", "'status' lists the ids."
+            f"--id: no pause with the id {number} fits", "'status' lists the pauses."
         )
     taken = our_daemon.hand_over(setup, findings) if lifted else None
     if not lifted and not (daemon := our_daemon.look(setup)).running:

@@ -10,11 +10,10 @@ from sqlite3 import Connection
 from ...clock import wall_time
 from ...core.model.reasons import GIVING_UP, Cause, Reason
 from ...journal import decisions, ends, orders
-from ...journal.decisions import Run
 from ...journal.outages import Episode, read_episodes
-from ...journal.writer import ALIVE_INTERVAL
 from ...telemetry.phrases import cause_in_words, count_of
 from ...wording import excerpt, format_duration
+from .. import our_daemon
 from ..config.setup import Setup
 from ..findings import Finding, Findings
 from ..screen import Screen
@@ -57,9 +56,11 @@ class Incident:
     began: str
     #: None if the journal does not show the end.
     ended: str | None
-    #: The outage's length, and whether it was longer for all we know. None without end.
+    #: The outage's length, or None without an end; and whether it may have been longer.
     seconds: int | None
     at_least: bool
+    #: Whether the outage still lasted at the daemon's last write.
+    lasts: bool
     #: For how much of that length TARDIS was down, and so could not see the outage.
     unwatched_seconds: int
     #: Why the first query of the outage failed. None for a restart without an outage.
@@ -80,6 +81,7 @@ class Incident:
             ended=None if episode.ended is None else iso(episode.ended),
             seconds=None if episode.lasted is None else round(episode.lasted),
             at_least=not episode.end_seen or by_dates > (episode.lasted or 0) + 1,
+            lasts=episode.is_open,
             unwatched_seconds=round(unwatched),
             error=episode.first.evidence.get("error"),
             drones_kept=episode.drones[site],
@@ -138,8 +140,10 @@ class PeriodReport:
 def report(setup: Setup, since: str, site: str | None) -> PeriodReport:
     """Sum up the time from ``since`` until now. A ``site`` of None means all sites."""
     now, findings = wall_time(), Findings()
+    daemon = our_daemon.look(setup)
+    runs_on = daemon.running is not False and not daemon.is_silent
     with setup.journal().reading() as journal:
-        period = _Period(journal, parse_since(since, now, findings), now)
+        period = _Period(journal, parse_since(since, now, findings), now, runs_on)
     names = list(dict.fromkeys([*setup.site_names, *period.sites]))
     if site is not None:
         names = [setup.site_named(site, names)]
@@ -161,9 +165,11 @@ class _Period:
 
     The constructor reads everything, so that the journal is open only briefly. Times
     are seconds since the epoch.
+
+    :param runs_on: whether the daemon's last run goes on until the end of the period
     """
 
-    def __init__(self, journal: Connection, since: float, until: float):
+    def __init__(self, journal: Connection, since: float, until: float, runs_on: bool):
         self.since = since
         self._until = until
         #: The length of one part of the period.
@@ -171,7 +177,9 @@ class _Period:
         runs = decisions.runs(journal)
         self.lost = sum(run.lost for run in runs if run.alive >= since)
         #: The start and the end of each run of the daemon.
-        self._runs = [(run.started, self._end_of(run, runs)) for run in runs]
+        self._runs = [(run.started, min(run.alive, until)) for run in runs]
+        if runs and runs_on:
+            self._runs[-1] = runs[-1].started, until
         first = max(since, decisions.deleted_before(journal) or since)
         #: The start and the end of each stretch of the period that the journal covers.
         self.recorded = [
@@ -192,11 +200,6 @@ class _Period:
         self._ends = ends.count(journal, since, self._step)
         self._failures = ends.failures(journal, since)
         self._backoffs = decisions.with_reasons(journal, [Reason.BACKOFF_BEGAN], since)
-
-    def _end_of(self, run: Run, runs: Sequence[Run]) -> float:
-        """Return when a run ended, or the end of the period if it seems to go on."""
-        still_runs = run is runs[-1] and self._until - run.alive < 2 * ALIVE_INTERVAL
-        return self._until if still_runs else min(run.alive, self._until)
 
     def _last_seen(self, episode: Episode) -> float:
         """Return the episode's end, or else the end of the last run that saw it."""
@@ -350,7 +353,7 @@ def _show_counts(screen: Screen, site: SiteReport) -> None:
         screen.line(f"    {count:5}  {how}")
     for name, count in site.backoffs.items():
         screen.line(
-            f"  Backoff for {name}: {count_of(count, 'delay')} of submits", "red"
+            f"  Backoff for {name}: began or grew {count_of(count, 'time')}", "red"
         )
 
 
@@ -367,7 +370,8 @@ def _describe_incident(incident: Incident) -> str:
         if unwatched := incident.unwatched_seconds:
             what.append(f"of which TARDIS was down for {format_duration(unwatched)}")
     elif incident.outage:
-        what.append("no answer, with no end on record")
+        end = "so far" if incident.lasts else "with no end on record"
+        what.append(f"no answer, {end}")
     if incident.restart:
         what.append("restarted")
     daemon = f"{incident.daemon} {excerpt(incident.name, 60)}"

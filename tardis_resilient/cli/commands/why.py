@@ -147,7 +147,7 @@ def why(setup: Setup, wanted: str) -> WhyReport:
     else:
         situation = "ending" if end else "waiting" if waits else "working"
     if situation != "gone" and not (daemon := our_daemon.look(setup)).is_well:
-        stopped = "" if daemon.running else " No window runs while the daemon is down."
+        stopped = " No window runs until it starts." if daemon.running is False else ""
         notes.append(daemon.text + stopped)
     if len(context) > _MAX_CONTEXT_SHOWN:
         notes.append(

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from ...failures import Failure
 from ...host import lock
@@ -11,6 +12,16 @@ from ...host.document import SUFFIXES
 from ...journal import state
 from ...journal.file import JournalFile
 from ...settings import SettingsError
+
+
+class _Signs(NamedTuple):
+    """The signs that a registry is this configuration's, the surest first."""
+
+    #: 1 if its daemon has loaded this file. -1 if that daemon has loaded another file,
+    #: unless the registry is beside this file, which may be a copy. Otherwise 0.
+    loaded: int
+    locked: bool
+    exists: bool
 
 
 def enter(directory: Path, config: Path) -> Path:
@@ -24,28 +35,32 @@ def enter(directory: Path, config: Path) -> Path:
     return config if os.path.exists(config) else from_start
 
 
-def find(config: Path, registry: Path, *, named: bool) -> bool:
+def find(config: Path, registry: Path, *, named: bool) -> str | None:
     """Go to the daemon's directory, if there are signs that it is not the present one.
 
-    Return whether we may take the present directory for the daemon's.
+    Return why the directory in which we then are may be the wrong one, or None.
 
     :param named: whether ``-C`` has named the present directory
     """
     if registry.is_absolute():
-        return True
+        return None
     here, own = Path.cwd(), config.absolute().parent.resolve()
     signs = {
         folder: _signs(config, folder / registry, is_own=folder == own)
-        for folder in (here, own, *_folders_of_daemons(config))
+        for folder in (here, own, *of_daemons(config))
     }
-    best = max(signs, key=lambda folder: signs[folder])
-    if named:
-        return signs[here] == signs[best]
-    os.chdir(best)
-    return signs[best] > (0, False, False) or here == own
+    used = [folder for folder, each in signs.items() if each.locked or each.exists]
+    best = max(used, key=lambda folder: signs[folder], default=here)
+    if not named:
+        os.chdir(best)
+        if (not used or signs[best].loaded < 0) and here != own:
+            return f"Found no registry {registry} of this configuration in {here}"
+    elif signs[best] > signs[here] and (signs[best].locked or not signs[here].exists):
+        return f"The daemon works in {best}, and not in {here}"
+    return None
 
 
-def _folders_of_daemons(config: Path) -> Iterator[Path]:
+def of_daemons(config: Path) -> Iterator[Path]:
     """Yield the directory of each COBalD process that we can see to run this file."""
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
@@ -57,16 +72,11 @@ def _folders_of_daemons(config: Path) -> Iterator[Path]:
                     yield folder
 
 
-def _signs(config: Path, registry: Path, *, is_own: bool) -> tuple[int, bool, bool]:
-    """Return the signs that a registry is this configuration's, the surest first.
-
-    The first is 1 if its daemon has loaded this file. It is -1 if that daemon has
-    loaded another file, unless the registry is beside this one, which may be a copy.
-    """
+def _signs(config: Path, registry: Path, *, is_own: bool) -> _Signs:
     loaded = 0
     with suppress(Failure), JournalFile(registry).reading() as journal:
         if (daemon := state.daemon(journal)) and daemon.files:
             loaded = (
                 1 if os.path.realpath(config) in daemon.files else 0 if is_own else -1
             )
-    return loaded, bool(lock.is_held(registry)), os.path.exists(registry)
+    return _Signs(loaded, bool(lock.is_held(registry)), os.path.exists(registry))

@@ -77,8 +77,8 @@ class Setup:
     path: Path = Path()
     document: Document | None = None
     digests: Mapping[str, str] = field(default_factory=dict)
-    #: False if ``registry`` is relative, and the daemon seems to work elsewhere.
-    found_daemon: bool = True
+    #: Why a relative ``registry`` may not be the daemon's. None if we take it to be.
+    wrong_folder: str | None = None
 
     @property
     def site_names(self) -> list[str]:
@@ -112,10 +112,10 @@ class Setup:
 
     def require_daemons_folder(self) -> None:
         """Raise ``Failure`` if an order would go to a journal that no daemon reads."""
-        if self.registry is not None and not self.found_daemon:
+        if self.wrong_folder is not None:
             raise Failure(
-                f"{self.registry.absolute()} does not seem to be the daemon's registry",
-                "Name its working directory with -C, or make db_file absolute.",
+                self.wrong_folder,
+                "Name the daemon's directory with -C, or make db_file absolute.",
             )
 
 
@@ -128,11 +128,12 @@ def load(path: Path, directory: Path | None, purpose: Purpose) -> Setup:
     with setup.findings.collecting(
         "Correct this, or name the daemon's own file, and its directory with -C."
     ):
-        setup.path = path = path if directory is None else folder.enter(directory, path)
+        path = path if directory is None else folder.enter(directory, path)
+        setup.path = path.absolute()
         setup.document = files = load_document(path, setup.findings.warning)
         setup.stock_factory, setup.digests = files.stock_factory, files.digests
         if (registry := registry_path(files.tardis)) is not None:
-            setup.found_daemon = folder.find(path, registry, named=bool(directory))
+            setup.wrong_folder = folder.find(path, registry, named=bool(directory))
         builder = ExecutorBuilder(files.plugins, unused=purpose is Purpose.JOURNAL)
         config = build_all(files.tardis, builder, setup.findings)
         setup.registry, setup.machine_types = registry, listed_machine_types(config)

@@ -128,7 +128,8 @@ def begin(drone: Drone, restored: OverlayStatus | None, out: Outcome) -> DroneSt
         startd.restored = startd.announced = True
         drone.several_startds = True  # We have not seen the drone's earlier ads.
     before = drone.startd.phase if drone.startd else None
-    out.decide(reason, drone, before, startd.phase)
+    if _is_news(startd, reason):
+        out.decide(reason, drone, before, startd.phase)
     drone.startd = startd
     return startd
 
