@@ -125,7 +125,11 @@ async def live_through(bug, bench, collectors, caplog, *, restart):
 @pytest.mark.parametrize("kind", EVENTS, ids=lambda kind: kind.__name__)
 async def test_error_in_one_event(bench, collectors, caplog, kind, after):
     bug = broken_core(kind, after=after)
-    restart = kind in (events.RegistryRead, events.MachineStatusAsked)
+    restart = kind in (
+        events.RegistryRead,
+        events.EndCausesRead,
+        events.MachineStatusAsked,
+    )
     assert await live_through(bug, bench, collectors, caplog, restart=restart) == 1
 
 

@@ -149,7 +149,8 @@ class AccountReferee:
         # The journal lags by up to one look, in which the last answer can have come.
         settled = [each for each in told if each.at <= now() - 40]
         if settled and settled[-1] is told[-1] and told[-1].wait("its payloads"):
-            self._violate("no window applied", f"{drone} was kept by a payload")
+            if not self._was_blind(now()):  # The payload may have ended unseen.
+                self._violate("no window applied", f"{drone} was kept by a payload")
         for each in told[-3:]:
             if silence := each.wait("an answer on its payloads"):
                 names = silence["source"].removeprefix("the silent schedd ").split(", ")

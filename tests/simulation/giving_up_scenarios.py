@@ -2,6 +2,7 @@
 
 from tardis_resilient.core.orders import OrderKind
 from tests.support.clock import now
+from tests.support.tardis import metric
 
 from .ending_scenarios import SECONDS
 from .payload_scenarios import goes_down
@@ -67,7 +68,7 @@ async def given_up_drone_ends_while_the_collector_is_down(history, schedd):
 async def pause_begins_before_tardis_hears_of_a_given_up_drone(history, schedd):
     (drone,) = await launch(history)
     die(history, *history.world.startds.values())
-    await history.until(lambda: logged(history, "Missing from the overlay"))
+    await history.until(lambda: metric("drones_in_grace", side="overlay"))
     await history.advance(1)
     schedd.frozen_until = now() + 10 * MINUTE
     await history.until(lambda: logged(history, "now NotAvailable"), limit=2 * MINUTE)

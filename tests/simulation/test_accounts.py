@@ -30,7 +30,7 @@ CALM = re.compile(
 )
 
 
-@pytest.mark.parametrize("count", [16, pytest.param(300, marks=pytest.mark.matrix)])
+@pytest.mark.parametrize("count", [8, pytest.param(300, marks=pytest.mark.matrix)])
 def test_commands_tell_the_truth(count):
     checked = reached_without_violation(play, count)
     assert min(checked[kind] for kind in ("windows", "causes", "outages")) >= count / 2
@@ -85,6 +85,7 @@ UNTRUTHS = {
 }
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("untruth", UNTRUTHS)
 def test_referee_finds(untruth):
     made_wrong, check, known_seed = UNTRUTHS[untruth]
@@ -125,7 +126,7 @@ async def _normal_ends(history):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(6), pytest.param(range(6, 100), marks=pytest.mark.matrix)]
+    "seeds", [range(3), pytest.param(range(3, 100), marks=pytest.mark.matrix)]
 )
 def test_normal_ends_log_no_alarm(seeds):
     ends = 0

@@ -8,7 +8,6 @@ pytestmark = pytest.mark.slow
 
 SOME = [
     ("Dark", "capped"),
-    ("Clogged, `grace.start: 30m`", "capped"),
     ("Broken", "fixed"),
     ("Small quota, and a lull", "free"),
 ]

@@ -206,8 +206,9 @@ class Rounds:
         self, startd: DroneStartd, absence: Absence, now: float
     ) -> bool:
         """Return whether the job has outlived the ad, or its schedd does not tell."""
-        long_enough = absence.began + report_absence_after(self._settings.absence)
-        overdue = now >= long_enough + self._settings.longest_call_gap
+        window, gap = self._settings.absence, self._settings.longest_call_gap
+        long_enough = absence.began + report_absence_after(window)
+        overdue = now >= min(long_enough + gap, absence.began + window)
         return not startd.ends_anyway and (
             startd.job_last_seen >= long_enough
             or (overdue and startd.drone.job is not None)
