@@ -58,9 +58,17 @@ def waits_of(fleet: Fleet, uuid: str, now: float) -> list[Wait]:
     """Return all that a drone waits for, the most important wait first."""
     drone = fleet.drones.get(uuid)
     job = drone.job if drone else None
-    first, waits = list(_for_leftover_job(fleet, uuid, job)), list[Wait]()
+    waits = list(_for_leftover_job(fleet, uuid, job))
     if job is not None:
-        first += _for_schedd(fleet.tracker_of(job))
+        waits += _for_schedd(fleet.tracker_of(job))
+    return waits + _for_next_step(fleet, uuid, drone, now)
+
+
+def _for_next_step(
+    fleet: Fleet, uuid: str, drone: Drone | None, now: float
+) -> list[Wait]:
+    """Return what keeps the drone from starting, from working, or from ending."""
+    job, waits = drone.job if drone else None, list[Wait]()
     is_over = drone and (drone.job_ended or (job and job.phase is JobPhase.ENDED))
     if fleet.has_overlay and not is_over:
         if (obstacle := fleet.overlay.payload_check.obstacle(uuid, now)) is not None:
@@ -71,7 +79,7 @@ def waits_of(fleet: Fleet, uuid: str, now: float) -> list[Wait]:
         waits += _for_startd(fleet, drone, now)
     if job is not None and not waits and _is_ending(fleet.tracker_of(job), job):
         waits.append(Wait("TARDIS to end it", "TARDIS takes one step per heartbeat."))
-    return first + waits
+    return waits
 
 
 def _is_ending(tracker: JobTracker, job: DroneJob) -> bool:

@@ -110,3 +110,8 @@ def test_report_has_no_record_since_the_daemon_has_died(file):
     registry = has_run_in(file.parent, file)
     Writer(registry, time.time() - 300).write([], time.time() - 100, 0, 0)
     assert ask(file, "report", "--since", "1m")["recorded_seconds"] == 0
+
+
+def test_command_is_not_taken_for_a_daemon(file):
+    (folder := file.parent.with_name("cobald")).mkdir()
+    assert "The daemon is not running" in cli.run("resume", file, "-C", folder)

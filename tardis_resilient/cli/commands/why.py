@@ -147,7 +147,9 @@ def why(setup: Setup, wanted: str) -> WhyReport:
     else:
         situation = "ending" if end else "waiting" if waits else "working"
     if situation != "gone" and not (daemon := our_daemon.look(setup)).is_well:
-        stopped = " No window runs until it starts." if daemon.running is False else ""
+        stopped = (
+            " It ends no drone while it is down." if daemon.running is False else ""
+        )
         notes.append(daemon.text + stopped)
     if len(context) > _MAX_CONTEXT_SHOWN:
         notes.append(

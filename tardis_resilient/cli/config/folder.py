@@ -52,7 +52,8 @@ def find(config: Path, registry: Path, *, named: bool) -> str | None:
     used = [folder for folder, each in signs.items() if each.locked or each.exists]
     best = max(used, key=lambda folder: signs[folder], default=here)
     if not named:
-        os.chdir(best)
+        if best != here:  # Under sudo, we may not be allowed to enter the present one.
+            os.chdir(best)
         if (not used or signs[best].loaded < 0) and here != own:
             return f"Found no registry {registry} of this configuration in {here}"
     elif signs[best] > signs[here] and (signs[best].locked or not signs[here].exists):
@@ -65,7 +66,8 @@ def of_daemons(config: Path) -> Iterator[Path]:
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
             words = os.fsdecode((process / "cmdline").read_bytes()).split("\0")
-            if any("cobald.daemon" in w or Path(w).name == "cobald" for w in words):
+            is_script = "cobald" in (Path(word).name for word in words[:2])
+            if is_script or any("cobald.daemon" in word for word in words):
                 folder = (process / "cwd").readlink()
                 files = (word for word in words if word.endswith(SUFFIXES))
                 if any((folder / file).samefile(config) for file in files):
@@ -76,7 +78,8 @@ def _signs(config: Path, registry: Path, *, is_own: bool) -> _Signs:
     loaded = 0
     with suppress(Failure), JournalFile(registry).reading() as journal:
         if (daemon := state.daemon(journal)) and daemon.files:
-            loaded = (
-                1 if os.path.realpath(config) in daemon.files else 0 if is_own else -1
-            )
+            if os.path.realpath(config) in daemon.files:
+                loaded = 1
+            elif not is_own:
+                loaded = -1
     return _Signs(loaded, bool(lock.is_held(registry)), os.path.exists(registry))
