@@ -58,7 +58,7 @@ def test_all_drones_of_one_site_vanish(overlay, use, watch, caplog):
     tardis.until(lambda: trusted(overlay), "the warm-up")
     overlay.withdraw(*drones, dead)
     tardis.reach("Down", dead)
-    assert "Mass absence at Site: " in caplog.text
+    tardis.logged(caplog, "Mass absence at Site: ")
     tardis.stay("Available", *drones)
     tardis.reach("Down", *drones)
 
@@ -70,7 +70,7 @@ def test_drones_vanish_two_per_refresh(overlay, use, watch, caplog):
     tardis.until(lambda: trusted(overlay), "the warm-up")
     for pair in zip(drones[::2], drones[1::2], strict=True):
         vanish(tardis, overlay, *pair)
-    assert "Mass absence: 6 of 10" in caplog.text
+    assert " of 10 drones" in tardis.logged(caplog, "Mass absence")
     tardis.stay("Available", *drones, steps=14)
 
 

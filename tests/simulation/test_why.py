@@ -382,6 +382,19 @@ async def test_one_outage_across_a_restart_of_tardis(history, downtime, length, 
 
 
 @recorded()
+async def test_restart_whose_sign_comes_after_the_outage(history):
+    await history.advance(2 * MINUTE)
+    (collector,) = history.world.collectors
+    collector.restart(5 * MINUTE)
+    collector.signals = False
+    await history.until(lambda: history.logged("Can query the collector"))
+    collector.signals = True
+    await history.advance(5 * MINUTE)
+    (incident,) = history.ask("report")["sites"][0]["incidents"]
+    assert incident["outage"] and incident["restart"]
+
+
+@recorded()
 async def test_collector_that_restarts_while_tardis_is_down(history):
     await launch(history)
     for restarts in (0, 1):

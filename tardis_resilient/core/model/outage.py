@@ -1,5 +1,6 @@
 """Whether one schedd or collector is down, and which drones outlast its outages."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
@@ -10,6 +11,9 @@ from .drone import Drone
 from .handover import OpenOutage
 from .outcome import Outcome
 from .reasons import Reason
+
+#: The sign of a restart can first show in this answer after the outage that it made.
+_LATEST_SIGN_OF_RESTART = 3
 
 
 class Outage:
@@ -39,6 +43,8 @@ class Outage:
         #: The drones that have not been seen since, with the payloads that they had.
         self._awaited: dict[Drone, int | None] = {}
         self._restart_seen = False
+        #: How many answers have come since the last outage. Infinite without an outage.
+        self._answers_since = math.inf
 
     def lasted(self, now: float) -> float:
         """Return for how many seconds the queries have failed in this run, or 0."""
@@ -78,6 +84,7 @@ class Outage:
                 lasted=self._last_failed - self.first_failed,
                 unseen=out.now - self._last_failed,
             )
+        self._answers_since = 1 if self._is_open else self._answers_since + 1
         self.error, self._is_open, self._queried = None, False, True
 
     def _note(self, reason: Reason, out: Outcome, **evidence: Unpack[Evidence]) -> None:
@@ -89,7 +96,8 @@ class Outage:
 
         The sign of a restart can come some answers after the outage has ended.
         """
-        unsettled = self._is_open or bool(self._awaited)
+        just_ended = self._answers_since < _LATEST_SIGN_OF_RESTART
+        unsettled = self._is_open or just_ended or bool(self._awaited)
         explains_outage = unsettled and not self._restart_seen
         self._restart_seen = True
         if not explains_outage:
