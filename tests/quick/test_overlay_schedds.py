@@ -155,6 +155,31 @@ async def test_no_schedd_is_no_news_after_both_have_restarted(
         assert 10 <= await minutes_as("Available", agent, DRONE) <= 12
 
 
+async def test_older_answer_shows_no_payload_that_has_ended_since(
+    config, collector, schedd, caplog
+):
+    """The answer is from the check of another drone"""
+    config["Plugins"] = {"SqliteRegistry": {"db_file": "drones.db"}}
+    made = datetime.now() - timedelta(days=1)
+    row = registry.Row(DRONE, "Site", "small", "AvailableState", "1.0", made, made)
+    schedd.running |= {"job": DRONE, "another": "other"}
+    schedd.latency = 5
+    with patch.object(registry, "read", lambda *_, **__: [row]):
+        agent = await start(config, collector, DRONE, "other")
+        collector.hear(DRONE, "Drained", "Retiring", jobs=1)
+        del collector.ads["other"]
+        await minutes_as("Available", agent, "other", limit=20, others=[DRONE])
+        await asyncio.sleep(MINUTE / 2)  # between two queries
+        del schedd.running["job"]
+        collector.hear(DRONE, "Drained", "Idle")
+        began = now()
+        while (await agent.get_machine_status(DRONE)).name == "Draining":
+            assert now() - began < 4 * MINUTE
+            await asyncio.sleep(1)
+    kept = [line for line in caplog.messages if "Kept by a payload" in line]
+    assert len(kept) == 1 and DRONE not in kept[0]
+
+
 async def test_ad_with_a_payload_is_not_drained(config, collector):
     agent = await start(config, collector, DRONE)
     collector.hear(DRONE, "Drained", "Idle", jobs=1)

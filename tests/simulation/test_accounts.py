@@ -139,6 +139,9 @@ def test_normal_ends_log_no_alarm(seeds):
                 for s in drawn.schedds
             ],
             collectors=[CollectorLayout()],
+            # Otherwise the history may not tell a restarted daemon whose job it was.
+            stock_names_drone=True,
+            routes=dict.fromkeys(drawn.routes, 0),
             wanted=min(drawn.wanted + 2, 8),
             windows=Windows(),
         )

@@ -224,9 +224,11 @@ class PayloadCheck:
                 silences.append(silence)
                 if not (silence.has_failed or silence.is_over):
                     to_query.append(schedd)  # Hear a slow schedd out.
-            elif fresh:
+            elif fresh and schedd.answer_as_of >= check.first_called:
                 running_at = schedd.name
             else:
+                # A job in an answer from before the check may have ended since.
+                check.had_payload |= fresh
                 to_query.append(schedd)
             complete &= silence is not None and silence.is_over
         return _Answers(running_at, complete, to_query, silences)
