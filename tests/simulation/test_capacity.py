@@ -8,7 +8,6 @@ pytestmark = pytest.mark.slow
 
 SOME = [
     ("Dark", "capped"),
-    ("Broken", "fixed"),
     ("Small quota, and a lull", "free"),
 ]
 ALL = [(name, demand) for name in CASES for demand in DEMANDS]
