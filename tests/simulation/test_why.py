@@ -143,6 +143,15 @@ async def test_wait_for_the_limit(history):
     assert history.ask("why", startd.drone)["end"]["cause"] == "absent_at_limit"
 
 
+@recorded(collectors=[CollectorLayout(age=2400)], windows=Windows(limit=1200))
+async def test_window_that_has_ended_first_stays_the_one_named(history):
+    (startd,) = await at_work(history, 1)
+    die(history, startd)
+    await history.advance(37 * MINUTE)
+    _, missing = history.ask("why", startd.drone)["waits"]
+    assert missing["setting"] == "grace.limit (20m)"
+
+
 @recorded(join="30m")
 async def test_wait_to_start_and_to_join(history):
     history.world.free_slots = 0

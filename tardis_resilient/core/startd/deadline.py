@@ -104,7 +104,8 @@ def deadline_of(
         window=window,
         delay=delay,
     )
-    if by_trusted_answers.passed or settings.limit is None:
+    limit_came_first = absence.cause is Reason.LIMIT_REACHED
+    if settings.limit is None or (by_trusted_answers.passed and not limit_came_first):
         return by_trusted_answers
 
     limit = settings.limit + window if joining else settings.limit
