@@ -42,12 +42,12 @@ logger = logging.getLogger("cobald.runtime.tardis.resilient")
 
 T = TypeVar("T")
 
-#: The most seconds between two reads of the orders. In a steady pool, these reads are
-#: most of what the journal costs.
+#: The most seconds between two reads of the orders.
 _READ_EVERY = 15
 #: The seconds between two looks at the file's time. A change makes us read at once,
-#: because a command waits until we have taken its order.
-_STAT_FILE_EVERY = 1
+#: because a command waits until we have taken its order. In a steady pool, these looks
+#: and the reads are most of what the journal costs.
+_STAT_FILE_EVERY = 3
 #: The seconds for which decisions are gathered, so that one write takes many of them.
 _GATHER_TIME = 1
 #: The most decisions in one write.
