@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import sqlite3
 import time
 from contextlib import closing
@@ -34,6 +35,7 @@ from tests.support.registry import locked
 MINUTE, HOUR, DAY = 60, 3600, 86400
 EPOCH = 1_800_000_000
 REGISTRY = Path("drones.db")
+STAT_FILE_EVERY = journal_keeper._STAT_FILE_EVERY
 JUMPS = [
     ("step", -10 * MINUTE),
     ("step", 40 * DAY),
@@ -122,6 +124,16 @@ async def in_a_pause(machine, minutes):
 
 def about(minutes):
     return pytest.approx(minutes, abs=1)
+
+
+async def test_order_is_taken_without_waiting_for_the_next_read(machine, monkeypatch):
+    monkeypatch.setattr(journal_keeper, "_STAT_FILE_EVERY", STAT_FILE_EVERY)
+    await machine.start()
+    os.utime(machine.journal.path, (0, 0))  # The file's clock is not virtual.
+    await asyncio.sleep(4)
+    machine.pause()
+    await asyncio.sleep(3)
+    assert machine.paused
 
 
 @pytest.mark.parametrize("passed", [0, 5], ids=["not read yet", "read"])
