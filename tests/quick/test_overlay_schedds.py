@@ -158,7 +158,7 @@ async def test_no_schedd_is_no_news_after_both_have_restarted(
 async def test_older_answer_shows_no_payload_that_has_ended_since(
     config, collector, schedd, caplog
 ):
-    """The answer is from the check of another drone"""
+    """The payload check of another drone has fetched the schedd's older answer."""
     config["Plugins"] = {"SqliteRegistry": {"db_file": "drones.db"}}
     made = datetime.now() - timedelta(days=1)
     row = registry.Row(DRONE, "Site", "small", "AvailableState", "1.0", made, made)
@@ -169,7 +169,7 @@ async def test_older_answer_shows_no_payload_that_has_ended_since(
         collector.hear(DRONE, "Drained", "Retiring", jobs=1)
         del collector.ads["other"]
         await minutes_as("Available", agent, "other", limit=20, others=[DRONE])
-        await asyncio.sleep(MINUTE / 2)  # between two queries
+        await asyncio.sleep(MINUTE / 2)  # The job ends between two queries.
         del schedd.running["job"]
         collector.hear(DRONE, "Drained", "Idle")
         began = now()

@@ -139,7 +139,8 @@ def test_normal_ends_log_no_alarm(seeds):
                 for s in drawn.schedds
             ],
             collectors=[CollectorLayout()],
-            # Otherwise the history may not tell a restarted daemon whose job it was.
+            # A restarted daemon can find a job in the schedd's history only if stock
+            # jobs name their drone, and no two jobs of a site have the same id.
             stock_names_drone=True,
             routes=dict.fromkeys(drawn.routes, 0),
             wanted=min(drawn.wanted + 2, 8),
