@@ -11,7 +11,7 @@ from . import plugin
 if TYPE_CHECKING:
     from cobald.composite.weighted import WeightedComposite
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 
 def create_composite_pool(

@@ -2,7 +2,7 @@
 
 A *pool* is one machine type at one site. It is *closed* while it cannot get new drones,
 and our pool factory then gives its share of the demand to the other pools. The site
-adapter and the pool factory both use these types.
+adapter and the pool factory both use these types, and ``status`` shows them.
 """
 
 from enum import Enum
@@ -19,6 +19,9 @@ class Closed(Enum):
     JOB_LIMIT = "its schedd takes no more jobs from us"
     SUBMIT = "its submits fail"
     START = "none of its jobs has started for grace.start"
+    # These two limit a pool too, but the log does not call the pool closed for them.
+    REGISTRY = "TARDIS's registry cannot be written"
+    QUOTA = "the site's quota has no room for another drone"
 
 
 class Closure(NamedTuple):
@@ -28,3 +31,7 @@ class Closure(NamedTuple):
     #: When to submit the next *trial*, a single drone that shows whether the pool works
     #: again. None if the pool opens without a trial, as it does after a pause.
     trial_at: float | None = None
+    #: What we have seen, such as the last error. Empty if the reason says it all.
+    evidence: str = ""
+    #: When the cause began. None if we know only when we have first noticed it.
+    since: float | None = None

@@ -5,8 +5,10 @@ the core the time, passes on its decisions, and hands out its instructions.
 """
 
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from functools import partial
+from operator import attrgetter
 from pathlib import Path
 
 from . import clock, condor
@@ -16,12 +18,14 @@ from .control.overlay.collector_poller import CollectorPoller
 from .control.overlay.controller import OverlayController
 from .control.overlay.drainer import Drainer
 from .control.overlay.schedd_poller import OverlayScheddPoller
+from .control.pool_board import LIMITS, FromFactory, PoolBoard
 from .control.registry_reader import RegistryReader
 from .control.site.controller import SiteController
 from .control.site.payload_guard import PayloadGuard
 from .control.site.routes import Routes
 from .control.site.schedd_poller import ScheddPoller
 from .control.site.submitter import Submitter
+from .core.census import PoolName
 from .core.fleet import Fleet
 from .core.model import instructions
 from .core.model.drone import DroneJob
@@ -65,9 +69,12 @@ class Runtime:
         self._bug_reports = RateLimit(_REPORT_BUG_EVERY)
         self._routes = Routes()
         self._guard = PayloadGuard(self._tell)
+        self._board = PoolBoard(self._fleet)
         self._journal: JournalKeeper | None = None
         if registry is not None:
-            self._journal = JournalKeeper(registry, files, self._fleet, self._tell)
+            self._journal = JournalKeeper(
+                registry, files, self._fleet, self._board, self._tell
+            )
         self._registry = RegistryReader(
             registry, self._journal, self._fleet, self._tell
         )
@@ -97,6 +104,7 @@ class Runtime:
         return reply
 
     def _report(self, outcome: Outcome) -> None:
+        self._board.is_outdated = True
         try:
             if self._journal is not None and outcome.decisions:
                 self._journal.add(outcome.decisions)
@@ -176,12 +184,25 @@ class Runtime:
         if name not in controller.submitters:
             submitter = Submitter(tracker, machine_type, poller, self._tell)
             controller.submitters[name] = submitter
+            self._board.closures[settings.name, name] = submitter.closure
+            self._watch_pool((settings.name, name))
         gauges.watch_site(tracker.site, [each.tracker for each in of_site.values()])
         self._keep_refreshing(poller.refresher)
         return controller
 
+    def add_factory(self, pools: Mapping[PoolName, Callable[[], FromFactory]]) -> None:
+        """Let ``status`` and the metrics show what our pool factory knows."""
+        self._board.factory = pools
+        for name in pools:
+            self._watch_pool(name)
+
+    def _watch_pool(self, name: PoolName) -> None:
+        describe = partial(self._board.describe, name, attrgetter("ends"))
+        gauges.watch_pool(name, describe, {kind for kind, _ in LIMITS.values()})
+
     def _keep_refreshing(self, refresher: Refresher) -> None:
         self._refreshers.add(refresher)
+        self._board.interval = min(self._board.interval, refresher.interval)
         if self._journal is not None:
             self._journal.serve(refresher.interval)
         refresher.start()

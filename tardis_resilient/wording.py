@@ -1,7 +1,7 @@
 """Format values for an operator, in log lines and in the output of the commands."""
 
-from collections.abc import Collection
-from datetime import datetime
+from collections.abc import Collection, Mapping
+from datetime import datetime, timezone
 from itertools import islice
 
 
@@ -22,6 +22,16 @@ def format_duration(seconds: float) -> str:
 def format_time(moment: float) -> str:
     """Format seconds since the epoch as a date and time in this machine's time zone."""
     return f"{datetime.fromtimestamp(moment):%Y-%m-%d %H:%M:%S}"
+
+
+def iso(moment: float) -> str:
+    """Format seconds since the epoch as the JSON output has them: ISO 8601, in UTC."""
+    return datetime.fromtimestamp(round(moment), timezone.utc).isoformat()
+
+
+def list_counts(counts: Mapping[str, int]) -> str:
+    """Return a text such as "2 waiting, 5 working"."""
+    return ", ".join(f"{number} {name}" for name, number in counts.items())
 
 
 def abbreviate(names: Collection[str], shown: int = 5) -> str:

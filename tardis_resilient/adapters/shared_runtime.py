@@ -46,6 +46,11 @@ def drain_decided(uuid: str, cause: Cause) -> None:
         _start.runtime.drain_decided(uuid, cause)
 
 
+def started_runtime(config: Mapping[str, Any]) -> Runtime | None:
+    """Return the runtime of a configuration, or None if no adapter of it is ours."""
+    return _start.runtime if _start and _start.sites is config["Sites"] else None
+
+
 def runtime_for(adapter: Adapter, config: Mapping[str, Any]) -> Runtime:
     """Return the runtime for an adapter that TARDIS is making.
 

@@ -18,7 +18,7 @@ from .. import __version__
 
 app = typer.Typer(
     help="See what the ResilientHTCondor adapters see, and why they did what they did."
-    " Only pause, resume and drain change anything.",
+    " Only pause, resume, drain and adopt change anything.",
     epilog="Example: tardis-resilient status cobald.yaml",
     add_completion=False,
     no_args_is_help=True,
@@ -50,6 +50,10 @@ Directory = Annotated[
     ),
 ]
 Site = Annotated[str | None, typer.Option(help="Only this site.")]
+Host = Annotated[
+    str | None, typer.Option(help="Only this worker node, by its short or full name.")
+]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Version = Annotated[
     bool,
@@ -59,11 +63,11 @@ Version = Annotated[
 ]
 
 
-def _command(name: str, example: str) -> Callable[[Callable[..., None]], object]:
-    """Return a decorator that adds a command, with an example below its help."""
+def _command(name: str, *examples: str) -> Callable[[Callable[..., None]], object]:
+    """Return a decorator that adds a command, with examples below its help."""
     # A line with only a backspace keeps the next paragraph from being wrapped.
-    epilog = f"\b\nExample:\n  tardis-resilient {name} cobald.yaml {example}"
-    return app.command(name, epilog=epilog)
+    lines = (f"\n  tardis-resilient {name} cobald.yaml {each}" for each in examples)
+    return app.command(name, epilog="\b\nExample:" + "".join(lines))
 
 
 @app.callback()
@@ -92,46 +96,56 @@ def _check(
     runner.finish(result, as_json, check.show)
 
 
-@_command("status", "--all")
+@_command("status", "--site Topas --all", "--host wn17")
 def _status(
     config: Config,
     everything: Annotated[
         bool, typer.Option("--all", help="List every drone, however many.")
     ] = False,
+    site: Site = None,
+    host: Host = None,
     directory: Directory = None,
     as_json: Json = False,
     version: Version = False,
 ) -> None:
-    """Show the daemon, and the drones in registry, queue and overlay.
+    """Show the daemon, each site, and the drones in registry, queue and overlay.
 
-    Drones with a problem come first. It exits with 1 if the registry, a schedd or a
-    collector gave no answer.
+    Demand, supply and quota are in cores. Drones with a problem come first. It exits
+    with 1 if the registry, a schedd or a collector gave no answer.
     """
     from . import runner
     from .commands import status
 
     with runner.using_pools(config, directory, as_json) as setup:
-        result = status.status(setup, everything=everything)
+        result = status.status(setup, site, host, everything=everything)
     runner.finish(result, as_json, status.show)
 
 
-@_command("why", "topas-1a2b3c4d5e")
+@_command("why", "topas-1a2b3c4d5e", "Topas", "wn17")
 def _why(
     config: Config,
-    drone: Drone,
+    name: Annotated[
+        str,
+        typer.Argument(
+            metavar="DRONE|SITE|HOST",
+            help="A drone's uuid or its start, a job id, a slot, a site or a host.",
+        ),
+    ],
     directory: Directory = None,
     as_json: Json = False,
     version: Version = False,
 ) -> None:
-    """Tell what a drone waits for, or why it has ended.
+    """Explain a drone, a site or a worker node.
 
-    It reads the journal, so the daemon and the pools can be down.
+    It tells what a drone waits for or why it has ended, what limits a site, or what
+    became of the drones on a host. It reads the journal, so the daemon and the pools
+    can be down. For a job that waits in the queue, it also asks the schedd why.
     """
     from . import runner
     from .commands import why
 
     with runner.using_journal(config, directory, as_json) as setup:
-        result = why.why(setup, drone)
+        result = why.answer(setup, name)
     runner.finish(result, as_json, why.show)
 
 
@@ -167,16 +181,16 @@ def _report(
     as_json: Json = False,
     version: Version = False,
 ) -> None:
-    """Sum up outages, the drones kept, and the drones ended.
+    """Sum up core-hours, outages, ended drones and bad hosts.
 
     It counts only what the journal shows.
     """
     from . import runner
-    from .commands import report
+    from .commands import report, report_text
 
     with runner.using_journal(config, directory, as_json) as setup:
         result = report.report(setup, since, site)
-    runner.finish(result, as_json, report.show)
+    runner.finish(result, as_json, report_text.show)
 
 
 @_command("pause", "shutdowns --for 4h --from 06:00 --note upgrade")
@@ -228,14 +242,17 @@ def _resume(
     runner.finish(result, as_json, pause.show)
 
 
-@_command("drain", "--site Topas")
+@_command("drain", "--site Topas", "--host wn17")
 def _drain(
     config: Config,
     drones: Annotated[
         list[str] | None, typer.Argument(help="Uuids, job ids or slot names.")
     ] = None,
     site: Annotated[str | None, typer.Option(help="All drones of this site.")] = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    host: Annotated[
+        str | None, typer.Option(help="All drones on this worker node.")
+    ] = None,
+    yes: Yes = False,
     directory: Directory = None,
     as_json: Json = False,
     version: Version = False,
@@ -249,8 +266,29 @@ def _drain(
     from .commands import drain
 
     with runner.using_pools(config, directory, as_json) as setup:
-        result = drain.drain(setup, drones or (), site, yes=yes, as_json=as_json)
+        result = drain.drain(setup, drones or (), site, host, yes=yes, as_json=as_json)
     runner.finish(result, as_json, drain.show)
+
+
+@_command("adopt", "")
+def _adopt(
+    config: Config,
+    yes: Yes = False,
+    directory: Directory = None,
+    as_json: Json = False,
+    version: Version = False,
+) -> None:
+    """Put the drones of a lost registry back into it.
+
+    It finds them by the tags of their jobs, shows its plan, and asks before it writes.
+    The daemon has to be stopped. No job is changed.
+    """
+    from . import runner
+    from .commands import adopt
+
+    with runner.using_pools(config, directory, as_json) as setup:
+        result = adopt.adopt(setup, yes=yes, as_json=as_json)
+    runner.finish(result, as_json, adopt.show)
 
 
 def main() -> None:

@@ -14,11 +14,12 @@ from ..host import lock
 from ..journal import decisions, orders, state
 from ..journal.writer import ALIVE_INTERVAL
 from ..plugin import OURS
+from ..wording import iso
 from . import progress
 from .config import folder
 from .config.setup import Setup
 from .findings import Findings
-from .times import epoch, iso, local
+from .times import epoch, local
 
 #: The most seconds that we wait for a daemon to take an order. It reads them sooner.
 _HAND_OVER_TIMEOUT = 20

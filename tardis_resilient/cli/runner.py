@@ -1,8 +1,9 @@
 """What all commands do: read the configuration, print a report, set the exit code."""
 
 import json
+import signal
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
@@ -55,6 +56,15 @@ def _working_with(setup: Setup, as_json: bool) -> Iterator[Setup]:
             yield setup
     except Failure as failure:
         _fail([Finding("error", str(failure), failure.remedy)], as_json)
+
+
+def confirmed(done: str) -> bool:
+    """Ask whether to carry out a plan. ``done`` completes "nothing was ..."."""
+    # An event loop's own handler of Ctrl-C would not end the question.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with suppress(typer.Abort):
+        return typer.confirm("Go ahead?", err=True)
+    raise Failure(f"Got no answer, so nothing was {done}", "--yes does not ask.")
 
 
 def _fail(errors: list[Finding], as_json: bool) -> NoReturn:

@@ -4,7 +4,7 @@ A *moment* is a number of seconds since the epoch.
 """
 
 import re
-from datetime import datetime, timezone
+from datetime import datetime
 
 from ..failures import Failure
 from ..journal.expiry import MAX_AGE
@@ -13,11 +13,6 @@ from ..wording import excerpt, format_duration, format_time
 from .findings import Findings
 
 _YEAR = 366 * 86400
-
-
-def iso(moment: float) -> str:
-    """Return a moment as the JSON output has it: in ISO 8601, in UTC."""
-    return datetime.fromtimestamp(round(moment), timezone.utc).isoformat()
 
 
 def epoch(iso_time: str) -> float:

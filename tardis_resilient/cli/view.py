@@ -7,6 +7,7 @@ look changes nothing.
 
 import asyncio
 from dataclasses import dataclass, field
+from itertools import chain
 
 from ..clock import now
 from ..condor.interface import Collectors, Schedd
@@ -14,7 +15,7 @@ from ..control.site.routes import Routes
 from ..core.fleet import Fleet
 from ..core.job.identity import job_to_keep, jobs_of
 from ..core.model import events
-from ..core.model.ads import Job, JobStatus, Slot
+from ..core.model.ads import Job, JobStatus, Slot, startds_of
 from ..core.model.drone import slot_status
 from ..core.model.scope import QueueAnswer
 from ..core.startd.collector_age import UNBROKEN_RUN
@@ -22,6 +23,7 @@ from ..failures import Failure
 from ..host import registry
 from .config.setup import Setup
 from .daemons import CollectorReport, ScheddReport
+from .names import spellings_of_host
 from .progress import waiting_for
 
 #: The first query of a schedd finds the jobs with our tag. If a drone has no such job,
@@ -41,6 +43,8 @@ class DroneView:
     jobs: list[Job] = field(default_factory=list)
     #: Whether the drone's schedd has answered.
     queue_known: bool = False
+    #: The labels of the schedds that have a job of the drone.
+    schedds: tuple[str, ...] = ()
 
     @property
     def job_ids(self) -> list[str]:
@@ -59,15 +63,19 @@ class View:
     """The drones of one configuration. Call ``read_registry``, then ``ask_pools``.
 
     Neither method raises if a source fails. The error is kept in the view instead.
+
+    :param only: the one site to look at, or None for all sites
     """
 
-    def __init__(self, setup: Setup):
-        self._setup = setup
+    def __init__(self, setup: Setup, only: str | None = None):
+        self._setup, self._only = setup, only
         self.fleet = Fleet(set(setup.machine_types))
         #: The schedds of the sites, by label.
         self.schedds: dict[str, Schedd] = {}
         #: The drones of the registry, and those that only a tagged job names, by uuid.
         self.drones: dict[str, DroneView] = {}
+        #: The tagged jobs that name a machine type which the configuration lacks.
+        self.jobs_of_other_daemons: list[Job] = []
         self.collector_reports: list[CollectorReport] = []
         self.schedd_reports: list[ScheddReport] = []
         #: Whether the registry exists and has been read.
@@ -80,6 +88,8 @@ class View:
         for site in setup.sites:
             for name, machine_type in site.machine_types.items():
                 schedd = routes.schedd_for(site, machine_type)
+                if only not in (None, site.name):
+                    continue  # The labels of the other schedds depend on this one's.
                 self.schedds[schedd.label] = schedd
                 self.fleet.add_machine_type(site, name, schedd.label, now())
                 if jdl := setup.jdls.get((site.name, name)):
@@ -98,6 +108,7 @@ class View:
             self.registry_error = str(failure)
             return
         self.registry_read = path.exists()
+        entries = [each for each in entries if self._only in (None, each.drone.site)]
         for entry in entries:
             known = entry.drone
             self.drones[known.uuid] = DroneView(known.uuid, known.site, entry)
@@ -125,6 +136,27 @@ class View:
     def slot_of(self, uuid: str) -> Slot | None:
         """Return the drone's slot, or None if no collector has listed one."""
         return self.fleet.overlay.slots.get(uuid) if self.overlay_known else None
+
+    def host_of(self, drone: DroneView) -> str | None:
+        """Return the host in the drone's slot ad, or else that of its job, or None."""
+        slot = self.slot_of(drone.uuid)
+        return (slot.host if slot else None) or (
+            drone.jobs[0].host if drone.jobs else None
+        )
+
+    def hosts_of(self, drone: DroneView) -> list[str]:
+        """Return where the drone runs now, by its jobs and then by its slot ads."""
+        slot = self.slot_of(drone.uuid)
+        startds = startds_of(slot) if slot else ()
+        hosts = [job.host for job in drone.jobs]
+        hosts += (startd.host for startd in startds if not startd.superseded)
+        return list(dict.fromkeys(host.lower() for host in hosts if host))
+
+    def drones_on(self, host: str) -> list[DroneView]:
+        """Return the drones that run on the host that an operator has typed."""
+        hosts = {uuid: self.hosts_of(drone) for uuid, drone in self.drones.items()}
+        spellings = spellings_of_host(host, set(chain.from_iterable(hosts.values())))
+        return [self.drones[u] for u in hosts if spellings.intersection(hosts[u])]
 
     def lacks_slot(self, uuid: str) -> bool:
         """Return whether the daemon would count the drone as missing from the overlay.
@@ -195,9 +227,11 @@ class View:
         for uuid, ads in found.items():
             if uuid not in self.drones:
                 if self.fleet.is_of_another_daemon(ads[0]):
+                    self.jobs_of_other_daemons += ads
                     continue
                 self.drones[uuid] = DroneView(uuid, ads[0].site or "")
             self._add_jobs(self.drones[uuid], ads)
+            self.drones[uuid].schedds += (schedd.label,) if ads else ()
             report.jobs += len(ads)
 
     def _add_jobs(self, drone: DroneView, ads: list[Job]) -> None:

@@ -86,6 +86,9 @@ class Schedd(Protocol):
         or once it has found ``each`` times as many jobs as there are keys.
         """
 
+    async def analyse(self, job_id: str, uuid: str) -> list[str]:
+        """Return sentences on why a drone's job does not start. They can be none."""
+
     async def tail(self, path: str, size: int) -> Tail:
         """Read the last ``size`` bytes of a file on the host where the commands run."""
 

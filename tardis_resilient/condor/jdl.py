@@ -6,6 +6,7 @@ take the ``queue`` statement off the template, and the transport adds its own. A
 template that would not give exactly one job per drone is refused.
 """
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -41,6 +42,10 @@ _GRID = re.compile(
 #: The first line of a value of several lines, ``name @=end``. The last is ``@end``.
 _BLOCK = re.compile(r"[^=\s]+\s*@=\s*(\S+)")
 _ASSIGNMENT = re.compile(r"(?P<left>\s*(?P<name>[+\w.]+)\s*@?=)(?P<value>.*)", re.S)
+#: The requests of a job, each with the bytes of its unit. Cores have no unit.
+_REQUESTS = {"cpus": 1, "memory": 2**20, "disk": 2**10}
+#: A request that is a plain number, with the first letter of its unit, if any.
+_AMOUNT = re.compile(r"(\d+(?:\.\d+)?) *(?:([KMGT])B?)?", re.IGNORECASE)
 
 
 class _Statement(NamedTuple):
@@ -80,6 +85,28 @@ class Jdl:
         appended = self.machine_type.submit_options.values()
         lines = "\n".join([self.text, *filter(None, appended)])
         return bool(_GRID.search(lines))
+
+    def requests(self) -> tuple[int | None, ...]:
+        """Return the ``JobDetails.requests`` of a job that is submitted with this JDL.
+
+        A request is None unless the JDL sets it to a plain number.
+        """
+        lines = self.render(dict.fromkeys(self.machine_type.meta_data, 1)).split("\n")
+        values = {
+            match["name"].lower().replace("_", ""): match["value"].strip()
+            for statement in _statements(lines)
+            if (match := _ASSIGNMENT.match(statement.text))
+        }
+        requests: list[int | None] = []
+        for name, unit in _REQUESTS.items():
+            if amount := _AMOUNT.fullmatch(values.get(f"request{name}", "")):
+                size = (
+                    1024 ** ("KMGT".index(amount[2].upper()) + 1) if amount[2] else unit
+                )
+                requests.append(math.ceil(float(amount[1]) * size / unit))
+            else:
+                requests.append(None)
+        return tuple(requests)
 
     def render(self, units: Mapping[str, float]) -> str:
         """Return the submit description, with the macro ``DRONE`` for the uuid.

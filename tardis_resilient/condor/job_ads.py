@@ -31,9 +31,11 @@ JOB = (
     _INTERRUPTIONS,
     "LastSuspensionTime",
     "TardisMachineType",
+    "RemoteHost",
 )
 #: The attributes in which a job without our tags can name its drone.
 TEXTS = ("Environment", "Env", "Arguments", "Args")
+_REQUESTS = ("RequestCpus", "RequestMemory", "RequestDisk")
 #: The columns that ``read_details`` reads. They add how a job ended, and its files.
 DETAILS = (
     *JOB,
@@ -50,6 +52,8 @@ DETAILS = (
     "Err",
     "SUBMIT_Iwd",
     "CompletionDate",
+    "LastRemoteHost",
+    *_REQUESTS,
 )
 #: Selects the jobs that have both our tags.
 TAGGED = "(isString(TardisSite)&&isString(TardisDroneUuid))"
@@ -82,6 +86,12 @@ def _named_drone(texts: Iterable[object]) -> str | None:
     return None
 
 
+def _host_of(slot: object) -> str | None:
+    """Return the host at the end of a slot's name, such as ``slot1_3@wn17``."""
+    host = slot.rpartition("@")[2] if type(slot) is str else ""
+    return sys.intern(host) or None
+
+
 def read_job(row: Row) -> Job:
     """Read a row of the columns ``JOB``, which ``TEXTS`` may follow.
 
@@ -93,7 +103,7 @@ def read_job(row: Row) -> Job:
     if type(cluster) is not int or type(proc) is not int:
         raise Failure(f"the answer holds a job without an id: {row[:3]}")
     uuid = uuid if type(uuid) is str else None
-    named = (_named_drone(row[12:16]) or uuid) if len(row) > 12 else None
+    named = (_named_drone(row[13:17]) or uuid) if len(row) > 13 else None
     # A job with only one of our tags was submitted by TARDIS's adapter or by others.
     if uuid is None or type(site) is not str:
         uuid = site = None
@@ -112,6 +122,7 @@ def read_job(row: Row) -> Job:
         tries if type(tries) is int else 0,
         named,
         sys.intern(row[11]) if type(row[11]) is str else None,
+        None if row[12] is None else _host_of(row[12]),
     )
     return tuple.__new__(Job, fields)
 
@@ -149,4 +160,6 @@ def read_details(row: Row) -> JobDetails:
         stdout=path("Out"),
         stderr=path("Err"),
         spooled=ad["SUBMIT_Iwd"] is not None,
+        last_host=_host_of(ad["LastRemoteHost"]),
+        requests=tuple(typed(name, int) for name in _REQUESTS),
     )

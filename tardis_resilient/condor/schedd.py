@@ -19,6 +19,7 @@ from ..failures import Failure, Refused
 from ..settings import Options, ScheddAddress
 from ..telemetry import metrics
 from ..wording import abbreviate
+from . import analysis
 from .classads import in_stretches, member, quote
 from .interface import DRONE, NewJobs, Schedd, Tail
 from .job_ads import DETAILS, JOB, ORIGINAL, TAGGED, TEXTS, names_drone, read_details
@@ -190,6 +191,14 @@ class RealSchedd(Schedd):
             else:
                 chunks = self._transport.queue(*request)
             return [read_details(row) async for rows in chunks for row in rows]
+
+    async def analyse(self, job_id: str, uuid: str) -> list[str]:
+        # The id may have passed to another drone's job. Stock's jobs have no tag.
+        own = f"(TardisDroneUuid?:{quote(uuid)})=?={quote(uuid)}"
+        constraint = f"{_ID}=={quote(job_id)}&&{own}"
+        return analysis.shorten(
+            await self._transport.analyse(self._address, constraint)
+        )
 
     async def tail(self, path: str, size: int) -> Tail:
         # We use plain commands that print text, because no executor passes on bytes.

@@ -2,8 +2,8 @@
 
 The commands ``pause`` and ``drain`` write their orders into the journal, so the daemon
 has to read the journal as well as write it. One background task does both. Each write
-also tells the commands what the daemon is, which orders it has taken, and what its
-drones wait for.
+also tells the commands what the daemon is, which orders it has taken, what its drones
+wait for, and what its pools have and supply.
 
 No drone waits for the journal. Only the first queries to HTCondor wait for the orders,
 and only for a few seconds. While the journal fails, decisions wait in memory, and each
@@ -29,6 +29,7 @@ from ..core.model.events import EndCausesRead, HandoverRead, OrdersChanged
 from ..core.orders import Order
 from ..failures import Failure, Timeout
 from ..host import lock
+from ..journal.pools import Pool
 from ..journal.schedule import Schedule
 from ..journal.state import Daemon, State
 from ..journal.writer import Writer
@@ -36,6 +37,8 @@ from ..pacing import Alarm, Background, FailureStreak, as_failure, within
 from ..telemetry import metrics
 from ..wording import abbreviate, format_time
 from . import Tell
+from .pool_board import PoolBoard
+from .usage_meter import UsageMeter
 from .wait_list import WaitList
 
 logger = logging.getLogger("cobald.runtime.tardis.resilient")
@@ -47,7 +50,7 @@ _READ_EVERY = 15
 #: The seconds between two looks at the file's time. A change makes us read at once,
 #: because a command waits until we have taken its order. In a steady pool, these looks
 #: and the reads are most of what the journal costs.
-_STAT_FILE_EVERY = 3
+_STAT_FILE_EVERY = 5
 #: The seconds for which decisions are gathered, so that one write takes many of them.
 _GATHER_TIME = 1
 #: The most decisions in one write.
@@ -69,9 +72,18 @@ class JournalKeeper:
     """
 
     def __init__(
-        self, registry: Path, files: Mapping[str, str], fleet: Fleet, tell: Tell
+        self,
+        registry: Path,
+        files: Mapping[str, str],
+        fleet: Fleet,
+        board: PoolBoard,
+        tell: Tell,
     ):
-        self._registry, self._fleet = registry, fleet
+        self._registry, self._fleet, self._board = registry, fleet, board
+        self._meter = UsageMeter()
+        #: The pools as we last described them, and as the journal has them.
+        self._pools: Sequence[Pool] = []
+        self._pools_written: Sequence[Pool] = []
         self._writer = Writer(registry, wall_time())
         self._schedule = Schedule(_offset())
         self._wait_list = WaitList(fleet, self._schedule)
@@ -152,7 +164,7 @@ class JournalKeeper:
         except asyncio.CancelledError:
             # The daemon is stopping, so this last write may block the event loop.
             self._update_schedule(now(), _offset())
-            self._update_waits()
+            self._update_records(stopping=True)
             if self._outage.failure is None:
                 with suppress(Failure):
                     self._prepare_write(list(self._backlog))()
@@ -198,13 +210,21 @@ class JournalKeeper:
             self._update_schedule(at, offset)
             self._tell_orders_in_force()
             self._first_read.set()
-            self._update_waits()
+            self._update_records()
         if self._in_force == self._schedule.in_force(now()):
             self._daemon = self._daemon._replace(orders_taken=self._writer.fingerprint)
 
-    def _update_waits(self) -> None:
+    def _update_records(self, *, stopping: bool = False) -> None:
+        """Bring the waits, the core-seconds and the pools up to date."""
+        at, offset, board = now(), _offset(), self._board
+        counted_at = self._meter.counted_at
         try:
-            self._wait_list.update(now(), _offset())
+            self._wait_list.update(at, offset)
+            if stopping or counted_at is None or at >= counted_at + board.interval:
+                self._meter.add(board.count(), at, offset)
+            names = board.factory or board.closures
+            end_of = partial(self._schedule.end_of, now=at)
+            self._pools = [board.describe(name, end_of) for name in names]
         except Exception as error:  # That bug must not keep orders or decisions back.
             as_failure(error)
 
@@ -224,8 +244,10 @@ class JournalKeeper:
         that the daemon is running.
         """
         has_news = self._backlog or self._schedule.moves or self._wait_list.unwritten
+        has_figures = self._meter.unwritten or self._pools != self._pools_written
         to_confirm = self._orders_confirmed != self._daemon.orders_taken
-        if not (has_news or to_confirm or self._writer.is_due(wall_time())):
+        is_due = self._writer.is_due(wall_time())
+        if not (has_news or has_figures or to_confirm or is_due):
             return
         count = min(len(self._backlog), _MAX_BATCH)
         batch = [self._backlog.popleft() for _ in range(count)]
@@ -234,7 +256,8 @@ class JournalKeeper:
         except Exception:
             self._backlog.extendleft(reversed(batch))
             raise
-        self._wait_list.unwritten = set()
+        self._wait_list.unwritten, self._pools_written = set(), self._pools
+        self._meter.unwritten.clear()
         self._orders_confirmed = self._daemon.orders_taken
 
     def _prepare_write(self, batch: Sequence[Decision]) -> Callable[[], None]:
@@ -243,7 +266,10 @@ class JournalKeeper:
         at, moves = wall_time(), dict(self._schedule.moves)
         offset, lost, wait_list = at - now(), self._lost, self._wait_list
         daemon = self._daemon._replace(handover=self._fleet.handover(now()))
-        present = State(daemon, wait_list.waits, wait_list.unwritten)
+        spans = list(self._meter.unwritten)
+        present = State(
+            daemon, wait_list.waits, wait_list.unwritten, self._pools, spans
+        )
 
         def write() -> None:
             lock.renew(self._registry)

@@ -46,6 +46,8 @@ class Wait(NamedTuple):
     can_drift: bool = True
 
 
+#: What a drone waits for while its job stands in the queue.
+JOB_TO_START = "its job to start"
 _GIVE_UP = "Then we give up the drone, unless it has a payload."
 #: For each ``Deadline.delay``, the settings whose time passes before the window begins.
 _SETTINGS_OF_A_DELAY: dict[str | None, str] = {
@@ -225,9 +227,7 @@ def _for_queued_job(tracker: JobTracker, job: DroneJob, schedd: str) -> Iterator
         )
     elif job.ad.status in WAITING and job.drone.end_cause is None:
         ends = "The site decides when. We set no time limit." + failing
-        yield Wait(
-            "its job to start", ends, schedd, job.entered, can_drift=bool(failing)
-        )
+        yield Wait(JOB_TO_START, ends, schedd, job.entered, can_drift=bool(failing))
 
 
 def _for_startd(fleet: Fleet, drone: Drone, now: float) -> Iterator[Wait]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from tardis.configuration.configuration import Configuration
 
+from ..adapters import shared_runtime
 from ..host import configuration, lock, start
 from ..host.classes import adapter_class
 from ..host.probe import require_known_tardis
@@ -55,5 +56,7 @@ def create_composite_pool(given: Any) -> Composite:
                 pool.cores,
             )
     composite = Composite(pools, quotas)
+    if (runtime := shared_runtime.started_runtime(sections)) is not None:
+        runtime.add_factory(composite.for_status())
     plugins.start()
     return composite

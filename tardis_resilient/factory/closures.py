@@ -52,6 +52,11 @@ class ClosureWatch:
         """Return why the pool is closed, or None if the pool is open."""
         return self._cannot_submit or self._no_start
 
+    @property
+    def closure_beyond_adapter(self) -> Closure | None:
+        """Return the same, but leave out what our site adapter tells without delay."""
+        return self._no_start if self._our_adapter else self.closure
+
     def submit_ended(self, *, failed: bool) -> None:
         closure = Closure(Closed.SUBMIT, now() + self._heartbeat)
         self._failed_submit = closure if failed else None

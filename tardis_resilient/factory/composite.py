@@ -2,13 +2,17 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from cobald.composite.weighted import WeightedComposite
 from cobald.daemon import service
 from cobald.decorator.logger import Logger
 
 from ..clock import now
+from ..control.pool_board import FromFactory
+from ..core.census import PoolName
 from ..pacing import RateLimit, as_failure
 from . import figures, split
 from .pool import DronePool
@@ -73,6 +77,23 @@ class Composite(WeightedComposite):
         if value >= (self._total_demand if rests else -float("inf")):
             self._total_demand = value
 
+    def for_status(self) -> dict[PoolName, Callable[[], FromFactory]]:
+        """Return for each machine type at each site what gives its present figures."""
+        by_name = defaultdict(list)  # A machine type can be listed twice.
+        for pool in self._pools:
+            by_name[pool.site_name, pool.site.machine_type].append(pool)
+        return {name: partial(self._tell, pools) for name, pools in by_name.items()}
+
+    def _tell(self, pools: Sequence[DronePool]) -> FromFactory:
+        return FromFactory(
+            demand=sum(pool.demand for pool in pools),
+            total_demand=self._total_demand,
+            supply=sum(pool.supply for pool in pools),
+            quota=self._quotas[pools[0].site_name],
+            limit=pools[0].limit(),
+            count_states=lambda: Counter(d.status for p in pools for d in p.children),
+        )
+
     async def run(self) -> None:
         """Survey the pools every few seconds, and take a step once in each interval."""
         interval = min((pool.interval for pool in self._pools), default=30)
@@ -92,11 +113,13 @@ class Composite(WeightedComposite):
         for pool in self._pools:
             pool.survey()
             room[pool.site_name] -= pool.cores * len(pool.drones)
+        for pool in self._pools:
+            pool.fits_quota = pool.cores <= room[pool.site_name]
         outlines = [pool.outline() for pool in self._pools]
         self._figures = figures.of_pools(
             [pool.figures for pool in self._pools],
             weights=split.weights(outlines),
-            can_grow=[p.is_open and p.cores <= room[p.site] for p in outlines],
+            can_grow=[pool.is_open and pool.fits_quota for pool in self._pools],
             demand=self._total_demand,
         )
 

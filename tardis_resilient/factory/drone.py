@@ -133,6 +133,13 @@ class PooledDrone(AdjustableDrone):
         """Return whether the drone's job has yet to start."""
         return type(self.state) in _QUEUED
 
+    @property
+    def status(self) -> str:
+        """Return the drone's state in the words of ``core/census.py``."""
+        if (standing := self.known.standing) is WAITING:
+            return "waiting" if self.is_queued else "starting"
+        return {LOST: UNKNOWN, CANCELLED: LEAVING}.get(standing, standing).name.lower()
+
     async def run(self) -> None:
         """Run TARDIS's states until the drone is Down, and log a step that fails.
 

@@ -13,7 +13,7 @@ from tardis.resources.dronestates import (
 )
 
 from ..clock import now
-from ..closure import Closed
+from ..closure import Closed, Closure
 from ..pacing import RateLimit
 from ..settings import SettingsError
 from . import figures, split
@@ -50,6 +50,8 @@ class DronePool(FactoryPool):
         if not self.cores > 0:
             key = f"{self.site_name}.MachineMetaData.{adapter.machine_type}.Cores"
             raise SettingsError(f"{key}: expected a number above 0, got {self.cores}")
+        #: Whether the site's quota has room for another drone of this pool.
+        self.fits_quota = True
         self.error_log_limit = RateLimit(3600)
         #: When TARDIS last asked for the ratios of any drone. None before the first
         #: time, and once ``survey`` has marked the ratios as out of date.
@@ -138,6 +140,14 @@ class DronePool(FactoryPool):
         """Return whether a new drone could get a row in the registry, and a job."""
         return self._watch.closure is None and self.plugins.can_record
 
+    def limit(self) -> Closure | None:
+        """Return what keeps the pool from growing, and our site adapter cannot know."""
+        if (closure := self._watch.closure_beyond_adapter) is not None:
+            return closure
+        if not self.plugins.can_record:
+            return Closure(Closed.REGISTRY)
+        return None if self.fits_quota else Closure(Closed.QUOTA)
+
     def outline(self) -> split.Pool:
         """Describe the pool without its drones, which is enough to weigh it."""
         utilisation = self.figures.last_utilisation
@@ -163,6 +173,7 @@ class DronePool(FactoryPool):
             drones.sort(key=attrgetter("is_queued"))
         return self.outline()._replace(
             drones=[drone.known for drone in drones],
+            # At a limit such as MAX_JOBS_PER_OWNER, the queued jobs can still start.
             keeps_waiting=closure is None or closure.reason is Closed.JOB_LIMIT,
             trial=trial.known if trial else None,
             wants_trial=trial_due and self.plugins.can_record,

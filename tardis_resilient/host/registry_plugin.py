@@ -14,12 +14,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from datetime import datetime
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from tardis.plugins.sqliteregistry import SqliteRegistry
 from tardis.resources.drone import Drone
 from tardis.utilities.attributedict import AttributeDict
 
+from ..failures import Failure
 from . import UnknownTardis, configuration, registry
 from .states import STATES
 
@@ -82,6 +84,34 @@ async def rebuild(drones: Iterable[Drone]) -> int:
         with suppress(sqlite3.IntegrityError):  # An earlier try has written the row.
             await plugin.insert_resource(row)
     return len(started)
+
+
+async def insert(
+    path: Path, machine_types: Iterable[tuple[str, str]], rows: Iterable[registry.Row]
+) -> None:
+    """Let TARDIS's own plugin add rows to a registry, which it makes if need be.
+
+    :param machine_types: each pair of site and machine type in the configuration
+    """
+    sites: dict[str, Any] = {}
+    for site, name in machine_types:
+        sites.setdefault(site, {"MachineTypes": []})["MachineTypes"].append(name)
+    config = {
+        **sites,
+        "Sites": [{"name": site} for site in sites],
+        "Plugins": {"SqliteRegistry": {"db_file": str(path)}},
+    }
+    try:
+        with configuration.replaced_by(config):
+            plugin = SqliteRegistry()
+            for row in rows:
+                keys = {"drone_uuid": row.uuid, "remote_resource_uuid": row.job_id}
+                await plugin.insert_resource(
+                    row._asdict() | keys | {"site_name": row.site}
+                )
+    except sqlite3.Error as error:
+        remedy = "Mend that, and run this again. The rows written so far stay."
+        raise Failure(f"Cannot write the registry {path}: {error}", remedy) from error
 
 
 class _InMemory(InterceptedRegistry):

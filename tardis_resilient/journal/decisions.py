@@ -193,10 +193,23 @@ def slots_like(journal: Connection, text: str) -> list[tuple[str, str]]:
 
     :param text: has to be part of the entry, in any case. No slot is like "".
     """
-    clause = "WHERE reason IN (?,?) AND instr(lower(evidence), ?) ORDER BY id DESC"
-    reasons = Reason.JOINED.name, Reason.BACK_IN_OVERLAY.name
-    found = _entries(journal, clause, *reasons, storable(text.lower())) if text else []
+    reasons = Reason.JOINED, Reason.BACK_IN_OVERLAY
+    found = mentioning(journal, reasons, text)[::-1] if text else []
     return [(entry.evidence.get("slot", ""), entry.drone or "") for entry in found]
+
+
+def mentioning(
+    journal: Connection, reasons: Iterable[Reason], text: str, since: float = -math.inf
+) -> list[Entry]:
+    """Return the entries whose stored evidence has this text in any case, in order.
+
+    :param since: Leave out the drones that were gone before this time.
+    """
+    clause = (
+        f"WHERE reason IN ({_listed(reasons)}) AND instr(lower(evidence), ?) AND +drone"
+        " NOT IN (SELECT drone FROM decisions WHERE reason = ? AND at < ?) ORDER BY id"
+    )
+    return _entries(journal, clause, storable(text.lower()), Reason.GONE.name, since)
 
 
 def drones_by_site(

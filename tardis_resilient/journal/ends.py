@@ -5,14 +5,14 @@ from collections.abc import Iterable
 from sqlite3 import Connection
 from typing import NamedTuple
 
-from ..core.model.decision import Evidence, cause_in
+from ..core.model.decision import cause_in
 from ..core.model.reasons import Cause, Reason
 from . import decisions
 from .decisions import Entry
 from .evidence import decode
 
 #: The reasons for which the daemon writes a post-mortem.
-_FAILURES = (Reason.FAILED, Reason.RESTARTED, Reason.ENDED_UNJOINED, Reason.HELD)
+FAILURES = (Reason.FAILED, Reason.RESTARTED, Reason.ENDED_UNJOINED, Reason.HELD)
 
 
 class Ends(NamedTuple):
@@ -78,14 +78,18 @@ def count(journal: Connection, since: float, step: float) -> list[Ends]:
 def failures(journal: Connection, since: float) -> Counter[tuple[str, str]]:
     """Count the drones that have failed, by site and by how each one last did."""
     latest = {
-        entry.drone: (entry.site, _how(entry.reason, entry.evidence))
-        for entry in decisions.with_reasons(journal, _FAILURES, since)
-        if entry.subject is None
+        entry.drone: (entry.site, how)
+        for entry in decisions.with_reasons(journal, FAILURES, since)
+        if (how := how_failed(entry))
     }
     return Counter(latest.values())
 
 
-def _how(reason: Reason, evidence: Evidence) -> str:
+def how_failed(entry: Entry) -> str | None:
+    """Return how a drone has failed, or None if the entry is not a post-mortem's."""
+    reason, evidence = entry.reason, entry.evidence
+    if reason not in FAILURES or entry.subject is not None:
+        return None
     if reason is Reason.HELD:
         return f"held with code {evidence.get('hold_code')}"
     if reason is Reason.ENDED_UNJOINED:

@@ -11,6 +11,8 @@ may be a start with a wrong date.
 
 from sqlite3 import Connection
 
+from . import usage
+
 #: Seconds for which the journal keeps a row.
 MAX_AGE = 30 * 86400
 #: The most seconds of a short break between two runs.
@@ -37,6 +39,7 @@ def delete_expired(journal: Connection, at: float, most: int) -> bool:
     moment = _expired_before(journal, at)
     journal.execute("DELETE FROM orders WHERE ends < ?", [moment])
     journal.execute("DELETE FROM runs WHERE alive < ?", [moment])
+    usage.delete_before(journal, moment)
     # A decision with a date in the future has expired once a later decision has.
     decisions = (
         "DELETE FROM decisions WHERE id IN (SELECT id FROM decisions"

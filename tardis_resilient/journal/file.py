@@ -15,7 +15,7 @@ FORMAT = 1
 _APPLICATION_ID = int.from_bytes(b"TRjl", "big")
 #: Seconds that we wait for another process to unlock the file.
 _BUSY_TIMEOUT = 5
-#: Times are seconds since the epoch. ``docs/journal.md`` explains the columns.
+#: Times are seconds since the epoch. ``decisions`` and ``orders`` read the columns.
 _SCHEMA = (
     """CREATE TABLE decisions (
         id INTEGER PRIMARY KEY, at REAL NOT NULL, reason TEXT NOT NULL,

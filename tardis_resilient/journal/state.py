@@ -13,6 +13,8 @@ from typing import NamedTuple
 
 from ..core.model.handover import Handover, OpenOutage
 from .decisions import storable
+from .pools import Pool
+from .usage import Span
 
 _TABLES = (
     """CREATE TABLE IF NOT EXISTS daemon (
@@ -52,13 +54,16 @@ class Wait(NamedTuple):
 
 
 class State(NamedTuple):
-    """All that the two tables are to hold."""
+    """All that a write stores besides the decisions."""
 
     daemon: Daemon
     #: The waits of each drone that has any, by uuid.
     waits: Mapping[str, Sequence[Wait]]
     #: The drones whose waits have changed since the last write. None stands for all.
     changed: Collection[str] | None
+    #: These two go to the tables of ``pools`` and ``usage``.
+    pools: Sequence[Pool] = ()
+    spans: Sequence[Span] = ()
 
 
 def store(journal: Connection, run: float, state: State) -> None:

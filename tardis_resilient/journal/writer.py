@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ..core.model.decision import Decision
 from ..core.model.reasons import Cause, Reason
 from ..core.orders import Order
-from . import decisions, ends, expiry, orders, state
+from . import decisions, ends, expiry, orders, pools, state, usage
 from .file import JournalFile, NoJournal
 from .schedule import SMALLEST_JUMP
 
@@ -122,7 +122,7 @@ class Writer:
         :param offset: The date minus ``clock.now``. A change shows a jump of the date.
         :param lost: How many decisions this run has dropped so far.
         :param moves: For each order whose times have moved, the moved order.
-        :param present: What the daemon is, and what its drones wait for.
+        :param present: What the daemon is, and what it knows of its drones and pools.
         """
         # A run must not end before it starts, even if the clock has been set back.
         started, moves = min(self._started, at), moves or {}
@@ -145,6 +145,8 @@ class Writer:
             decisions.append(journal, batch)
             if present is not None:
                 state.store(journal, started, present)
+                pools.store(journal, started, present.pools)
+                usage.store(journal, present.spans)
             _make_room(journal)
         self._started, self._written, self._file_lost = started, at, False
         self._offset = offset

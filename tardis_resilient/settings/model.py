@@ -5,6 +5,7 @@ seconds here, whatever unit the YAML uses. A *window* is a duration under ``grac
 long a problem has to last before we act on it.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -123,6 +124,8 @@ class SiteSettings:
     machine_types: Mapping[str, MachineType] = field(default_factory=dict)
     #: ``backend``, ``timeout`` and ``executor``.
     access: Access = Access()
+    #: ``Sites[].quota``: the most cores that the site may have. Infinite for no limit.
+    quota: float = math.inf
     #: ``Sites[].drone_heartbeat_interval``: the seconds between TARDIS's calls about
     #: one drone.
     heartbeat: float = 60

@@ -127,7 +127,8 @@ def site_settings(
     grace = _grace(section, _SITE_WINDOWS)
     access = _access(section)
     entries = (s for s in config.get("Sites", ()) if s.get("name") == name)
-    heartbeat = _heartbeat(Section(f"Sites[{name}]", next(entries, None), problems))
+    entry = Section(f"Sites[{name}]", next(entries, None), problems)
+    heartbeat, quota = _heartbeat(entry), entry.content.get("quota")
     max_age = section.get("max_age", values.number, math.inf) * 60
     bulk_delay = section.get("bulk_delay", values.positive, default.bulk_delay)
     settings = SiteSettings(
@@ -139,6 +140,8 @@ def site_settings(
             )
         },
         access=access,
+        # TARDIS checks the quota. A negative quota means no limit.
+        quota=quota if isinstance(quota, int | float) and quota >= 0 else math.inf,
         heartbeat=heartbeat,
         refresh=max(min(max_age, heartbeat), bulk_delay, _SHORTEST_REFRESH),
         bulk_size=section.get("bulk_size", values.count, default.bulk_size),

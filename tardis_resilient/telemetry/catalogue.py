@@ -107,7 +107,7 @@ ROWS = {
         SITE,
     ),
     # News about a drone's job that changes no phase
-    Reason.JOB_STATUS: Row("The job {job} is {status}."),
+    Reason.JOB_STATUS: Row("The job {job} is {status}{on_host}."),
     Reason.JOB_END: Row("The job {job} {job_end}."),
     Reason.ACTED: Row("We {done} the job {job}."),
     # The status of a drone's job

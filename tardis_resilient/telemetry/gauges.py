@@ -5,10 +5,12 @@ from functools import partial
 from itertools import product
 
 from ..clock import now
+from ..core.census import STATES
 from ..core.job.site import Site
 from ..core.job.tracker import JobTracker
 from ..core.orders import OrderKind, Orders
 from ..core.startd.tracker import StartdTracker
+from ..journal.pools import Pool
 from ..pacing import Refresher
 from . import counters, metrics
 
@@ -28,6 +30,29 @@ def watch_site(site: Site, trackers: Sequence[JobTracker]) -> None:
     for name, backoff in site.backoffs.items():
         delay = partial(getattr, backoff, "delay")
         metrics.backoff.watch(delay, site=site.name, machine_type=name)
+
+
+def watch_pool(
+    name: tuple[str, str], describe: Callable[[], Pool], limits: Iterable[str]
+) -> None:
+    """Add the figures that ``status`` shows of one machine type at one site."""
+
+    def drones(state: str) -> int:
+        return (describe().drones or {}).get(state, 0)
+
+    def limited(by: str) -> int:
+        return int(describe().limited_by == by)
+
+    pool = {"site": name[0], "machine_type": name[1]}
+    metrics.site_quota.watch(lambda: describe().quota, site=name[0])
+    metrics.pool_demand.watch(lambda: describe().demand, **pool)
+    metrics.pool_supply.watch(lambda: describe().supply, **pool)
+    metrics.pool_wait.watch(lambda: describe().longest_wait_seconds or 0, **pool)
+    metrics.pool_join.watch(lambda: describe().longest_join_seconds or 0, **pool)
+    for state in STATES:
+        metrics.pool_drones.watch(partial(drones, state), state=state, **pool)
+    for kind in limits:
+        metrics.pool_limited.watch(partial(limited, kind), by=kind, **pool)
 
 
 def watch_pauses(orders: Orders, sites: Iterable[str]) -> None:

@@ -15,6 +15,8 @@ from ..clock import now
 from ..failures import Failure
 
 _PREFIX = "tardis_resilient_"
+#: Gives the value of a series, or None while the series has no value.
+_Source = Callable[[], float | None]
 
 
 def _safe(labels: dict[str, str]) -> dict[str, str]:
@@ -38,9 +40,9 @@ class Reading(Gauge):
 
     def __init__(self, name: str, doc: str):
         super().__init__(_PREFIX + name, doc)
-        self._sources: dict[tuple[tuple[str, str], ...], Callable[[], float]] = {}
+        self._sources: dict[tuple[tuple[str, str], ...], _Source] = {}
 
-    def watch(self, source: Callable[[], float], **labels: str) -> None:
+    def watch(self, source: _Source, **labels: str) -> None:
         """Let ``source`` give the value of the series with these labels."""
         self._sources[tuple(_safe(labels).items())] = source
 
@@ -50,7 +52,8 @@ class Reading(Gauge):
 
     def get_all(self) -> list[Any]:
         """Return the labels and the value of each series. aioprometheus calls this."""
-        return [(dict(key), source()) for key, source in self._sources.items()]
+        values = ((key, source()) for key, source in self._sources.items())
+        return [(dict(key), value) for key, value in values if value is not None]
 
 
 collector_age = Reading("collector_age_seconds", "Time since the collector started")
@@ -70,6 +73,13 @@ hidden_jobs = Reading("hidden_jobs", "Jobs that we submitted, and our queries la
 backoff = Reading("backoff_seconds", "Delay between submits after broken drones, or 0")
 paused = Reading("paused", "1 while an operator has paused this at the site")
 journal_failing = Reading("journal_failing", "1 while the journal cannot be used")
+pool_demand = Reading("pool_demand_cores", "The pool's share of the demand")
+pool_supply = Reading("pool_supply_cores", "Cores of the pool's joined drones")
+site_quota = Reading("site_quota_cores", "The most cores that the site may have")
+pool_drones = Reading("pool_drones", "The pool's drones in each state")
+pool_wait = Reading("pool_longest_wait_seconds", "Longest wait for a job to start")
+pool_join = Reading("pool_longest_join_seconds", "Longest wait for a startd to join")
+pool_limited = Reading("pool_limited", "1 while this keeps the pool from growing")
 
 #: The counters that the rows of the catalogue name.
 decision_counters = {

@@ -5,6 +5,7 @@ A name in braces is a key of ``Evidence``, or one of these:
 =======================  =============================================================
 site, drone, job         The decision's own site, drone uuid and job id.
 at_site                  " at SITE", or nothing if the decision is about all sites.
+on_host                  " on HOST", or nothing if the decision names no worker node.
 new                      The new phase or status.
 uuids, all_uuids         The first few, or all, of the drones that share a log line.
 job_ids, jobs            The ids of their jobs, without and with the drones' uuids.
@@ -70,6 +71,8 @@ def _phrase(name: str, facts: Mapping[str, Any]) -> str:
         # Phrases that are made from other facts.
         case "at_site", _:
             return f" at {_phrase('site', facts)}" if facts.get("site") else ""
+        case "on_host", _:
+            return f" on {_phrase('host', facts)}" if facts.get("host") else ""
         case "with_payloads" | "last_payloads", _:
             if (count := facts.get("payloads")) is None:
                 return ""

@@ -15,10 +15,11 @@ def log(decision: Decision, stderr: bytes) -> None:
     lines = stderr.decode(errors="replace").splitlines()[-_LINES_OF_STDERR:]
     tail = "".join(f"\n    | {escape_control(line)}" for line in lines)
     site_logger.warning(
-        "Post-mortem: drone %s, job %s, %s. %s",
+        "Post-mortem: drone %s, job %s, %s.%s %s",
         decision.drone,
         decision.evidence["job"],
         _what_happened(decision),
+        _where(decision),
         f"Its stderr ends with:{tail}" if lines else "There is no stderr to show.",
     )
 
@@ -26,11 +27,18 @@ def log(decision: Decision, stderr: bytes) -> None:
 def log_summary(decisions: Sequence[Decision]) -> None:
     """Log one line for drones that are too many to get a post-mortem each."""
     site_logger.warning(
-        "More drones were held or failed: %s. The first %s. For the others, run"
+        "More drones were held or failed: %s. The first %s.%s For the others, run"
         " 'tardis-resilient logs'.",
         abbreviate([str(decision.drone) for decision in decisions]),
         _what_happened(decisions[0]),
+        _where(decisions[0]),
     )
+
+
+def _where(decision: Decision) -> str:
+    """Return a sentence that names the worker node, or nothing if there was none."""
+    host = decision.evidence.get("host")
+    return f" It last ran on {excerpt(host)}." if host else ""
 
 
 def _what_happened(decision: Decision) -> str:

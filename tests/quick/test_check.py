@@ -288,10 +288,11 @@ def test_colour_on_a_terminal():
 @pytest.mark.parametrize("command", [each.name for each in app.registered_commands])
 def test_help_has_an_example_that_parses(command):
     shown = CliRunner().invoke(app, [command, "--help"]).stdout
-    example = shown.partition("Example:")[2].split()
-    assert example[:3] == ["tardis-resilient", command, "cobald.yaml"]
-    result = CliRunner().invoke(app, [*example[1:], "--json"], catch_exceptions=False)
-    assert "cobald.yaml" in json.loads(result.stdout)["findings"][0]["message"]
+    for line in shown.partition("Example:")[2].strip().split("\n"):
+        program, *argv = line.split()
+        assert [program, *argv[:2]] == ["tardis-resilient", command, "cobald.yaml"]
+        result = CliRunner().invoke(app, [*argv, "--json"], catch_exceptions=False)
+        assert "cobald.yaml" in json.loads(result.stdout)["findings"][0]["message"]
 
 
 @pytest.mark.parametrize("size", ["0.5", "2.0"])

@@ -14,10 +14,11 @@ import yaml
 from typer.testing import CliRunner
 
 from tardis_resilient import clock
-from tardis_resilient.cli import our_daemon, times
+from tardis_resilient.cli import our_daemon
 from tardis_resilient.cli.main import app
 from tardis_resilient.control import journal_keeper
 from tardis_resilient.control.journal_keeper import JournalKeeper
+from tardis_resilient.control.pool_board import PoolBoard
 from tardis_resilient.core.fleet import Fleet
 from tardis_resilient.core.model.decision import Decision
 from tardis_resilient.core.model.events import OrdersChanged
@@ -28,6 +29,7 @@ from tardis_resilient.host.registry import Clocks
 from tardis_resilient.journal import decisions, file, orders
 from tardis_resilient.journal.file import JournalFile
 from tardis_resilient.journal.writer import Writer
+from tardis_resilient.wording import iso
 from tests.support.clock import cancel_other_tasks, now
 from tests.support.journal import connect_without_sync
 from tests.support.registry import locked
@@ -67,7 +69,8 @@ class Machine:
         clock.watch(30, lambda _: None)
         lock.hold(REGISTRY)
         self.told = []
-        self.keeper = JournalKeeper(REGISTRY, {}, Fleet(()), self._tell)
+        fleet = Fleet(())
+        self.keeper = JournalKeeper(REGISTRY, {}, fleet, PoolBoard(fleet), self._tell)
         await self.keeper.wait_for_orders()
         await asyncio.sleep(1)
 
@@ -237,7 +240,7 @@ async def test_step_back_revives_no_pause(machine, lifted):
 )
 async def test_planned_pause_keeps_its_dates(machine, ahead):
     await machine.start()
-    machine.pause("--from", times.iso(machine.date() + 20 * MINUTE))
+    machine.pause("--from", iso(machine.date() + 20 * MINUTE))
     planned = machine.pauses()
     await asyncio.sleep(MINUTE)
     machine.step(ahead)
@@ -251,7 +254,7 @@ async def test_planned_pause_keeps_its_dates(machine, ahead):
 
 async def test_planned_pause_that_has_begun_outlasts_a_step_back(machine):
     await machine.start()
-    machine.pause("--from", times.iso(machine.date() + 10 * MINUTE))
+    machine.pause("--from", iso(machine.date() + 10 * MINUTE))
     await asyncio.sleep(12 * MINUTE)
     machine.step(-10 * MINUTE)
     await asyncio.sleep(MINUTE)

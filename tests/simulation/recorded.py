@@ -5,11 +5,13 @@ import json
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import yaml
 from typer.testing import CliRunner
 
+from tardis_resilient.cli.commands import why
 from tardis_resilient.cli.main import app
 from tardis_resilient.clock import now
 from tardis_resilient.journal.file import JournalFile
@@ -34,7 +36,9 @@ class Recorded(History):
     def tell(self, command, *arguments, code=0):
         Path("cobald.yaml").write_text(yaml.safe_dump({"tardis": self.daemon.config}))
         argv = [command, "cobald.yaml", *arguments]
-        result = CliRunner().invoke(app, argv, catch_exceptions=False)
+        # A command cannot start its event loop within ours. Real pools test that part.
+        with patch.object(why, "_analyse", lambda *_: []):
+            result = CliRunner().invoke(app, argv, catch_exceptions=False)
         assert result.exit_code == code, result.output
         assert "(unknown)" not in result.output
         return result.output

@@ -146,7 +146,8 @@ class World:
         if pilot := job.notes.get("pilot"):
             pilot(job)
         elif drone_of(job):
-            self.startds[job] = self.new_startd(job)
+            self.startds[job] = startd = self.new_startd(job)
+            job.host = startd.name.rpartition("@")[2]
 
     def new_startd(self, job):
         drone, host = drone_of(job), next(self._hosts)

@@ -78,6 +78,8 @@ class ModelJob:
     named: str | None = None
     machine_type: str | None = None
     status: int = IDLE
+    #: the worker node of its present or last run
+    host: str | None = None
     hold_code: int | None = None
     exit_code: int | None = None
     started: int | None = None
@@ -110,6 +112,7 @@ class ModelJob:
             interruptions=self.interruptions,
             named=named,
             machine_type=self.machine_type,
+            host=self.host if self.status in (RUNNING, SUSPENDED) else None,
         )
 
     def move(self, status, hold_code=None, exit_code=None):
@@ -148,6 +151,7 @@ class ModelJob:
             ),
             started=self.started,
             stderr="drone.err",
+            last_host=None if ad.host else self.host,
         )
 
 
@@ -395,6 +399,7 @@ class ModelCollector(Daemon):
                 payloads=jobs,
                 stamp=clock,
                 address=address,
+                host=name.rpartition("@")[2],
                 started=0 if age is None else clock - int(age),
             )
             self.ads.setdefault(drone, {})[name] = Ad(slot, now())

@@ -8,14 +8,10 @@ either pool factory.
 """
 
 import asyncio
-import signal
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum
-
-import typer
 
 from ...clock import wall_time
 from ...core.model.ads import FINISHED, WAITING, parse_job_id, startds_of
@@ -27,7 +23,7 @@ from ...limiter import Limiter
 from ...plugin import OURS
 from ...settings.values import nearest
 from ...wording import abbreviate, excerpt
-from .. import names, our_daemon, progress
+from .. import names, our_daemon, progress, runner
 from ..config.setup import Setup
 from ..evictions import Forecast, PayloadToEvict, Startds, warn_of_payloads
 from ..findings import Finding, Findings
@@ -66,15 +62,16 @@ class DroneToDrain:
 
     uuid: str
     site: str
-    #: The host and the payloads come from the slot ad, and are None without one.
+    #: The host in the slot ad, or else that of the job. None if there is neither.
     host: str | None
+    #: None without a slot ad.
     payloads: int | None
     action: Step
     #: Why a startd could not be drained. None unless we tried and failed.
     error: str | None = None
     #: How many of the drone's startds took the drain.
     startds_drained: int = 0
-    #: The two fields of the drone's ``Forecast``.
+    #: The two fields of the drone's ``Forecast``, which looks 30 minutes ahead.
     evictions: list[PayloadToEvict] = field(default_factory=list)
     evictions_unknown: str | None = None
 
@@ -94,15 +91,21 @@ class DrainReport:
 
 
 def drain(
-    setup: Setup, drones: Sequence[str], site: str | None, *, yes: bool, as_json: bool
+    setup: Setup,
+    drones: Sequence[str],
+    site: str | None,
+    host: str | None = None,
+    *,
+    yes: bool,
+    as_json: bool,
 ) -> DrainReport:
     """Make a plan, show it, and carry it out if the operator agrees.
 
-    :param drones: job ids or names. Empty if a whole ``site`` is to be drained.
+    :param drones: job ids or names. Empty if a ``site`` or a ``host`` is to be drained.
     :param yes: do not ask the operator
     """
     setup.require_daemons_folder()
-    work = _Drain(setup, drones, site)
+    work = _Drain(setup, drones, site, host)
 
     # An SSH executor works in only one event loop.
     async def plan_and_carry_out() -> None:
@@ -112,29 +115,27 @@ def drain(
             _show_plan(Screen(stderr=as_json), work.report)
         if not as_json:
             work.report.findings.clear()  # They have just been shown with the plan.
-        if yes or _confirmed():
+        if yes or runner.confirmed("drained"):
             await work.carry_out()
 
     asyncio.run(plan_and_carry_out())
     return work.report
 
 
-def _confirmed() -> bool:
-    # The event loop's own handler of Ctrl-C would not end the question.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    with suppress(typer.Abort):
-        return typer.confirm("Go ahead?", err=True)
-    raise Failure("Got no answer, so nothing was drained", "--yes does not ask.")
-
-
 class _Drain:
     """One run of the command. ``plan`` and then ``carry_out`` fill in ``report``."""
 
-    def __init__(self, setup: Setup, drones: Sequence[str], site: str | None):
-        if bool(drones) == (site is not None):
-            raise Failure("Name either drones, or a site with --site")
+    def __init__(
+        self, setup: Setup, drones: Sequence[str], site: str | None, host: str | None
+    ):
+        if [bool(drones), site is not None, host is not None].count(True) != 1:
+            raise Failure(
+                "Name either drones, or a site with --site, or a host with --host"
+            )
+        #: None unless the drones of one host are to be drained.
+        self._host = host
         self._setup, self._named, self._view = setup, drones, View(setup)
-        #: Empty if single drones are named.
+        #: Empty unless a whole site is to be drained.
         self._site = "" if site is None else setup.site_named(site)
         self.report = DrainReport(ok=False, done=False, drones=[], findings=[])
         self._findings = Findings()
@@ -151,9 +152,7 @@ class _Drain:
             findings.warning(
                 f"No answer from {name}: {error}", "The plan may be incomplete."
             )
-        chosen = [drone for drone in view.drones.values() if drone.site == self._site]
-        if not self._site:
-            chosen = list({d.uuid: d for d in map(self._find, self._named)}.values())
+        chosen = self._choose()
         self.report.drones = list(map(self._row, chosen))
         await self._foresee_evictions()
         unmanaged = [drone.uuid for drone in chosen if not self._is_managed(drone)]
@@ -170,6 +169,26 @@ class _Drain:
                 " --site SITE --for DURATION'.",
             )
         self.report.findings = list(findings)
+
+    def _choose(self) -> list[DroneView]:
+        """Return the drones that the operator has named, or raise ``Failure``."""
+        if self._site:
+            return [d for d in self._view.drones.values() if d.site == self._site]
+        if self._host is None:
+            return list({d.uuid: d for d in map(self._find, self._named)}.values())
+        if not (chosen := self._view.drones_on(self._host)):
+            silent = abbreviate(self._view.errors)
+            raise Failure(
+                f"There is no drone on {excerpt(self._host)!r}, so none was drained",
+                f"No answer from {silent}."
+                if silent
+                else "'status --all' has the hosts.",
+            )
+        self._findings.warning(
+            "The site can start new drones on this host",
+            "To keep them away, exclude the host in the JDL's requirements.",
+        )
+        return chosen
 
     async def _foresee_evictions(self) -> None:
         """Add to the plan which payloads the drain would evict, and warn of them."""
@@ -245,7 +264,7 @@ class _Drain:
             step = Step.REMOVE
         else:
             step = Step.LATER if managed and self._overlay_follows else Step.NOTHING
-        host, payloads = (slot.host, slot.payloads) if slot else (None, None)
+        host, payloads = self._view.host_of(drone), slot.payloads if slot else None
         return DroneToDrain(drone.uuid, drone.site, host, payloads, step)
 
     async def carry_out(self) -> None:

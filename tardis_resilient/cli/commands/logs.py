@@ -59,6 +59,8 @@ class LogsReport:
     #: Either ``queue`` or ``history``.
     source: str
     status: str
+    #: The worker node on which the job runs, or last ran.
+    host: str | None
     exit_code: int | None
     signal: int | None
     #: Why the job was held or removed.
@@ -226,6 +228,7 @@ async def _read(setup: Setup, drone: str, *, lines: int, scan: int) -> LogsRepor
         schedd=schedd.label,
         source=source,
         status=job.status.name.lower(),
+        host=job.host or details.last_host,
         exit_code=details.exit_code,
         signal=details.signal,
         reason=details.reason and escape_control(details.reason[:_LONGEST_LINE]),
@@ -296,8 +299,8 @@ def show(screen: Screen, report: LogsReport) -> None:
         f" from the {report.source} of the schedd {report.schedd}",
         "bold",
     )
-    keys = ("status", "exit_code", "signal", "reason", "submitted", "started", "ended")
-    for key in keys:
+    times = ("submitted", "started", "ended")
+    for key in ("status", "host", "exit_code", "signal", "reason", *times):
         if (value := getattr(report, key)) is not None:
             screen.line(f"  {key.replace('_', ' ')}: {value}")
     for stream, output in (("stdout", report.stdout), ("stderr", report.stderr)):

@@ -18,7 +18,7 @@ from ...host import lock
 from ...journal import decisions, orders
 from ...journal.file import NoJournal
 from ...plugin import OURS
-from ...wording import excerpt, format_time
+from ...wording import excerpt, format_time, iso
 from .. import our_daemon, times
 from ..config.setup import Setup
 from ..findings import Finding, Findings
@@ -51,8 +51,8 @@ class Pause:
         return cls(
             what=order.kind.value,
             site=order.site or None,
-            starts=times.iso(order.starts),
-            ends=times.iso(order.ends),
+            starts=iso(order.starts),
+            ends=iso(order.ends),
             in_force=order.starts <= now < order.ends,
             by=order.by,
             note=order.note or None,

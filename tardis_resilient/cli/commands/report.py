@@ -2,28 +2,27 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from sqlite3 import Connection
 
 from ...clock import wall_time
-from ...core.model.reasons import GIVING_UP, Cause, Reason
-from ...journal import decisions, ends, orders
+from ...core.model.reasons import GIVING_UP, Reason
+from ...journal import decisions, ends, hosts, orders, usage
+from ...journal.hosts import Host
 from ...journal.outages import Episode, read_episodes
-from ...telemetry.phrases import cause_in_words, count_of
-from ...wording import excerpt, format_duration
+from ...journal.writer import ALIVE_INTERVAL
+from ...wording import iso
 from .. import our_daemon
 from ..config.setup import Setup
 from ..findings import Finding, Findings
-from ..screen import Screen
-from ..times import epoch, iso, local, parse_since
+from ..times import parse_since
 from .pause import Pause
 
 #: A timeline divides the period into this many parts, with one character for each.
-_PARTS = 60
+PARTS = 60
 #: The characters of a timeline. If several apply to one part, the last one shows.
-_MARKS = {
+MARKS = {
     " ": "no record",
     ".": "quiet",
     "P": "pause",
@@ -32,8 +31,6 @@ _MARKS = {
     "C": "collector outage",
     "R": "collector restart",
 }
-#: The text output lists this many of a site's latest incidents.
-_MAX_INCIDENTS_SHOWN = 10
 #: The fields of ``SiteReport`` that count drones, with the reasons that they count.
 _DRONE_COUNTS = {
     "submitted": [Reason.SUBMITTED],
@@ -65,8 +62,17 @@ class Incident:
     unwatched_seconds: int
     #: Why the first query of the outage failed. None for a restart without an outage.
     error: str | None
+    #: The drones that were seen again afterwards. Their payloads count by the ad before
+    #: or by the ad after, whichever has fewer.
     drones_kept: int
     payloads_kept: int
+    #: The sites of this report that had the incident.
+    sites: list[str]
+
+    @property
+    def identity(self) -> object:
+        """A value that is equal for the same incident at different sites."""
+        return self.daemon, self.name, self.began, self.ended
 
     @classmethod
     def of(cls, episode: Episode, site: str, unwatched: float) -> "Incident":
@@ -86,7 +92,28 @@ class Incident:
             error=episode.first.evidence.get("error"),
             drones_kept=episode.drones[site],
             payloads_kept=episode.payloads[site],
+            sites=[site],
         )
+
+
+@dataclass
+class CoreHours:
+    """What a site has delivered. ``Count`` in ``core/census.py`` explains these."""
+
+    supplied: float
+    #: None if no slot ad has shown the use of any supplied core.
+    used: float | None
+    starting: float
+    draining: float
+
+
+@dataclass
+class Gap:
+    """A time that the daemon did not see."""
+
+    since: str
+    until: str
+    seconds: int
 
 
 @dataclass
@@ -94,6 +121,11 @@ class SiteReport:
     """What happened at one site. The fields are those of the JSON output."""
 
     site: str
+    core_hours: CoreHours
+    #: The supplied core-hours whose use no current slot ad showed.
+    unmeasured_core_hours: float
+    #: The worker nodes on which drones have broken.
+    hosts: list[Host]
     outages: int
     collector_restarts: int
     mass_absences: int
@@ -116,7 +148,7 @@ class SiteReport:
     backoffs: dict[str, int]
     incidents: list[Incident]
     pauses: list[Pause]
-    #: One of ``_MARKS`` for each part of the period.
+    #: One of ``MARKS`` for each part of the period.
     timeline: str
     #: The number of drones that ended in each part of the period.
     ended_in_parts: list[int]
@@ -133,6 +165,10 @@ class PeriodReport:
     recorded_seconds: int
     #: How many decisions the daemon could not write.
     lost: int
+    #: The times that the core-hours lack, because the daemon was down or stood still.
+    unseen: list[Gap]
+    #: Each incident that several sites had, once. The sites list these incidents too.
+    shared_incidents: list[Incident]
     sites: list[SiteReport]
     findings: list[Finding]
 
@@ -149,15 +185,34 @@ def report(setup: Setup, since: str, site: str | None) -> PeriodReport:
         names = [setup.site_named(site, names)]
     # After a step back of the clock, the runs of the daemon can overlap.
     recorded = sum(end - start for start, end in period.recorded)
+    sites = [period.of_site(name) for name in names]
     return PeriodReport(
         ok=True,
         since=iso(period.since),
         until=iso(now),
         recorded_seconds=round(min(recorded, now - period.since)),
         lost=period.lost,
-        sites=[period.of_site(name) for name in names],
+        unseen=[Gap(iso(a), iso(b), round(b - a)) for a, b in period.unseen],
+        shared_incidents=_shared(sites),
+        sites=sites,
         findings=list(findings),
     )
+
+
+def _shared(sites: Sequence[SiteReport]) -> list[Incident]:
+    """Return the incidents that several sites had, with their counts added up."""
+    merged: dict[object, Incident] = {}
+    for incident in (incident for site in sites for incident in site.incidents):
+        earlier = merged.setdefault(incident.identity, incident)
+        if earlier is not incident:
+            merged[incident.identity] = replace(
+                earlier,
+                drones_kept=earlier.drones_kept + incident.drones_kept,
+                payloads_kept=earlier.payloads_kept + incident.payloads_kept,
+                sites=earlier.sites + incident.sites,
+            )
+    shared = (each for each in merged.values() if len(set(each.sites)) > 1)
+    return sorted(shared, key=lambda incident: incident.began)
 
 
 class _Period:
@@ -173,7 +228,7 @@ class _Period:
         self.since = since
         self._until = until
         #: The length of one part of the period.
-        self._step = (until - since) / _PARTS
+        self._step = (until - since) / PARTS
         runs = decisions.runs(journal)
         self.lost = sum(run.lost for run in runs if run.alive >= since)
         #: The start and the end of each run of the daemon.
@@ -200,6 +255,13 @@ class _Period:
         self._ends = ends.count(journal, since, self._step)
         self._failures = ends.failures(journal, since)
         self._backoffs = decisions.with_reasons(journal, [Reason.BACKOFF_BEGAN], since)
+        self._usage = usage.by_site(journal, since, until)
+        self._hosts = hosts.with_breaks(journal, since)
+        #: The start and the end of each stretch that the core-hours lack.
+        self.unseen = usage.gaps(journal, since, until)
+        if runs_on and self.unseen and self.unseen[-1][0] >= until - 2 * ALIVE_INTERVAL:
+            if self.unseen[-1][1] == until:
+                self.unseen.pop()  # The daemon sees that time, and has yet to write it.
 
     def _last_seen(self, episode: Episode) -> float:
         """Return the episode's end, or else the end of the last run that saw it."""
@@ -221,10 +283,9 @@ class _Period:
 
     @property
     def sites(self) -> list[str]:
-        """The sites where drones were submitted or ended, configured or not."""
-        return sorted(
-            {each.site for each in self._ends}.union(self._drones["submitted"]) - {""}
-        )
+        """The sites where drones were submitted, ran or ended, configured or not."""
+        ended = {each.site for each in self._ends}
+        return sorted(ended.union(self._drones["submitted"], self._usage) - {""})
 
     def of_site(self, site: str) -> SiteReport:
         """Return the report of one site, with all that concerns every site."""
@@ -235,11 +296,11 @@ class _Period:
         ]
         pauses = [pause for pause in self._pauses if pause.site in here]
         absences = [entry.at for entry in self._absences if entry.site in here]
-        ended, in_detail, in_parts = Counter[str](), Counter[str](), [0] * _PARTS
+        ended, in_detail, in_parts = Counter[str](), Counter[str](), [0] * PARTS
         for _, part, cause, count in (each for each in self._ends if each.site == site):
             ended[cause.general.name.lower() if cause else "unknown"] += count
             in_detail[cause.name.lower() if cause else "unknown"] += count
-            in_parts[min(part, _PARTS - 1)] += count
+            in_parts[min(part, PARTS - 1)] += count
         backoffs = (each.evidence for each in self._backoffs if each.site == site)
 
         spans = [(".", start, end) for start, end in self.recorded]
@@ -252,8 +313,18 @@ class _Period:
             if episode.restarted is not None:
                 spans.append(("R", episode.restarted, episode.restarted))
 
+        sums = self._usage.get(site, usage.CoreSeconds())
+        supplied, used, starting, draining, unmeasured = (
+            round(s / 3600, 6) for s in sums
+        )
+        is_unknown = not used and 0 < supplied <= unmeasured
         return SiteReport(
             site=site,
+            core_hours=CoreHours(
+                supplied, None if is_unknown else used, starting, draining
+            ),
+            unmeasured_core_hours=unmeasured,
+            hosts=self._hosts[site],
             outages=sum(incident.outage for incident in incidents),
             collector_restarts=sum(incident.restart for incident in incidents),
             mass_absences=len(absences),
@@ -274,7 +345,7 @@ class _Period:
 
     def _timeline(self, spans: Sequence[tuple[str, float, float]]) -> str:
         """Draw the spans, each of which is a mark with its start and its end."""
-        marks, rank = [" "] * _PARTS, list(_MARKS).index
+        marks, rank = [" "] * PARTS, list(MARKS).index
         for mark, start, end in sorted(spans, key=lambda span: rank(span[0])):
             first, last = self._part(start), self._part(end)
             marks[first : last + 1] = mark * (last + 1 - first)
@@ -282,97 +353,4 @@ class _Period:
 
     def _part(self, moment: float) -> int:
         """Return the number of the part of the period that is nearest to ``moment``."""
-        return min(max(int((moment - self.since) / self._step), 0), _PARTS - 1)
-
-
-def show(screen: Screen, report: PeriodReport) -> None:
-    """Print the report for a person."""
-    screen.findings(report.findings)
-    seconds = epoch(report.until) - epoch(report.since)
-    screen.line(
-        f"From {local(report.since)} to {local(report.until)}. The journal covers"
-        f" {format_duration(report.recorded_seconds)} of these"
-        f" {format_duration(seconds)}."
-    )
-    if report.lost:
-        lost = f"The journal failed for a while, and lacks {report.lost} decisions."
-        screen.line(lost, "red")
-    for site in report.sites:
-        screen.line()
-        screen.line(f"Site {site.site}", "bold")
-        _show_timeline(screen, site, report)
-        _show_counts(screen, site)
-    screen.line()
-    step = format_duration(seconds / _PARTS)
-    screen.line(f"A column is {step}. Ended: drones, + for more than 9.", "dim")
-    marks = (f"{mark.strip() or 'blank'} {meaning}" for mark, meaning in _MARKS.items())
-    screen.line(f"Events: {', '.join(marks)}", "dim")
-
-
-def _show_timeline(screen: Screen, site: SiteReport, report: PeriodReport) -> None:
-    ended = ("+" if count > 9 else str(count or " ") for count in site.ended_in_parts)
-    screen.line(f"  Events |{site.timeline}|")
-    screen.line(f"  Ended  |{''.join(ended)}|")
-    since, until = epoch(report.since), epoch(report.until)
-    first, middle, last = (
-        f"{datetime.fromtimestamp(moment):%m-%d %H:%M}"
-        for moment in (since, (since + until) / 2, until)
-    )
-    screen.line(f"{'':9}{first}{middle:^{_PARTS + 2 - len(first + last)}}{last}", "dim")
-
-
-def _show_counts(screen: Screen, site: SiteReport) -> None:
-    screen.line(
-        f"  Outages: {site.outages}. Collector restarts: {site.collector_restarts}."
-        + (f" Most kept through one: {_describe_kept(site)}." if site.incidents else "")
-    )
-    if earlier := len(site.incidents[:-_MAX_INCIDENTS_SHOWN]):
-        screen.line(f"    {earlier} earlier incidents are in the output of --json.")
-    for incident in site.incidents[-_MAX_INCIDENTS_SHOWN:]:
-        screen.line(f"    {local(incident.began)}  {_describe_incident(incident)}")
-    for pause in site.pauses:
-        screen.line(f"  Pause of {pause}")
-    counts = {
-        "Submitted": site.submitted,
-        "Missing from the overlay, and back in time": site.returned,
-        "Mass absences": site.mass_absences,
-        "Kept by a payload": site.kept_by_payload,
-        "Given up": site.released,
-        "Duplicate, late and orphan jobs removed": site.strays_removed,
-    }
-    for name, count in counts.items():
-        if count:
-            screen.line(f"  {name}: {count}")
-    screen.line(f"  Ended: {sum(site.ended.values())}")
-    for cause, count in site.ended_in_detail.items():
-        words = cause_in_words(Cause.__members__.get(cause.upper()))
-        screen.line(f"    {count:5}  {words}")
-    if site.failed:
-        screen.line(f"  Failed: {sum(site.failed.values())}", "red")
-    for how, count in site.failed.items():
-        screen.line(f"    {count:5}  {how}")
-    for name, count in site.backoffs.items():
-        screen.line(
-            f"  Backoff for {name}: began or grew {count_of(count, 'time')}", "red"
-        )
-
-
-def _describe_kept(counts: SiteReport | Incident) -> str:
-    drones = count_of(counts.drones_kept, "drone")
-    return f"{drones}, {count_of(counts.payloads_kept, 'payload')}"
-
-
-def _describe_incident(incident: Incident) -> str:
-    what = []
-    if incident.seconds is not None:
-        at_least = "at least " if incident.at_least else ""
-        what.append(f"no answer for {at_least}{format_duration(incident.seconds)}")
-        if unwatched := incident.unwatched_seconds:
-            what.append(f"of which TARDIS was down for {format_duration(unwatched)}")
-    elif incident.outage:
-        end = "so far" if incident.lasts else "with no end on record"
-        what.append(f"no answer, {end}")
-    if incident.restart:
-        what.append("restarted")
-    daemon = f"{incident.daemon} {excerpt(incident.name, 60)}"
-    return f"{daemon}: {', '.join(what)}; kept {_describe_kept(incident)}"
+        return min(max(int((moment - self.since) / self._step), 0), PARTS - 1)

@@ -1,4 +1,4 @@
-"""The command ``status``: each drone in registry, queue and overlay, side by side."""
+"""The command ``status``: each pool, and each drone in registry, queue and overlay."""
 
 import asyncio
 from collections import Counter
@@ -6,12 +6,17 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from enum import Enum
 
+from ...clock import now
+from ...control.pool_board import PoolBoard
 from ...core.model.ads import FINISHED, JobStatus
 from ...failures import Failure
+from ...host import registry
 from ...host.states import short_name
-from ...journal import state
+from ...journal import hosts, pools, state
 from ...journal.file import NoJournal
-from .. import daemons, our_daemon, times
+from ...journal.pools import Pool
+from ...wording import excerpt, format_duration, list_counts
+from .. import daemons, names, our_daemon, times
 from ..config.setup import Setup
 from ..daemons import CollectorReport, ScheddReport
 from ..our_daemon import Daemon, Wait
@@ -62,8 +67,13 @@ class DroneRow:
     overlay: str | None
     #: The value of a ``Problem``. None if the sources agree.
     problem: str | None
-    #: The host and the payloads come from the slot ad, and are None without one.
+    #: The host in the slot ad, or else that of the job. None if there is neither.
     host: str | None = None
+    #: The worker node as the site names it. None unless the job runs on a slot.
+    job_host: str | None = None
+    #: The time since the drone was made, or since an orphan's job was submitted.
+    age_seconds: int | None = None
+    #: None without a slot ad.
     payloads: int | None = None
     #: What the drone waits for. None if the journal shows nothing.
     waits_for: Wait | None = None
@@ -87,6 +97,8 @@ class StatusReport:
     #: Whether the registry and all schedds and collectors have answered.
     ok: bool
     daemon: Daemon
+    #: One row for each machine type at each site.
+    sites: list[Pool]
     collectors: list[CollectorReport]
     schedds: list[ScheddReport]
     registry_error: str | None
@@ -98,33 +110,50 @@ class StatusReport:
     journal_error: str | None
 
 
-def status(setup: Setup, *, everything: bool) -> StatusReport:
-    """Look at all drones, and list those with a problem first.
+def status(
+    setup: Setup, site: str | None = None, host: str | None = None, *, everything: bool
+) -> StatusReport:
+    """Look at the drones of a site and a host, and list those with a problem first.
+
+    A ``site`` or a ``host`` of None stands for all.
 
     :param everything: list every drone. Otherwise a pool of more than ``_MOST_ROWS``
         drones is listed only with its first problems.
     """
-    view = asyncio.run(_look(setup))
+    site = None if site is None else _site_named(setup, site)
+    view, daemon = asyncio.run(_look(setup, site)), our_daemon.look(setup)
+    drones = view.drones.values() if host is None else _drones_on(host, view, setup)
     rows = sorted(
-        (_row(drone, view) for drone in view.drones.values()),
+        (_row(drone, view) for drone in drones),
         key=lambda row: (row.problem is None, row.problem or "", row.uuid),
     )
     shown = rows
     if not everything and len(rows) > _MOST_ROWS:
         shown = [row for row in rows[:_MOST_ROWS] if row.problem]
-    pauses, journal_error = [], None
+    pauses, recorded, journal_error = [], [], None
     try:
-        pauses = pause.current(setup)
+        pauses = [p for p in pause.current(setup) if not site or p.site in (None, site)]
         _add_waits(shown, setup)
+        if daemon.running:
+            with suppress(NoJournal), setup.journal().reading() as journal:
+                recorded = pools.read(journal)
     except Failure as failure:
         journal_error = str(failure)
+    on_host = {(row.site, row.machine_type) for row in rows}
+    sites = [
+        row
+        for row in _pool_rows(setup, view, recorded)
+        if site in (None, row.site)
+        if host is None or (row.site, row.machine_type) in on_host
+    ]
     counts = {
         column: dict(Counter(filter(None, (getattr(row, column) for row in rows))))
         for column in ("problem", "registry", "queue", "overlay")
     }
     return StatusReport(
         ok=not (view.registry_error or view.errors),
-        daemon=our_daemon.look(setup),
+        daemon=daemon,
+        sites=sites,
         collectors=view.collector_reports,
         schedds=view.schedd_reports,
         registry_error=view.registry_error,
@@ -136,8 +165,39 @@ def status(setup: Setup, *, everything: bool) -> StatusReport:
     )
 
 
-async def _look(setup: Setup) -> View:
-    view = View(setup)
+def _site_named(setup: Setup, typed: str) -> str:
+    """Return the site of ``--site``. It may have left the file, and still have rows."""
+    with suppress(Failure):
+        return setup.site_named(typed)
+    rows = registry.read(setup.registry, traceless=True) if setup.registry else ()
+    return setup.site_named(typed, {row.site for row in rows} - {*setup.site_names})
+
+
+def _drones_on(host: str, view: View, setup: Setup) -> list[DroneView]:
+    """Return the drones on a host. Raise if the journal lacks the host too."""
+    if (drones := view.drones_on(host)) or view.errors:
+        return drones
+    with suppress(Failure), setup.journal().reading() as journal:
+        if names.spellings_of_host(host, hosts.drones_by_host(journal, host)):
+            return []
+    raise Failure(
+        f"--host: we know of no drone that has run on {excerpt(host)!r}",
+        "'status --all' shows the host of each drone.",
+    )
+
+
+def _pool_rows(setup: Setup, view: View, recorded: list[Pool]) -> list[Pool]:
+    """Return the running daemon's rows, and our own for the pools that it lacks."""
+    rows = {(pool.site, pool.machine_type): pool for pool in recorded}
+    board = PoolBoard(view.fleet)
+    for name in (name for name in setup.machine_types if name not in rows):
+        is_seen = name in view.fleet.trackers and view.registry_read
+        rows[name] = board.figures(name) if is_seen else Pool(*name)
+    return list(rows.values())
+
+
+async def _look(setup: Setup, site: str | None) -> View:
+    view = View(setup, site)
     await view.read_registry()
     await view.ask_pools()
     return view
@@ -164,15 +224,20 @@ def _row(drone: DroneView, view: View) -> DroneRow:
         queue="missing" if drone.queue_known else None,
         overlay="missing" if view.overlay_known else None,
         problem=problem.value if problem else None,
+        host=view.host_of(drone),
     )
     if drone.entry:
         row.machine_type = drone.entry.drone.machine_type
         row.registry = short_name(drone.entry.state)
-    if drone.status is not None:
-        row.queue = drone.status.name.lower()
+        row.age_seconds = round(now() - drone.entry.drone.created)
+    if drone.jobs:
+        job = drone.jobs[0]
+        row.queue, row.job_host = job.status.name.lower(), job.host
+        if drone.entry is None:
+            row.age_seconds = max(job.clock - job.queued, 0)
     if (slot := view.slot_of(drone.uuid)) is not None:
         row.overlay = f"{slot.state}/{slot.activity}"
-        row.host, row.payloads = slot.host, slot.payloads
+        row.payloads = slot.payloads
     return row
 
 
@@ -204,8 +269,10 @@ def _problem(drone: DroneView, view: View) -> Problem | None:
 
 
 def show(screen: Screen, report: StatusReport) -> None:
-    """Print the daemons, the pauses, the table of drones, and the summary."""
+    """Print the pools, the daemons, the pauses, the drones, and the summary."""
     screen.line(report.daemon.text, "green" if report.daemon.is_well else "red")
+    _show_table(screen, list(map(_cells_of_pool, report.sites)))
+    screen.line()
     daemons.show(screen, report.collectors, report.schedds)
     if report.registry_error:
         screen.line(report.registry_error, "red", lead="Registry: ")
@@ -213,10 +280,7 @@ def show(screen: Screen, report: StatusReport) -> None:
         screen.line(report.journal_error, "yellow", lead="Journal: ")
     for each in report.pauses:
         screen.line(str(each), "yellow", lead="Pause: ")
-    if report.drones:
-        screen.line()
-        rows = [_cells(row) for row in report.drones]
-        screen.table(list(rows[0]), (row.values() for row in rows))
+    _show_table(screen, list(map(_cells, report.drones)))
     if waiting := [(row.uuid, row.waits_for) for row in report.drones if row.waits_for]:
         screen.line()
         for uuid, wait in waiting:
@@ -229,8 +293,27 @@ def show(screen: Screen, report: StatusReport) -> None:
     screen.line(f"Drones: {summary.pop('drones')}{more}", "bold")
     for column, counts in summary.items():
         if counts:
-            text = ", ".join(f"{n} {value}" for value, n in sorted(counts.items()))
-            screen.line(f"  {column}: {text}")
+            screen.line(f"  {column}: {list_counts(dict(sorted(counts.items())))}")
+
+
+def _show_table(screen: Screen, rows: list[dict[str, object]]) -> None:
+    if rows:
+        screen.line()
+        screen.table(list(rows[0]), (row.values() for row in rows))
+
+
+def _cells_of_pool(pool: Pool) -> dict[str, object]:
+    """Return a pool's line of the table, by the heading of each column."""
+    cores = {"Demand": pool.demand, "Supply": pool.supply, "Quota": pool.quota}
+    wait = pool.longest_wait_seconds
+    return {
+        "Site": pool.site,
+        "Machine type": pool.machine_type,
+        **{name: None if n is None else f"{n:g}" for name, n in cores.items()},
+        "Drones": None if pool.drones is None else list_counts(pool.drones) or 0,
+        "Longest wait": None if wait is None else format_duration(wait),
+        "Limited by": pool.limit_detail,
+    }
 
 
 def _cells(row: DroneRow) -> dict[str, object]:
@@ -241,7 +324,8 @@ def _cells(row: DroneRow) -> dict[str, object]:
         "Job": " ".join(row.job_ids),
         "Queue": row.queue,
         "Overlay": row.overlay,
-        "Host": row.host,
+        "Host": " ".join(dict.fromkeys(filter(None, (row.job_host, row.host)))),
+        "Age": None if row.age_seconds is None else format_duration(row.age_seconds),
         "Payloads": row.payloads,
         "Problem": row.problem,
     }

@@ -1,29 +1,34 @@
 """The command ``why``, which tells what happened to one drone and what it waits for.
 
-It reads only the journal and TARDIS's registry, and queries no HTCondor daemon.
+It reads the journal and TARDIS's registry, and asks a schedd only about a job that
+waits in its queue. ``why_site`` and ``why_host`` answer for sites and hosts.
 """
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
+from pathlib import Path
 from sqlite3 import Connection
 
 from ...clock import wall_time
 from ...core.model.ads import parse_job_id
 from ...core.model.reasons import Cause, Reason, removal_text
+from ...core.waits import JOB_TO_START
 from ...failures import Failure
 from ...host import registry
-from ...journal import decisions, ends, state
+from ...journal import decisions, ends, hosts, state
 from ...journal.decisions import Entry
+from ...settings.values import nearest
 from ...telemetry import phrases
 from ...telemetry.catalogue import ROWS
-from ...wording import excerpt, format_time
-from .. import names, our_daemon
-from ..config.setup import Setup
+from ...wording import excerpt, format_time, iso
+from .. import names, our_daemon, progress
+from ..config.setup import Purpose, Setup, load
 from ..our_daemon import Wait
 from ..screen import Screen
-from ..times import epoch, iso, local
+from ..times import epoch, local
+from . import why_host, why_site
 
 #: The entries that are not about one drone, but can explain what became of a drone.
 _CONTEXT = (
@@ -52,6 +57,8 @@ _ENDED_BY = {
     Cause.REMOVED: "somebody else",
     Cause.EXITED: "the job itself",
 }
+#: The most seconds that the answer waits for the schedd's analysis of a job.
+_ANALYSIS_TIMEOUT = 15
 _US = "tardis-resilient"
 #: The values of the JSON field ``state``, with their words in the text output.
 _STATES = {
@@ -112,6 +119,47 @@ class WhyReport:
     as_of: str | None
     #: Sentences on what the report may lack.
     notes: list[str]
+    #: The worker node on which the drone runs, or last ran. None if none is on record.
+    host: str | None = None
+    #: The label of the site's schedd. None if the journal does not name it.
+    schedd: str | None = None
+    #: What HTCondor says of a job that waits in the queue.
+    analysis: list[str] = field(default_factory=list)
+    kind: str = "drone"
+
+
+Answer = WhyReport | why_site.SiteReport | why_host.HostReport
+
+
+def answer(setup: Setup, typed: str) -> Answer:
+    """Return the report on the site, or else the host, or else the drone."""
+    name = typed.strip()
+    if name.lower() in map(str.lower, setup.site_names):
+        return why_site.why(setup, setup.site_named(name))
+    if names.may_be_host(name) and (on_host := why_host.why(setup, name)):
+        return on_host
+    report = why(setup, typed)
+    if any(wait.what == JOB_TO_START for wait in report.waits):
+        try:
+            report.analysis = _analyse(setup, report)
+        except Failure as failure:
+            report.notes.append(f"Cannot ask why the job does not start: {failure}")
+    return report
+
+
+def _analyse(setup: Setup, report: WhyReport) -> list[str]:
+    """Ask the drone's schedd why the job does not start, or raise ``Failure``."""
+    import asyncio  # Only this part of ``why`` loads the event loop and a transport.
+
+    from ...pacing import within
+    from ..view import View
+
+    schedds = View(load(setup.path, Path.cwd(), Purpose.POOLS)).schedds
+    if (schedd := schedds.get(report.schedd or "")) is None:
+        raise Failure(f"the configuration has no schedd {report.schedd}")
+    with progress.waiting_for(f"the schedd {schedd.label}"):
+        analysis = schedd.analyse(report.job_id or "", report.drone)
+        return asyncio.run(within(_ANALYSIS_TIMEOUT, analysis, "condor_q"))
 
 
 def why(setup: Setup, wanted: str) -> WhyReport:
@@ -120,7 +168,7 @@ def why(setup: Setup, wanted: str) -> WhyReport:
     with file.reading() as journal:
         uuid, *others = _find_uuids(journal, wanted.strip(), rows or {})
         if not (entries := decisions.of_drone(journal, uuid)):
-            raise _not_found(journal, wanted, registered=uuid in (rows or ()))
+            raise _not_found(setup, journal, wanted, registered=uuid in (rows or ()))
         last = _last(entries, *_BEGINNINGS, *_ENDS)
         gone_at = last.at if last and last.reason in _ENDS else None
         context = _context(journal, entries, entries[-1] if gone_at else None)
@@ -163,6 +211,8 @@ def why(setup: Setup, wanted: str) -> WhyReport:
 
     job_ids = [e.job for e in entries if e.job and e.reason is not Reason.DUPLICATE]
     payloads = [entry.payloads for entry in entries if entry.payloads is not None]
+    ran_on = hosts.runs_in(entries)[uuid].hosts
+    schedds = [e.evidence["schedd"] for e in entries if e.evidence.get("schedd")]
     return WhyReport(
         ok=True,
         drone=uuid,
@@ -175,6 +225,8 @@ def why(setup: Setup, wanted: str) -> WhyReport:
         timeline=_timeline([*context[-_MAX_CONTEXT_SHOWN:], *entries]),
         as_of=iso(runs[-1].alive) if runs else None,
         notes=notes,
+        host=ran_on[-1] if ran_on else None,
+        schedd=schedds[-1] if schedds else None,
     )
 
 
@@ -201,14 +253,18 @@ def _find_uuids(
     return _unique([decisions.drones_with_job(journal, job_id), registered]) or [wanted]
 
 
-def _not_found(journal: Connection, wanted: str, *, registered: bool) -> Failure:
+def _not_found(
+    setup: Setup, journal: Connection, wanted: str, *, registered: bool
+) -> Failure:
     """Return the error for a drone without entries, with a hint where else to look."""
     oldest = decisions.oldest(journal)
     hint = f"It goes back to {format_time(oldest)}." if oldest else "It is empty."
     if registered:
         hint += " The registry has the drone; 'status' shows its state."
+    elif near := nearest(wanted, setup.site_names, 0.8):
+        hint += f" Did you mean the site {near}?"
     else:
-        hint += " 'logs' searches HTCondor's history."
+        hint += " For a drone, 'logs' searches HTCondor's history."
     return Failure(f"The journal has nothing on {excerpt(wanted)!r}", hint)
 
 
@@ -288,9 +344,18 @@ def _end(entries: Sequence[Entry], gone_at: float | None) -> End | None:
     )
 
 
-def show(screen: Screen, report: WhyReport) -> None:
+def show(screen: Screen, report: Answer) -> None:
     """Print the report for a person."""
-    known = {"site": report.site, "job": report.job_id}
+    if isinstance(report, why_site.SiteReport):
+        why_site.show(screen, report)
+    elif isinstance(report, why_host.HostReport):
+        why_host.show(screen, report)
+    else:
+        _show_drone(screen, report)
+
+
+def _show_drone(screen: Screen, report: WhyReport) -> None:
+    known = {"site": report.site, "job": report.job_id, "host": report.host}
     details = ", ".join(f"{name} {value}" for name, value in known.items() if value)
     drone = f"{report.drone} ({details})" if details else report.drone
     screen.line(f"Drone {drone} {_STATES[report.state]}.", "bold")
@@ -299,6 +364,11 @@ def show(screen: Screen, report: WhyReport) -> None:
     for wait in report.waits:
         screen.line()
         _show_wait(screen, wait)
+    if report.analysis:
+        screen.line()
+        screen.line("condor_q -better-analyze says:", "bold")
+    for sentence in report.analysis:
+        screen.line(f"  {sentence}")
     screen.line()
     for line in report.timeline:
         screen.line(line.text, "dim", lead=f"{local(line.time)}  ")

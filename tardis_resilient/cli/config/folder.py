@@ -39,6 +39,8 @@ def find(config: Path, registry: Path, *, named: bool) -> str | None:
     """Go to the daemon's directory, if there are signs that it is not the present one.
 
     Return why the directory in which we then are may be the wrong one, or None.
+    Without any registry, the file's own folder passes. That is right before a first
+    start, but we cannot tell it from a daemon that works elsewhere and is down.
 
     :param named: whether ``-C`` has named the present directory
     """

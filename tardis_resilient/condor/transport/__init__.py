@@ -88,6 +88,9 @@ class Transport(Protocol):
         :param reason: the ``RemoveReason``, or "" for none
         """
 
+    async def analyse(self, schedd: ScheddAddress, constraint: str) -> str:
+        """Return the output of ``condor_q -better-analyze`` for the jobs that match."""
+
     async def drain(self, pool: str, slot: str) -> None:
         """Drain the slot's startd gracefully. Succeed if it is draining already."""
 

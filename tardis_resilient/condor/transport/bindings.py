@@ -139,7 +139,7 @@ class Bindings:
 
     def __init__(self, timeout: float):
         self._timeout = timeout
-        #: For dry runs and drains, where the tools can do more than the bindings.
+        #: For dry runs, analyses and drains, where the tools can do more.
         self._tools = Tools(Runner(None, timeout))
 
     async def _call(self, daemon: Hashable, *request: object) -> list[Any]:
@@ -232,6 +232,11 @@ class Bindings:
         self, schedd: ScheddAddress, verb: str, constraint: str, reason: str
     ) -> int:
         return sum(await self._call(schedd, "act", schedd, verb, constraint, reason))
+
+    async def analyse(self, schedd: ScheddAddress, constraint: str) -> str:
+        if not shutil.which("condor_q"):
+            raise Failure("the bindings cannot analyse a job, and there is no condor_q")
+        return await self._tools.analyse(schedd, constraint)
 
     async def drain(self, pool: str, slot: str) -> None:
         try:

@@ -218,6 +218,17 @@ class Tools:
             return 0
         return len(re.findall(r"^job_\d+_\d+ = 1\s*$", result.stdout, re.MULTILINE))
 
+    async def analyse(self, schedd: ScheddAddress, constraint: str) -> str:
+        command = [
+            "condor_q",
+            *_locate(schedd),
+            "-allusers",
+            "-better-analyze",
+            "-wide",
+        ]
+        argv = [*command, "-constraint", constraint]
+        return (await self._runner.run(argv, daemon=schedd)).output()
+
     async def drain(self, pool: str, slot: str) -> None:
         if not (slot.isprintable() and _SLOT_NAME.fullmatch(slot)):
             raise Refused(f"condor_drain cannot be given the slot name {slot!r}")

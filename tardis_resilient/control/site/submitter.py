@@ -97,18 +97,20 @@ class Submitter:
         site, backoff = self._site, self._site.backoffs[self._type.name]
         if site.submits_paused:
             return Closure(Closed.PAUSE)
-        if self._tracker.outage.lasted(now()) > site.settings.absence:
-            return Closure(Closed.OUTAGE)
+        if (outage := self._tracker.outage).lasted(now()) > site.settings.absence:
+            error = f"{self._tracker.schedd}: {outage.error}"
+            return Closure(Closed.OUTAGE, evidence=error, since=outage.first_failed)
         if self._jdl_streak.failure is not None:
             if now() >= self._jdl_streak.retry_at and not running(self._rereading):
                 self._rereading = spawn(self._current_jdl())
-            return Closure(Closed.JDL)
+            return Closure(Closed.JDL, evidence=str(self._jdl_streak.failure))
         if backoff.delay:
-            return Closure(Closed.BACKOFF, backoff.next_trial_at)
+            broken = f"{backoff.broken_in_a_row} broken drones in a row"
+            return Closure(Closed.BACKOFF, backoff.next_trial_at, broken)
         if (failure := self._submit_streak.failure) is not None:
             at_limit = isinstance(failure, OverQuota)
             reason = Closed.JOB_LIMIT if at_limit else Closed.SUBMIT
-            return Closure(reason, self._submit_streak.retry_at)
+            return Closure(reason, self._submit_streak.retry_at, str(failure))
         return None
 
     async def deploy(self, job: DroneJob) -> str | None:

@@ -166,11 +166,22 @@ def _count_try(site: Site, job: DroneJob, out: Outcome, *, broken: bool) -> None
             backoff.drone_broke(job.drone, out)
 
 
-def _evidence(job: DroneJob, details: JobDetails | None) -> Evidence:
+def _host_of_last_try(job: DroneJob, details: JobDetails | None) -> str | None:
+    """Return the worker node of the try that has ended, or None if we know of none."""
     if details is None:
-        return Evidence(job=job.id)
-    return Evidence(
-        job=job.id,
+        return job.ad.host if job.ad else None
+    if details.job.status in _HELD_OR_FINISHED:
+        return details.job.host or details.last_host
+    return details.last_host  # The job may be running again, on another node.
+
+
+def _evidence(job: DroneJob, details: JobDetails | None) -> Evidence:
+    evidence = Evidence(job=job.id)
+    if host := _host_of_last_try(job, details):
+        evidence["host"] = host
+    if details is None:
+        return evidence
+    return evidence | Evidence(
         status=details.job.status.name,
         hold_code=details.job.hold_code,
         message=details.reason,

@@ -214,8 +214,11 @@ class JobTracker:
         phases.in_queue(job, ad, out)
         health.ad_changed(self.site, job, last, last_age, out)
         suspended_again = job.suspended and job.status_age == 0
-        if last is None or last.status is not ad.status or suspended_again:
+        moved = last is not None and ad.host not in (None, last.host)
+        if last is None or last.status is not ad.status or suspended_again or moved:
             evidence = Evidence(job=ad.id, status=ad.status.name)
+            if ad.host is not None:
+                evidence["host"] = ad.host
             if (grace := grace_of(job, self.site.settings)) is not None:
                 evidence["window"] = grace.window
                 evidence["left"] = max(grace.due - out.now, 0)

@@ -76,6 +76,8 @@ class Job(NamedTuple):
     named: str | None = None
     #: ``TardisMachineType``. None if the job lacks that attribute.
     machine_type: str | None = None
+    #: The worker node in ``RemoteHost``. None unless the job runs on a slot.
+    host: str | None = None
 
     @property
     def identity(self) -> tuple[str, str | int]:
@@ -104,6 +106,10 @@ class JobDetails:
     stderr: str | None = None
     #: Whether those paths are in the spool, which is cleared when the job leaves.
     spooled: bool = False
+    #: The worker node in ``LastRemoteHost``, where the job's last run has ended.
+    last_host: str | None = None
+    #: ``RequestCpus``, ``RequestMemory`` and ``RequestDisk``.
+    requests: tuple[int | None, ...] = (None, None, None)
 
     @property
     def exited_cleanly(self) -> bool:

@@ -68,7 +68,8 @@ class Evidence(TypedDict, total=False):
 
     #: The ``Name`` in the slot ad.
     slot: str
-    #: The ``Machine`` in the slot ad.
+    #: The worker node. Beside ``slot``, it is the ``Machine`` in the slot ad. Beside
+    #: ``job``, it is from the job's ``RemoteHost`` or ``LastRemoteHost``.
     host: str
     #: The addresses of the collectors that should list the drone.
     collectors: tuple[str, ...]
