@@ -10,7 +10,7 @@ import typer
 
 from tardis_resilient.testing import installation
 
-from . import daemons, journal, start, suspects, trials
+from . import daemons, journal, start, status, suspects, trials
 from .bench import CONTESTANTS, PER_CLUSTER, Bench, new_bench
 from .churn import churn
 from .meter import Cost, mean, run
@@ -181,6 +181,15 @@ def time_commands(count: int) -> None:
     )
 
 
+def time_status(count: int) -> None:
+    rows = []
+    for sites in (1, 10):
+        progress(f"status of {count} drones at {sites} sites")
+        whole, one = status.measure(count, sites).values()
+        rows.append([sites, f"{whole:.2f}", f"{one:.2f}", f"{one / whole:.2f}"])
+    table(f"Status of {count:,} drones", ["Sites", *status.COMMANDS, "Ratio"], rows)
+
+
 def time_start(runs: int) -> None:
     progress("the start of the command")
     seconds = start.measure(runs)
@@ -256,6 +265,7 @@ def main(
         *(3000, 10_000)
     ],
     decisions: Annotated[int, typer.Option(help="Decisions in a journal.")] = 10**6,
+    listed: Annotated[int, typer.Option(help="Drones that status shows.")] = 10_000,
     starts: Annotated[int, typer.Option(help="Runs of the command's help.")] = 21,
     only_sweep: Annotated[
         bool, typer.Option("--only-sweep", help="Just our sweep of 10,000 drones.")
@@ -313,6 +323,8 @@ def main(
     compare_journal([*filter(None, steady)])
     if decisions:
         time_commands(decisions)
+    if listed:
+        time_status(listed)
     if starts:
         time_start(starts)
     if turnover:

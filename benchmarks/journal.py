@@ -31,12 +31,13 @@ _CALM = 100
 def _life(number: int, at: float) -> Iterator[Decision]:
     """Of a drone that vanishes, and is released"""
     uuid, job = f"site-{number:010x}", {"job": f"{number + 1}.0"}
+    host = {"host": f"wn{number % 500}.example.org"}
     missing = {"window": 900, "collectors": (_COLLECTOR,)}
     for reason, after, evidence in (
         (Reason.ORDERED, JobPhase.NEW, {"machine_type": "small", "schedd": _SCHEDD}),
         (Reason.SUBMITTED, JobPhase.QUEUED, job),
-        (Reason.JOB_STATUS, None, {**job, "status": "RUNNING"}),
-        (Reason.JOINED, StartdPhase.PRESENT, {"slot": f"slot1@{uuid}@node"}),
+        (Reason.JOB_STATUS, None, {**job, "status": "RUNNING", **host}),
+        (Reason.JOINED, StartdPhase.PRESENT, {"slot": f"slot1@{uuid}@node", **host}),
         (Reason.AD_MISSING, StartdPhase.MISSING, missing),
         (Reason.NO_PAYLOAD, None, {"schedds": (_SCHEDD,)}),
         (Reason.RELEASED, StartdPhase.RELEASED, missing),
@@ -84,6 +85,7 @@ def measure(decisions: int) -> tuple[int, dict[str, float]]:
             SMALL: ["why", small_file, f"site-{0:010x}"],
             "`why`, by uuid": ["why", file, f"site-{middle:010x}"],
             "`why`, by job id": ["why", file, f"{middle + 1}.0"],
+            "`why`, for a host": ["why", file, "wn7"],
             "`report --since 30d`": ["report", file, "--since", "30d"],
         }
         told = subprocess.check_output([PROGRAM, *commands["`why`, by uuid"], "--json"])

@@ -76,6 +76,30 @@ groups:
         annotations:
           summary: "Drones of {{ $labels.machine_type }} at {{ $labels.site }} keep breaking"
 
+      # A pause is an operator's own wish, and a full quota is no fault.
+      - alert: TardisSiteClosed
+        expr: max without (by) (tardis_resilient_pool_limited{by!~"pause|quota"}) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.site }} gets no new drones of {{ $labels.machine_type }}"
+
+      # Scale this to the site's usual time in the queue.
+      - alert: TardisDronesNeverStart
+        expr: tardis_resilient_pool_longest_wait_seconds > 4 * 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "A job of {{ $labels.site }} has waited in the queue for 4h"
+
+      # With grace.join, such drones can be given up before they have run for 30m.
+      - alert: TardisDronesNeverJoin
+        expr: >-
+          tardis_resilient_pool_longest_join_seconds > 1800
+          or increase(tardis_resilient_releases_total{reason="join"}[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Drones of {{ $labels.site }} run, but do not join the overlay"
+
       - alert: TardisRegistryFails
         expr: increase(tardis_resilient_plugin_failures_total{plugin="SqliteRegistry"}[5m]) > 0
         for: 15m

@@ -217,10 +217,9 @@ class JournalKeeper:
     def _update_records(self, *, stopping: bool = False) -> None:
         """Bring the waits, the core-seconds and the pools up to date."""
         at, offset, board = now(), _offset(), self._board
-        counted_at = self._meter.counted_at
         try:
             self._wait_list.update(at, offset)
-            if stopping or counted_at is None or at >= counted_at + board.interval:
+            if stopping or self._meter.is_due(at, board.interval):
                 self._meter.add(board.count(), at, offset)
             names = board.factory or board.closures
             end_of = partial(self._schedule.end_of, now=at)

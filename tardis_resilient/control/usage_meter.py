@@ -24,13 +24,21 @@ class UsageMeter:
         #: The spans that the journal lacks, or that have grown since it got them.
         self.unwritten: deque[Span] = deque(maxlen=_MOST_UNWRITTEN)
         #: The time of the last count. None before the first count.
-        self.counted_at: float | None = None
+        self._counted_at: float | None = None
         self._span = Span(0, 0, {})
         self._counts_in_span = _COUNTS_PER_SPAN
 
+    def is_due(self, now: float, refresh: float) -> bool:
+        """Return whether it is time for a count.
+
+        Counts that kept step with the refreshes could always come just after the
+        schedd's answer and just before the collector's, which would skew the sums.
+        """
+        return self._counted_at is None or now >= self._counted_at + 0.7 * refresh
+
     def add(self, counts: Mapping[PoolName, Count], now: float, offset: float) -> None:
         """Take in a count. ``offset`` is the date minus ``now``."""
-        last, self.counted_at = self.counted_at, now
+        last, self._counted_at = self._counted_at, now
         if last is None:
             return
         span, seconds = self._span, now - last

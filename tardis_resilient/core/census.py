@@ -14,9 +14,10 @@ leaving
     The drone is draining, or is being ended.
 
 A drone's cores count only while its slot ad or its running job shows the drone. So a
-site whose schedd is silent and whose ads have gone supplies nothing. We go by the answers
-alone, and not by what we have just done ourselves. So each beginning and each end shows
-equally late, by half a refresh on average, and the sums over time come out right.
+site whose schedd is silent and whose ads have gone supplies nothing.
+
+The cores follow the answers of HTCondor, and not the drains and suspends that we have
+just sent. So beginnings and ends show equally late, and the sums over time are right.
 """
 
 from collections import defaultdict

@@ -49,17 +49,23 @@ class Host:
     how: dict[str, int]
 
 
+def host_in(entry: Entry) -> str:
+    """Return the host that an entry names, in lower case, or else nothing."""
+    return str(entry.evidence.get("host") or "").lower()
+
+
 def runs_in(entries: Iterable[Entry], since: float = 0) -> dict[str, Runs]:
     """Return the runs of each drone, by uuid. Skip any break before ``since``."""
     found: dict[str, Runs] = defaultdict(Runs)
     for entry in entries:
         runs = found[entry.drone or ""]
         runs.site = entry.site or runs.site
-        if host := entry.evidence.get("host"):
+        if host := host_in(entry):
             names = runs.of_startd if entry.reason in _OF_STARTD else runs.of_job
-            names.append(str(host).lower())
+            # A restart is recorded late, when the job may already run on another host.
+            names.insert(0 if entry.reason is Reason.RESTARTED else len(names), host)
         if runs.hosts and entry.at >= since and (how := _how_broken(entry)):
-            runs.broke[runs.hosts[-1]] = how
+            runs.broke[host or runs.hosts[-1]] = how
     return found
 
 
@@ -95,5 +101,5 @@ def drones_by_host(journal: Connection, typed: str) -> dict[str, list[str]]:
     start = f'"host":"{typed.strip().partition(".")[0]}'
     found = defaultdict(list)
     for entry in decisions.mentioning(journal, (*_OF_STARTD, *_OF_JOB), start):
-        found[str(entry.evidence.get("host")).lower()].append(entry.drone or "")
+        found[host_in(entry)].append(entry.drone or "")
     return found

@@ -45,6 +45,30 @@ tests:
           - {labels: '{alertname="TardisDown",instance="down"}', value: 1}
           - {labels: '{alertname="TardisMetricsAbsent",instance="stock"}', value: 1}
 
+  - name: sites that are closed, slow, or only paused and full
+    interval: 1m
+    input_series:
+      - {series: 'tardis_resilient_pool_limited{site="closed",by="outage"}', values: 1x20 0x300}
+      - {series: 'tardis_resilient_pool_limited{site="closed",by="backoff"}', values: 0x20 1x300}
+      - {series: 'tardis_resilient_pool_limited{site="paused",by="pause"}', values: 1x300}
+      - {series: 'tardis_resilient_pool_limited{site="full",by="quota"}', values: 1x300}
+      - {series: 'tardis_resilient_pool_longest_wait_seconds{site="clogged"}', values: 0+60x300}
+      - {series: 'tardis_resilient_pool_longest_join_seconds{site="cut"}', values: 0+60x300}
+      - {series: 'tardis_resilient_releases_total{site="brief",reason="join"}', values: 0x30 1x270}
+    promql_expr_test:
+      - expr: count by (alertname, site) (ALERTS{alertstate="firing",site!=""})
+        eval_time: 25m
+        exp_samples: []
+      - expr: count by (alertname, site) (ALERTS{alertstate="firing",site!=""})
+        eval_time: 35m
+        exp_samples:
+          - {labels: '{alertname="TardisSiteClosed",site="closed"}', value: 1}
+          - {labels: '{alertname="TardisDronesNeverJoin",site="cut"}', value: 1}
+          - {labels: '{alertname="TardisDronesNeverJoin",site="brief"}', value: 1}
+      - expr: count by (site) (ALERTS{alertstate="firing",alertname="TardisDronesNeverStart"})
+        eval_time: 245m
+        exp_samples: [{labels: '{site="clogged"}', value: 1}]
+
   - name: nothing is scraped
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})

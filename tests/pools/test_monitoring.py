@@ -68,6 +68,7 @@ class Prometheus:
 def test_dashboard_and_alerts_on_a_real_daemon(pool, puppets, tmp_path, stack):
     dashboard = json.loads((EXAMPLES / "grafana.json").read_text())
     config = tardis_config(puppets.jdl, pool.address)
+    config["Sites"][0]["quota"] = 8
     port = Metrics(config).port
     variables = {"instance": f"127.0.0.1:{port}", "site": SITE}
     queries = [

@@ -5,6 +5,7 @@ import re
 import pytest
 from aioprometheus import REGISTRY
 
+from tardis_resilient import __version__
 from tardis_resilient.core.job import phases as job_phases
 from tardis_resilient.core.startd import phases as startd_phases
 from tardis_resilient.telemetry import metrics
@@ -15,11 +16,22 @@ def text_of(pattern):
     return "".join(path.read_text() for path in ROOT.glob(pattern))
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text().lower(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
+
+
+def test_version_is_the_changelogs_latest():
+    assert re.search(r"## (.*)", text_of("CHANGELOG.md"))[1] == __version__
+
+
 @pytest.mark.parametrize("pages", ["*.md", "docs/*.md"])
 def test_links(pages):
     for page in ROOT.glob(pages):
-        for link in re.findall(r"\]\(([^):#]+)[)#]", page.read_text()):
-            assert (page.parent / link).exists(), f"{page.name}: {link}"
+        for link, anchor in re.findall(r"\]\(([^):#]*)#?([^):]*)\)", page.read_text()):
+            target = page.parent / link if link else page
+            assert target.exists(), f"{page.name}: {link}"
+            assert not anchor or anchor in anchors(target), f"{page.name}: {anchor}"
 
 
 def test_faults_name_real_tests():

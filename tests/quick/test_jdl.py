@@ -106,3 +106,22 @@ def test_pipe_is_refused_without_a_wait(read, tmp_path):
 def test_grid_universe_is_noticed(line, options, grid):
     machine_type = MachineType("m", "x.jdl", {}, options)
     assert jdl.parse(f"a = b\n{line}", machine_type).is_grid is grid
+
+
+@pytest.mark.parametrize(
+    ("text", "requests"),
+    [
+        (
+            "request_cpus=${Cores}\nRequestMemory = ${Memory}\nrequest_disk=${Disk}",
+            (2, 1536, 1048576),
+        ),
+        (
+            "request_memory = 1\nREQUEST_MEMORY = 1.5 GB\nrequest_disk = 3m",
+            (None, 1536, 3072),
+        ),
+        ("request_memory = 2 * RequestCpus\n# request_cpus = 8", (None, None, None)),
+    ],
+)
+def test_requests(tmp_path, text, requests):
+    size = {"Cores": 2, "Memory": 1.5, "Disk": 1}
+    assert jdl.parse(text, MachineType("m", tmp_path, size)).requests() == requests

@@ -1,8 +1,8 @@
-"""The names that the commands take for a drone"""
+"""The names that the commands take for a drone or a host"""
 
 import pytest
 
-from tardis_resilient.cli.names import resolve
+from tardis_resilient.cli.names import resolve, spellings_of_host
 from tardis_resilient.failures import Failure
 
 ONE, OTHER, GONE = "topas-1a2b3c4d5e", "topas-1a9999999f", "topas-00000000aa"
@@ -30,3 +30,31 @@ def test_name(typed, uuid):
 def test_name_that_fits_several_drones():
     with pytest.raises(Failure, match=f"fits several drones: {ONE}, {OTHER}"):
         resolve("topas-1a", {ONE, OTHER}, SLOTS)
+
+
+HOSTS = {"wn1.a.org", "wn1", "wn10.a.org", "wn2.a.org", "wn2.b.org", "wn2", "10.0.0.1"}
+
+
+@pytest.mark.parametrize(
+    ("typed", "spellings"),
+    [
+        ("wn1", {"wn1", "wn1.a.org"}),
+        (" WN1.A.org. ", {"wn1", "wn1.a.org"}),
+        ("wn1.a", {"wn1", "wn1.a.org"}),
+        ("wn10", {"wn10.a.org"}),
+        # The bare wn2 may be the node in the other domain.
+        ("wn2.b.org", {"wn2.b.org"}),
+        ("wn1.b.org", set()),
+        ("10.0.0.1", {"10.0.0.1"}),
+        ("10.0", set()),
+        ("wn", set()),
+        ("", set()),
+    ],
+)
+def test_spellings_of_a_host(typed, spellings):
+    assert spellings_of_host(typed, HOSTS) == spellings
+
+
+def test_short_name_of_two_hosts():
+    with pytest.raises(Failure, match="fits several hosts"):
+        spellings_of_host("wn2", HOSTS)

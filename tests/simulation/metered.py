@@ -6,6 +6,7 @@
 import json
 import sqlite3
 from collections import Counter, defaultdict
+from itertools import product
 from unittest.mock import patch
 
 import yaml
@@ -13,13 +14,15 @@ from typer.testing import CliRunner
 
 from tardis_resilient.cli.commands import why
 from tardis_resilient.cli.main import app
+from tardis_resilient.control import journal_keeper
+from tardis_resilient.control.journal_keeper import _READ_EVERY
 from tardis_resilient.journal.writer import Writer
 from tests.support.clock import now
 from tests.support.journal import connect_without_sync
 from tests.support.model import EPOCH
 from tests.support.statuses import RUNNING
 
-from . import capacity
+from . import capacity, market
 from .capacity import HOUR, MINUTE, Economy, controller, our_factory, tardis_factory
 from .market import TICK, Site
 
@@ -37,6 +40,11 @@ class Metered(Economy):
     def run(self, script):
         with patch.object(sqlite3, "connect", connect_without_sync):
             return super().run(script)
+
+    async def _play(self, script, jdl):
+        # Other histories read the journal less often than the daemon, to save time.
+        with patch.object(journal_keeper, "_READ_EVERY", _READ_EVERY):
+            await super()._play(script, jdl)
 
     async def advance(self, seconds):
         for _ in range(round(seconds / TICK)):
@@ -93,8 +101,11 @@ TROUBLES = {
 }
 
 
-def errors(trouble, factory=our_factory, hours=8, cap=80):
-    """Return by how much each figure of each site is off, as a part of its truth."""
+def errors(trouble, factory, *, hours, cap, boot):
+    """Return by how much each figure of each site is off, as a part of its truth.
+
+    :param boot: the seconds from a job's start until its drone joins
+    """
     found = {}
 
     async def script(economy):
@@ -108,14 +119,16 @@ def errors(trouble, factory=our_factory, hours=8, cap=80):
     sites = {"A": Site(), "B": Site(cores=8, usable=6)}
     lifetime = {"drone_minimum_lifetime": 1.5 * HOUR}
     pipeline = controller(minimum=16, maximum=cap)
-    Metered(sites, cap, pipeline, factory, entries=lifetime).run(script)
+    with patch.object(market, "BOOT", boot):
+        Metered(sites, cap, pipeline, factory, entries=lifetime).run(script)
     return found
 
 
 if __name__ == "__main__":
-    print(f"| Trouble | Factory | {' | '.join(FIGURES)} |\n|{'---|' * 6}")
-    for trouble in TROUBLES:
-        for name, factory in (("ours", our_factory), ("TARDIS's", tardis_factory)):
-            found = errors(trouble, factory, hours=24, cap=200)
-            worst = (max(found["A", f], found["B", f], key=abs) for f in FIGURES)
-            print(f"| {trouble} | {name} | {' | '.join(f'{e:+.1%}' for e in worst)} |")
+    print(f"| Boot | Trouble | Factory | {' | '.join(FIGURES)} |\n|{'---|' * 7}")
+    factories = {"ours": our_factory, "TARDIS's": tardis_factory}
+    for boot, trouble, name in product((60, 600), TROUBLES, factories):
+        found = errors(trouble, factories[name], hours=24, cap=200, boot=boot)
+        worst = (max(found["A", f], found["B", f], key=abs) for f in FIGURES)
+        cells = (f"{boot} s", trouble, name, *(f"{error:+.1%}" for error in worst))
+        print(f"| {' | '.join(cells)} |")

@@ -13,9 +13,9 @@ from typer.testing import CliRunner
 
 from tardis_resilient.cli.commands import why
 from tardis_resilient.cli.main import app
-from tardis_resilient.clock import now
 from tardis_resilient.journal.file import JournalFile
 from tardis_resilient.journal.writer import Writer
+from tests.support.clock import now
 from tests.support.model import EPOCH
 
 from .history import History

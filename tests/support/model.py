@@ -80,6 +80,8 @@ class ModelJob:
     status: int = IDLE
     #: the worker node of its present or last run
     host: str | None = None
+    #: the worker node of the run before that
+    earlier_host: str | None = None
     hold_code: int | None = None
     exit_code: int | None = None
     started: int | None = None
@@ -128,7 +130,7 @@ class ModelJob:
             SPOOLING,
         )
         if status == RUNNING:
-            self.started = self.changed
+            self.started, self.earlier_host = self.changed, self.host
         if status == COMPLETED:
             self.exit_code, self.completed = exit_code or 0, self.changed
         if status in (REMOVED, COMPLETED) and status not in self.lingers:
@@ -151,7 +153,7 @@ class ModelJob:
             ),
             started=self.started,
             stderr="drone.err",
-            last_host=None if ad.host else self.host,
+            last_host=self.earlier_host if ad.host else self.host,
         )
 
 

@@ -71,11 +71,12 @@ def adopt(setup: Setup, *, yes: bool, as_json: bool) -> AdoptReport:
     plan = _Plan(setup)
     asyncio.run(plan.make())
     report = plan.report
-    if not (as_json and yes):
+    asks = bool(plan.rows) and not yes
+    if asks or not as_json:
         _show_plan(Screen(stderr=as_json), report)
     if not as_json:
         report.findings = []  # They have just been shown with the plan.
-    if not plan.rows or yes or runner.confirmed("adopted"):
+    if not asks or runner.confirmed("adopted"):
         if plan.rows:
             try:
                 lock.hold(path)  # No daemon may start while we write.

@@ -61,10 +61,10 @@ def why(setup: Setup, typed: str) -> HostReport | None:
 def _describe(journal: Connection, uuid: str, host: Collection[str]) -> DroneOnHost:
     entries = decisions.of_drone(journal, uuid)
     runs = hosts.runs_in(entries)[uuid]
-    here = [e for e in entries if str(e.evidence.get("host")).lower() in host]
-    # If only a slot ad has this name, then the job has another name for the node.
-    as_counted = hosts.runs_in(e for e in entries if e.id <= here[-1].id)[uuid].hosts
-    host = {*host, as_counted[-1]}
+    here = [e for e in entries if hosts.host_in(e) in host]
+    if "slot" in here[-1].evidence:  # The job of that run may call the node otherwise.
+        until_then = hosts.runs_in(e for e in entries if e.id <= here[-1].id)
+        host = {*host, until_then[uuid].hosts[-1]}
     cause = ends.cause_of(entries)
     if any(entry.reason is Reason.GONE for entry in entries):
         outcome = f"gone: {cause_in_words(cause)}"
