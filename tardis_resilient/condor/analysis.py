@@ -10,6 +10,8 @@ from ..wording import excerpt
 
 #: A row of the table of conditions: its step, the slots that match, and its text.
 _CONDITION = re.compile(r"^(\[\d+\]) +(\w+) +(.+)$", re.MULTILINE)
+#: An earlier step within a condition such as ``[0] && [3]``.
+_STEP = re.compile(r"(?<!\S)\[\d+\]")
 #: The lines that give a verdict, without any count of 0.
 _VERDICT = re.compile(
     r"^(?:[\d.]+: +(?=(?:Job|Request) )|(?=Reason for last match)"
@@ -28,8 +30,8 @@ def shorten(output: str) -> list[str]:
         texts = {step: text for step, _, text in rows}
         unmet = {step for step, matched, _ in rows if matched in ("0", "never")}
         for step in (step for step in texts if step in unmet):
-            if not unmet.intersection(_steps_in(texts[step])):
-                lines.append(_describe(_written_out(step, texts), output))
+            if not unmet.intersection(_STEP.findall(texts[step])):
+                lines.append(_describe(_written_out(texts[step], texts), output))
     total = _SUMMARY.search(output)
     for verdict in _VERDICT.findall(output):
         is_count = total and verdict[0].isdigit()
@@ -37,18 +39,14 @@ def shorten(output: str) -> list[str]:
     return [excerpt(line).rstrip(".") + "." for line in lines]
 
 
-def _steps_in(text: str) -> list[str]:
-    """Return the earlier steps that a condition such as ``[0] && [3]`` combines."""
-    return re.findall(r"(?<!\S)\[\d+\]", text)
+def _written_out(text: str, texts: dict[str, str]) -> str:
+    """Return a condition with the text of each earlier step that it combines."""
 
+    def part(step: re.Match[str]) -> str:
+        others = {other: texts[other] for other in texts if other != step[0]}
+        return f"({_written_out(texts.get(step[0], '...'), others)})"
 
-def _written_out(step: str, texts: dict[str, str]) -> str:
-    """Return a step's condition, with the text of each step that it combines."""
-    others = {other: text for other, text in texts.items() if other != step}
-    text = texts[step]
-    for part in others.keys() & _steps_in(text):
-        text = text.replace(part, f"({_written_out(part, others)})")
-    return text
+    return _STEP.sub(part, text)
 
 
 def _describe(condition: str, output: str) -> str:

@@ -25,11 +25,12 @@ from dataclasses import dataclass, field
 
 from .fleet import Fleet
 from .model.ads import WAITING, JobStatus, Slot
-from .model.drone import Drone, DroneJob, JobPhase, slot_status
+from .model.drone import Drone, DroneJob, JobPhase, SiteStatus, slot_status
 from .startd.phases import DRAINED, DRAINING, RELEASED
 from .startd.slots import as_number
 
 STATES = ("waiting", "starting", "idle", "working", "unknown", "leaving")
+_RUNS = SiteStatus.RUNNING
 #: A site and a machine type. The type is empty at a site with another adapter.
 PoolName = tuple[str, str]
 
@@ -65,10 +66,19 @@ def take(fleet: Fleet, now: float) -> dict[PoolName, Count]:
         cores = tracker.site.settings.machine_types[name].meta_data["Cores"]
         answers = tracker.outage.error is None
         for uuid, job in tracker.jobs.items():
-            if job.machine_type == name:
-                ad = slots.get(uuid)
-                state = _add_job(count, job, ad, cores, answers, fleet.has_overlay)
-                count.drones["leaving" if job.drone.end_cause else state] += 1
+            if job.machine_type != name:
+                continue
+            ad = slots.get(uuid)
+            # Nearly every drone is of this kind. The journal's benchmark needs the
+            # short cut, because a steady pool costs little else.
+            if job.steady and job.reported is _RUNS and ad and ad.state == "Unclaimed":
+                if (allocation := _allocation(ad)) is not None:
+                    count.supplied += cores
+                    count.used += cores * allocation
+                    count.drones["working" if ad.payloads else "idle"] += 1
+                    continue
+            state = _add_job(count, job, ad, cores, answers, fleet.has_overlay)
+            count.drones["leaving" if job.drone.end_cause else state] += 1
     for uuid, drone in fleet.drones.items():
         # With another site adapter, TARDIS asks about a startd while its job runs.
         if drone.job is None and (startd := drone.startd) and startd.slot:
@@ -120,16 +130,27 @@ def _longer(longest: DroneJob | None, job: DroneJob) -> DroneJob | None:
     return longest
 
 
+def _allocation(ad: Slot) -> float | None:
+    """Return the largest ratio, within 0 and 1. Return None if no ratio is a number."""
+    largest = None
+    for value in ad.ratios:
+        if type(value) is not float or not 0 <= value <= 1:
+            if (value := as_number(value)) is None:
+                continue
+            value = min(max(value, 0), 1)
+        if largest is None or value > largest:
+            largest = value
+    return largest
+
+
 def _add_supply(count: Count, drone: Drone, ad: Slot | None, cores: float) -> str:
     """Add the cores of a drone that has joined to ``count``. Return its state."""
     startd, status = drone.startd, slot_status(ad)
     last_ad = ad or (startd.slot if startd else None)
-    values = map(as_number, last_ad.ratios if last_ad else ())
-    ratios = [value for value in values if value is not None]
+    allocation = _allocation(last_ad) if last_ad else None
     count.supplied += cores
-    if ratios:
-        count.used += cores * min(max(*ratios, 0), 1)
-    if not (ratios and ad):
+    count.used += cores * (allocation or 0)
+    if allocation is None or ad is None:
         count.unmeasured += cores
     if (slot_status(last_ad) if status is None else status) in (DRAINING, DRAINED):
         count.draining += cores
