@@ -140,9 +140,8 @@ class View:
     def host_of(self, drone: DroneView) -> str | None:
         """Return the host in the drone's slot ad, or else that of its job, or None."""
         slot = self.slot_of(drone.uuid)
-        return (slot.host if slot else None) or (
-            drone.jobs[0].host if drone.jobs else None
-        )
+        of_job = drone.jobs[0].host if drone.jobs else None
+        return slot.host if slot and slot.host else of_job
 
     def hosts_of(self, drone: DroneView) -> list[str]:
         """Return where the drone runs now, by its jobs and then by its slot ads."""

@@ -44,6 +44,7 @@ _BLOCK = re.compile(r"[^=\s]+\s*@=\s*(\S+)")
 _ASSIGNMENT = re.compile(r"(?P<left>\s*(?P<name>[+\w.]+)\s*@?=)(?P<value>.*)", re.S)
 #: The requests of a job, each with the bytes of its unit. Cores have no unit.
 _REQUESTS = {"cpus": 1, "memory": 2**20, "disk": 2**10}
+_BYTES = {"K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
 #: A request that is a plain number, with the first letter of its unit, if any.
 _AMOUNT = re.compile(r"(\d+(?:\.\d+)?) *(?:([KMGT])B?)?", re.IGNORECASE)
 
@@ -100,9 +101,7 @@ class Jdl:
         requests: list[int | None] = []
         for name, unit in _REQUESTS.items():
             if amount := _AMOUNT.fullmatch(values.get(f"request{name}", "")):
-                size = (
-                    1024 ** ("KMGT".index(amount[2].upper()) + 1) if amount[2] else unit
-                )
+                size = _BYTES[amount[2].upper()] if amount[2] else unit
                 requests.append(math.ceil(float(amount[1]) * size / unit))
             else:
                 requests.append(None)

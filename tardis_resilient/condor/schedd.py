@@ -196,9 +196,8 @@ class RealSchedd(Schedd):
         # The id may have passed to another drone's job. Stock's jobs have no tag.
         own = f"(TardisDroneUuid?:{quote(uuid)})=?={quote(uuid)}"
         constraint = f"{_ID}=={quote(job_id)}&&{own}"
-        return analysis.shorten(
-            await self._transport.analyse(self._address, constraint)
-        )
+        output = await self._transport.analyse(self._address, constraint)
+        return analysis.shorten(output)
 
     async def tail(self, path: str, size: int) -> Tail:
         # We use plain commands that print text, because no executor passes on bytes.

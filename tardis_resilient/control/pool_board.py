@@ -81,14 +81,12 @@ class PoolBoard:
             self.count()
         count, pool = self._counts[name], Pool(*name)
         if name in self.factory:
-            pool.demand, pool.total_demand, pool.supply, quota, *_ = self.factory[
-                name
-            ]()
+            told = self.factory[name]()
+            pool.demand, pool.total_demand = told.demand, told.total_demand
+            pool.supply, quota = told.supply, told.quota
         else:
-            pool.supply, quota = (
-                count.supplied,
-                self._fleet.sites[name[0]].settings.quota,
-            )
+            pool.supply = count.supplied
+            quota = self._fleet.sites[pool.site].settings.quota
         pool.quota = quota if quota < math.inf else None
         pool.drones = {s: n for s in census.STATES if (n := count.drones.get(s))}
         if (job := count.longest_waiting) is not None:

@@ -3,7 +3,7 @@
 With TARDIS's factory, a drone awaits each plugin at each change of its state, and an
 error of a plugin ends the daemon. Our drones notify stand-ins, which queue the call.
 The stand-in for ``SqliteRegistry`` is the ``Recorder``. Every other plugin gets an
-``Outbox``.
+``Outbox``. Only a plugin whose name cannot be imported stops the daemon's start.
 """
 
 import asyncio

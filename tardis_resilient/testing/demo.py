@@ -110,15 +110,17 @@ class Play:
             self._run_command("why", max(self.stages[0].payloads))
         self.until("the drone to advertise again", Stage.advertised)
 
-    def _run_command(self, command: str, *arguments: str) -> None:
+    def _run_command(self, command: str, *arguments: str, code: int = 0) -> None:
         """Run a command of ``tardis-resilient`` on our daemon, and show its output."""
         daemon = self.stages[0].daemon
         argv = [command, daemon.file.name, *arguments]
         say(f"[bold]$ tardis-resilient {' '.join(argv)}[/bold]")
         program = "from tardis_resilient.cli.main import main; main()"
-        subprocess.run(
-            [sys.executable, "-c", program, *argv], cwd=daemon.folder, check=True
+        ended = subprocess.call(
+            [sys.executable, "-c", program, *argv], cwd=daemon.folder
         )
+        if ended != code:
+            raise subprocess.CalledProcessError(ended, argv)
 
     def _restart_tardis(self) -> None:
         say(
@@ -141,6 +143,8 @@ class Play:
             self._show_log_line(_CLOSED_LINE)
             yield
             say(f"[bold]{SITE} has taken over,[/bold] with all {ours.demand} drones.")
+            # The exit code is 1, because a schedd gives no answer.
+            self._run_command("status", code=1)
 
     def perform(self) -> None:
         """Wait for the payloads to run, and then cause one fault after the other."""

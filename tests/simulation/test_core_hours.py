@@ -1,6 +1,10 @@
 """The core-hours of ``report``, against what the world has really supplied"""
 
+from unittest.mock import patch
+
 import pytest
+
+from tardis_resilient.core import census
 
 from .capacity import HOUR, MINUTE, our_factory, tardis_factory
 from .layout import SMALL, ScheddLayout
@@ -23,6 +27,21 @@ def test_each_figure_is_right_to_two_per_cent(trouble, factory):
     found = errors(trouble, factory, hours=8, cap=80, boot=20 * MINUTE)
     assert len(found) == 8
     assert {name: error for name, error in found.items() if abs(error) > 0.02} == {}
+
+
+def test_short_cut_for_steady_drones_changes_no_count(monkeypatch):
+    take, pairs = census.take, []
+
+    def both_ways(fleet, now):
+        with patch.object(census, "_RUNS", "no status"):
+            by_the_rule = take(fleet, now)
+        pairs.append((by_the_rule, take(fleet, now)))
+        return take(fleet, now)
+
+    monkeypatch.setattr(census, "take", both_ways)
+    errors("the collector restarts", our_factory, hours=3, cap=40, boot=MINUTE)
+    assert len(pairs) > 100
+    assert [pair for pair in pairs if pair[0] != pair[1]] == []
 
 
 def unseen(history, since):

@@ -177,9 +177,8 @@ class _Plan:
         elif ad.machine_type and not types:
             job.left_because = "its machine type uses another schedd"
         elif len(types) != 1:
-            job.left_because = (
-                f"its requests fit {' and '.join(types) or 'no machine type'}"
-            )
+            fitting = " and ".join(types) or "no machine type"
+            job.left_because = f"its requests fit {fitting}"
         if job.left_because or name is None:
             self.report.left.append(job)
             return
@@ -199,8 +198,8 @@ class _Plan:
         if details is None:
             return False
         jdl = self._setup.jdls.get((site, name))
-        cores = self._view.fleet.sites[site].settings.machine_types[name].meta_data
-        expected = jdl.requests() if jdl else (cores["Cores"], None, None)
+        size = self._view.fleet.sites[site].settings.machine_types[name].meta_data
+        expected = jdl.requests() if jdl else (size["Cores"], None, None)
         pairs = zip(expected, details.requests, strict=True)
         return all(wanted in (None, found) for wanted, found in pairs)
 
@@ -234,9 +233,8 @@ def _show_plan(screen: Screen, report: AdoptReport) -> None:
         )
     if more := len(report.left) + len(report.drones) - len(jobs):
         screen.line(f"and {more} more, which --json lists")
-    screen.line(
-        f"To adopt: {len(report.drones)}. To leave: {len(report.left)}.", "bold"
-    )
+    total = f"To adopt: {len(report.drones)}. To leave: {len(report.left)}."
+    screen.line(total, "bold")
     pools = Counter(f"{job.machine_type} at {job.site}" for job in report.drones)
     for pool, number in pools.items():
         screen.line(f"  {number} of {pool}")

@@ -178,11 +178,10 @@ class _Drain:
             return list({d.uuid: d for d in map(self._find, self._named)}.values())
         if not (chosen := self._view.drones_on(self._host)):
             silent = abbreviate(self._view.errors)
+            usual_hint = "'status --all' shows the host of each drone."
             raise Failure(
                 f"There is no drone on {excerpt(self._host)!r}, so none was drained",
-                f"No answer from {silent}."
-                if silent
-                else "'status --all' has the hosts.",
+                f"No answer from {silent}." if silent else usual_hint,
             )
         self._findings.warning(
             "The site can start new drones on this host",

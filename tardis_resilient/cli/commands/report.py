@@ -314,15 +314,12 @@ class _Period:
                 spans.append(("R", episode.restarted, episode.restarted))
 
         sums = self._usage.get(site, usage.CoreSeconds())
-        supplied, used, starting, draining, unmeasured = (
-            round(s / 3600, 6) for s in sums
-        )
-        is_unknown = not used and 0 < supplied <= unmeasured
+        hours = [round(seconds / 3600, 6) for seconds in sums]
+        supplied, used, starting, draining, unmeasured = hours
+        known_use = None if not used and 0 < supplied <= unmeasured else used
         return SiteReport(
             site=site,
-            core_hours=CoreHours(
-                supplied, None if is_unknown else used, starting, draining
-            ),
+            core_hours=CoreHours(supplied, known_use, starting, draining),
             unmeasured_core_hours=unmeasured,
             hosts=self._hosts[site],
             outages=sum(incident.outage for incident in incidents),

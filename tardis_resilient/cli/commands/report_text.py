@@ -46,11 +46,11 @@ def show(screen: Screen, report: PeriodReport) -> None:
             _show_incidents(screen, own, 1)
         _show_counts(screen, site)
         if site.hosts:
-            screen.line(
-                "  Hosts on which drones broke, of those that ran there:", "red"
-            )
+            screen.line("  Hosts on which drones broke:", "red")
         hosts = [
-            f"{h.host}: {h.broke} of {h.ran} ({list_counts(h.how)})" for h in site.hosts
+            f"{host.host}: {host.broke} of the {host.ran} that ran there"
+            f" ({list_counts(host.how)})"
+            for host in site.hosts
         ]
         _show_list(screen, hosts[:_MOST_LINES], len(hosts))
     screen.line()
@@ -77,15 +77,13 @@ def _show_core_hours(screen: Screen, report: PeriodReport) -> None:
         ("Core-hours", "Supplied", "Used", "Starting", "Draining"),
         ((site, *map(_figure, figures)) for site, figures in rows),
     )
-    screen.line(
-        "Used and draining are parts of supplied. Starting comes on top.", "dim"
-    )
+    screen.line("Used and draining are parts of supplied. Starting is not.", "dim")
     for site in report.sites:
         if (part := site.unmeasured_core_hours) > site.core_hours.supplied / 100:
-            share = (
-                f"{part / site.core_hours.supplied:.0%} of what {site.site} supplied"
+            screen.line(
+                f"For {part / site.core_hours.supplied:.0%} of what {site.site}"
+                " supplied, no current slot ad showed the use."
             )
-            screen.line(f"For {share}, no current slot ad showed the use.")
     if unseen := sum(gap.seconds for gap in report.unseen):
         length = format_duration(unseen)
         screen.line(f"The table lacks {length} that the daemon did not see:", "yellow")

@@ -48,9 +48,8 @@ def _sentences(pool: Pool) -> Iterator[str]:
         yield f"It gets no more drones, because {pool.limit_text}."
         yield f"That has been so since {local(pool.limited_since)}."
         if pool.limited_until is not None:
-            event = (
-                "The pause ends" if pool.limited_by == "pause" else "The next try is"
-            )
+            is_paused = pool.limited_by == "pause"
+            event = "The pause ends" if is_paused else "The next try is"
             yield f"{event} at {local(pool.limited_until)}."
         yield pool.limit_ends or ""
     else:

@@ -219,14 +219,8 @@ class Tools:
         return len(re.findall(r"^job_\d+_\d+ = 1\s*$", result.stdout, re.MULTILINE))
 
     async def analyse(self, schedd: ScheddAddress, constraint: str) -> str:
-        command = [
-            "condor_q",
-            *_locate(schedd),
-            "-allusers",
-            "-better-analyze",
-            "-wide",
-        ]
-        argv = [*command, "-constraint", constraint]
+        options = ["-allusers", "-better-analyze", "-wide", "-constraint", constraint]
+        argv = ["condor_q", *_locate(schedd), *options]
         return (await self._runner.run(argv, daemon=schedd)).output()
 
     async def drain(self, pool: str, slot: str) -> None:
