@@ -5,6 +5,7 @@ second to load, and neither ``--help`` nor the commands that read only the journ
 them. ``tests/quick/test_start.py`` checks what is loaded.
 """
 
+import gc
 import io
 import sys
 from collections.abc import Callable
@@ -297,4 +298,6 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    # A command is over soon. On a large journal, collecting would add half its time.
+    gc.disable()
     app(prog_name="tardis-resilient")

@@ -106,10 +106,11 @@ def append(journal: Connection, decisions: Iterable[Decision]) -> None:
 def _entries(journal: Connection, clause: str, *values: object) -> list[Entry]:
     """Return the rows that an SQL clause selects. Skip reasons of a newer release."""
     rows = journal.execute(f"SELECT id, {_COLUMNS} FROM decisions {clause}", values)
+    reasons = Reason.__members__
     return [
-        Entry._make((number, at, Reason[name], *rest, decode(evidence)))
+        Entry._make((number, at, reasons[name], *rest, decode(evidence)))
         for number, at, name, *rest, evidence in rows.fetchall()
-        if name in Reason.__members__
+        if name in reasons
     ]
 
 

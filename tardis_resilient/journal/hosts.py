@@ -84,9 +84,10 @@ def with_breaks(journal: Connection, since: float) -> dict[str, list[Host]]:
     named = decisions.mentioning(journal, (*_OF_STARTD, *_OF_JOB), '"host":"', since)
     breaks = decisions.with_reasons(journal, (Reason.ENDING, *ends.FAILURES), since)
     by_id = {entry.id: entry for entry in (*named, *breaks)}
+    in_order = (by_id[number] for number in sorted(by_id))
     ran = Counter[tuple[str, str]]()
     broke: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-    for runs in runs_in(map(by_id.__getitem__, sorted(by_id)), since).values():
+    for runs in runs_in(in_order, since).values():
         ran.update((runs.site, host) for host in {*runs.hosts, *runs.broke})
         for host, how in runs.broke.items():
             broke[runs.site, host][how] += 1

@@ -6,6 +6,7 @@ restart of the first site's schedd. The exit code is 1 if our daemon crashed, or
 drone or a payload.
 """
 
+import os
 import re
 import signal
 import subprocess
@@ -112,12 +113,14 @@ class Play:
 
     def _run_command(self, command: str, *arguments: str, code: int = 0) -> None:
         """Run a command of ``tardis-resilient`` on our daemon, and show its output."""
-        daemon = self.stages[0].daemon
+        daemon, site = self.stages[0].daemon, self.stages[0].site
         argv = [command, daemon.file.name, *arguments]
         say(f"[bold]$ tardis-resilient {' '.join(argv)}[/bold]")
         program = "from tardis_resilient.cli.main import main; main()"
         ended = subprocess.call(
-            [sys.executable, "-c", program, *argv], cwd=daemon.folder
+            [sys.executable, "-c", program, *argv],
+            cwd=daemon.folder,
+            env={**os.environ, **site.environment},
         )
         if ended != code:
             raise subprocess.CalledProcessError(ended, argv)

@@ -133,6 +133,7 @@ async def test_outage_that_sites_share_stands_once(history):
     assert [site["outages"] for site in report["sites"]] == [2, 2, 2]
     assert [shown.count(f" {name}: ") for name in ("cm0", "s0", "s1")] == [1, 1, 1]
     assert "2 payloads at Site, Near" in shown
+    assert "Shared outages and restarts: 1. Besides these:\n  Outages: 1." in shown
     (total,) = (line.split() for line in shown.splitlines() if line[:5] == "Total")
     supplied = sum(site["core_hours"]["supplied"] for site in report["sites"])
     assert float(total[1]) == pytest.approx(supplied, abs=0.001) and supplied > 5

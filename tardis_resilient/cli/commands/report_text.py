@@ -42,6 +42,11 @@ def show(screen: Screen, report: PeriodReport) -> None:
         screen.line(f"Site {site.site}", "bold")
         _show_timeline(screen, site, report)
         own = [each for each in site.incidents if each.identity not in shared]
+        if own != site.incidents:
+            screen.line(
+                f"  Shared outages and restarts: {len(site.incidents) - len(own)}."
+                + (" Besides these:" if own else "")
+            )
         if own or not site.incidents:
             _show_incidents(screen, own, 1)
         _show_counts(screen, site)
