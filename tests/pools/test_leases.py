@@ -96,7 +96,7 @@ def test_payload_shows_before_tardis_hears_of_a_given_up_drone(
     tardis.logged(caplog, "Kept by a payload")
     with pool.down("schedd"):
         wrappers.put(
-            "condor_q", 'case "$*" in *RemoteHost*) exit 1;; esac; exec "$REAL" "$@"'
+            "condor_q", 'case "$*" in *StartdIpAddr*) exit 1;; esac; exec "$REAL" "$@"'
         )
         tardis.logged(caplog, "now NotAvailable")
         caplog.clear()
@@ -124,7 +124,7 @@ def test_daemon_is_stopped_during_a_query(pool, new_pool, wrappers, tmp_path):
         asked, go_on = wrappers.folder / "asked", wrappers.folder / "go_on"
         wrappers.put(
             "condor_q",
-            f'case "$*" in *RemoteHost*) touch {asked}\n'
+            f'case "$*" in *StartdIpAddr*) touch {asked}\n'
             f"  until [ -e {go_on} -o ! -d $HERE ]; do sleep 0.2; done;;\n"
             'esac; exec "$REAL" "$@"',
         )

@@ -47,6 +47,7 @@ def test_life_cycle(pool, remote, puppets, caplog):
 
 @with_both_executors
 def test_submit_that_is_sent_again_leaves_one_job_a_drone(pool, remote, sshd, caplog):
+    """TARDIS's executors send a command again if its session ends without a reply"""
     sshd.cut_after = "condor_submit"
     remote.start()
     removed = metric("strays_removed_total", kind="duplicate")
@@ -57,6 +58,17 @@ def test_submit_that_is_sent_again_leaves_one_job_a_drone(pool, remote, sshd, ca
     assert len(pool.history()) == 3
     assert metric("strays_removed_total", kind="duplicate") == removed + 3
     assert "Removed second jobs of a drone" in caplog.text
+
+
+@pytest.mark.once
+def test_link_that_is_cut_during_a_submit_leaves_one_job_a_drone(pool, remote, sshd):
+    """The executor sends the command again, or from asyncssh 2.26 on, it raises"""
+    sshd.cut_after, sshd.cuts_link = "condor_submit", True
+    drones = launch(pool, remote, 3)
+    remote.until(lambda: tags(pool) == sorted(drones), "one job for each drone")
+    remote.stay("Available", *drones)
+    assert sshd.cut_after is None
+    assert {*map(remote.job_id, drones)} == statuses(pool).keys()
 
 
 @pytest.mark.parametrize("outage", ["down", "frozen"])

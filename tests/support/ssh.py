@@ -50,8 +50,10 @@ class Server:
             "config": None,
         }
         self.connections, self._children = [], []
-        #: the link is cut in place of the reply to the next input that has this
+        #: the next input that has this gets no reply
         self.cut_after = None
+        #: whether the whole link is then cut, and not only that command's session
+        self.cuts_link = False
         #: as ``command=`` in authorized_keys
         self.forced_command = None
         self._thread = LoopThread()
@@ -87,7 +89,9 @@ class Server:
             stdout, stderr = await child.communicate(stdin)
             if self.cut_after and self.cut_after in session.command + stdin.decode():
                 self.cut_after = None
-                session.channel.get_connection().abort()
+                if self.cuts_link:
+                    session.channel.get_connection().abort()
+                session.close()
                 return
             session.stdout.write(stdout)
             session.stderr.write(stderr)
