@@ -141,7 +141,8 @@ def compare_factories(counts: Sequence[int]) -> None:
             del factories["TARDIS's"]
         # The decisions of the start are still being written in beat 1.
         beats = range(2, 2 + max(2, 60 // pace.heartbeat))
-        cases[case] = daemons.heartbeat(count, layout, factories, pace, beats)
+        spent = daemons.heartbeat(count, layout, factories, pace, beats)
+        cases[case] = {name: each.total for name, each in spent.items()}
     progress(f"a ramp-up to {counts[0]} drones")
     cases[f"A ramp-up to {counts[0]:,}"] = daemons.ramp_up(counts[0])
     rows = []
@@ -157,15 +158,17 @@ def compare_factories(counts: Sequence[int]) -> None:
 
 def compare_journal(counts: Sequence[int]) -> None:
     # The decisions of the start are still being written in beat 1.
-    rows, steady = [], range(2, 2 + HEARTBEATS)
+    rows, steady = [], range(2, 2 + 2 * HEARTBEATS)
     for count in counts:
         progress(f"the whole daemon with {count} drones, without and with its journal")
         costs = daemons.heartbeat(
             count, (1, 1), daemons.JOURNALS, daemons.Pace(), steady
         )
-        bare, kept = costs.values()
-        rows.append([f"{count:,}", f"{bare:.2f}", f"{kept:.2f}", f"{kept / bare:.2f}"])
-    table("The journal in a steady pool", ["Drones", "Without", "With", "Ratio"], rows)
+        (bare, _), (kept, own) = costs.values()
+        figures = [f"{figure:.2f}" for figure in (bare, kept, kept / bare)]
+        rows.append([f"{count:,}", *figures, f"{own / (kept - own):.1%}"])
+    header = ["Drones", "Without", "With", "Ratio", "Added by its own calls"]
+    table("The journal in a steady pool", header, rows)
 
 
 def time_commands(count: int) -> None:

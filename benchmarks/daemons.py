@@ -7,7 +7,6 @@ import time
 from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
-from statistics import fmean
 from typing import NamedTuple
 
 from tardis_resilient.testing.daemon import OUR_FACTORY, STOCK_FACTORY, Daemon
@@ -24,11 +23,12 @@ from tardis.agents.batchsystemagent import BatchSystemAgent
 
 logging.disable(logging.INFO)
 steps, ask = itertools.count(1), BatchSystemAgent.get_utilisation
+in_journal = []
 
 def counted(self, drone_uuid):
     if next(steps) % {drones} == 0:
         with open("heartbeats", "a") as marks:
-            print(sum(os.times()[:4]), file=marks)
+            print(sum(os.times()[:4]), sum(in_journal), file=marks)
     return ask(self, drone_uuid)
 
 BatchSystemAgent.get_utilisation = counted
@@ -36,6 +36,24 @@ BatchSystemAgent.get_utilisation = counted
 _NO_JOURNAL = """
 import tardis_resilient.runtime
 tardis_resilient.runtime.JournalKeeper = lambda *_: None
+"""
+#: Notes the CPU time of the calls that do the journal's work.
+_TIMED_JOURNAL = """
+import time
+from tardis_resilient.control.journal_keeper import JournalKeeper, Writer
+
+def timed(call):
+    def wrapper(*arguments, **options):
+        began = time.thread_time()
+        try:
+            return call(*arguments, **options)
+        finally:
+            in_journal.append(time.thread_time() - began)
+    return wrapper
+
+JournalKeeper._update_records = timed(JournalKeeper._update_records)
+for name in ("write", "read_orders", "has_changed"):
+    setattr(Writer, name, timed(getattr(Writer, name)))
 """
 _CONTROLLER_READS_NOTHING = """
 from cobald.controller.linear import LinearController
@@ -82,15 +100,25 @@ def _daemon(bench: Bench, variant: Variant, drones: int, pace: Pace) -> Daemon:
         bench.config("ours", pace.heartbeat),
         bench.pool.environment,
         demand,
-        prelude=prelude + _NO_JOURNAL * (not variant.journal),
+        prelude=prelude + (_TIMED_JOURNAL if variant.journal else _NO_JOURNAL),
         factory=variant.factory,
     )
 
 
-def _marks(daemon: Daemon) -> list[float]:
+class Spent(NamedTuple):
+    """CPU seconds of a daemon."""
+
+    #: with the tools that it runs
+    total: float
+    #: in the journal's own calls, which leaves out the switches between threads
+    in_journal: float
+
+
+def _marks(daemon: Daemon) -> list[Spent]:
     assert daemon.alive, daemon.log
     file = daemon.folder / "heartbeats"
-    return [*map(float, file.read_text().split())] if file.exists() else []
+    lines = file.read_text().splitlines() if file.exists() else []
+    return [Spent(*map(float, line.split())) for line in lines]
 
 
 def heartbeat(
@@ -99,9 +127,8 @@ def heartbeat(
     variants: dict[str, Variant],
     pace: Pace,
     beats: range,
-) -> dict[str, float]:
-    """Return each variant's mean CPU seconds per heartbeat, with the tools that it
-    runs. Beat 0 restores the drones.
+) -> dict[str, Spent]:
+    """Return each variant's mean cost per heartbeat. Beat 0 restores the drones.
 
     :param layout: the number of sites, and of machine types at each
     """
@@ -120,7 +147,8 @@ def heartbeat(
                 "the heartbeats",
                 limit=1800,
             )
-            costs[name] = fmean(marks[beat] - marks[beat - 1] for beat in beats)
+            pairs = zip(marks[beats[0] - 1], marks[beats[-1]], strict=True)
+            costs[name] = Spent(*((end - start) / len(beats) for start, end in pairs))
             states = Counter(daemon.states().values())
             assert states == {"AvailableState": drones}, (name, states, daemon.log)
             assert any(daemon.folder.glob("*.sqlite")) == variants[name].journal

@@ -43,7 +43,7 @@ class What(str, Enum):
 
 
 Config = Annotated[Path, typer.Argument(help="The daemon's YAML file.", readable=False)]
-Drone = Annotated[str, typer.Argument(help="A uuid or its start, a job id or a slot.")]
+Drone = Annotated[str, typer.Argument(help="A uuid or part of it, a job id or a slot.")]
 Directory = Annotated[
     Path | None,
     typer.Option(
@@ -129,7 +129,7 @@ def _why(
         str,
         typer.Argument(
             metavar="DRONE|SITE|HOST",
-            help="A drone's uuid or its start, a job id, a slot, a site or a host.",
+            help="A uuid or part of it, a job id, a slot, a site or a host.",
         ),
     ],
     directory: Directory = None,
@@ -140,7 +140,7 @@ def _why(
 
     It tells what a drone waits for or why it has ended, what limits a site, or what
     became of the drones on a host. It reads the journal, so the daemon and the pools
-    can be down. For a job that waits in the queue, it also asks the schedd why.
+    can be down. For an idle job, it asks the schedd why the job does not start.
     """
     from . import runner
     from .commands import why

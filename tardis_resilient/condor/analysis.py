@@ -24,7 +24,7 @@ _SUMMARY = re.compile(r"Run analysis summary.* Of (\d.*),")
 def shorten(output: str) -> list[str]:
     """Return a few sentences: the conditions that no slot meets, and the verdicts."""
     lines = []
-    # If some slots do match, such a condition is only one side of an "or".
+    # If some slots match, a condition that none meets is only one side of an "or".
     if "No machines matched" in output:
         rows = _CONDITION.findall(output)
         texts = {step: text for step, _, text in rows}

@@ -51,11 +51,11 @@ class PoolBoard:
 
     def __init__(self, fleet: Fleet):
         self._fleet = fleet
-        #: For each pool with our site adapter, what says why it cannot submit.
+        #: For each pool with our site adapter, a function for why it cannot submit.
         self.closures: dict[PoolName, Callable[[], Closure | None]] = {}
-        #: For each pool of our pool factory, what asks the factory.
+        #: For each pool of our pool factory, a function for the factory's figures.
         self.factory: Mapping[PoolName, Callable[[], FromFactory]] = {}
-        #: The seconds between two counts of the drones. A shorter refresh lowers them.
+        #: The shortest refresh of any schedd or collector, but at most a minute.
         self.interval: float = 60
         self._counts: dict[PoolName, Count] = {}
         self._counted_at = -math.inf
@@ -75,7 +75,7 @@ class PoolBoard:
 
     def figures(self, name: PoolName) -> Pool:
         """Describe one pool by a recent count of its drones, but without its limit."""
-        # The journal has us count once per interval. Without a journal, a scrape does.
+        # The journal has us count in each interval. Without a journal, a scrape does.
         oldest = _RECOUNT_AFTER if self.is_outdated else math.inf
         if now() - self._counted_at >= min(oldest, 2 * self.interval):
             self.count()

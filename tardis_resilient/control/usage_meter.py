@@ -7,17 +7,17 @@ from ..core.census import Count, PoolName
 from ..journal.schedule import SMALLEST_JUMP
 from ..journal.usage import CoreSeconds, Span
 
-#: A span ends after this many counts, which is five minutes with the default settings.
+#: A span ends after this many counts, which take about four minutes by default.
 _COUNTS_PER_SPAN = 5
 #: The most spans that wait in memory while the journal fails. We drop the oldest.
 _MOST_UNWRITTEN = 10_000
 
 
 class UsageMeter:
-    """Takes each count of the cores for the whole time since the count before it.
+    """Multiplies each count of the cores by the seconds since the previous count.
 
-    That time is on ``clock.now``, so it lacks each standstill. A span ends when the
-    date jumps, and the time that the daemon did not see is left between two spans.
+    These seconds are on ``clock.now``, which leaves out the time in which the daemon
+    was frozen. A span ends when the date jumps, so that time shows as a gap.
     """
 
     def __init__(self) -> None:

@@ -16,8 +16,9 @@ leaving
 A drone's cores count only while its slot ad or its running job shows the drone. So a
 site whose schedd is silent and whose ads have gone supplies nothing.
 
-The cores follow the answers of HTCondor, and not the drains and suspends that we have
-just sent. So beginnings and ends show equally late, and the sums over time are right.
+We count the cores that HTCondor reports, and ignore the drains and suspends that we
+have just sent. A drone's start and its end then show with the same delay, so that its
+core-hours are right.
 """
 
 from collections import defaultdict
@@ -69,8 +70,8 @@ def take(fleet: Fleet, now: float) -> dict[PoolName, Count]:
             if job.machine_type != name:
                 continue
             ad = slots.get(uuid)
-            # Nearly every drone is of this kind. The journal's benchmark needs the
-            # short cut, because a steady pool costs little else.
+            # A short cut for a running drone with a normal ad, as nearly all are.
+            # The journal's benchmark needs it.
             if job.steady and job.reported is _RUNS and ad and ad.state == "Unclaimed":
                 if (allocation := _allocation(ad)) is not None:
                     count.supplied += cores

@@ -127,7 +127,7 @@ def _for_schedd(tracker: JobTracker) -> Iterator[Wait]:
 
 def _for_payloads(obstacle: Obstacle, drone: Drone | None) -> Iterator[Wait]:
     if obstacle.shown_by is not None:
-        ends = "No time limit makes us give up a drone that shows a payload."
+        ends = "We keep the drone for as long as it shows a payload."
         yield Wait("its payloads to end", ends, obstacle.shown_by)
     elif obstacle.silences:
         last = max(obstacle.silences, key=lambda silence: silence.due)

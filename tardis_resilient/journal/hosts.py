@@ -1,7 +1,7 @@
 """Reads on which worker nodes drones have run, and on which they have broken.
 
 A job's ``RemoteHost`` and its startd's ``Machine`` can name one node in two ways, as in
-a container. We count by the job's name, because a drone that never joins has no other.
+a container. We count by ``RemoteHost``, which a drone that never joins has too.
 """
 
 from collections import Counter, defaultdict

@@ -1,8 +1,8 @@
 """Reads and writes the core-seconds of each site, which ``report`` adds up.
 
 The daemon sums them over *spans* of a few minutes. A span has a row for each site that
-had cores, and a row with an empty site, which shows that the daemon saw that time. The
-table needs no new format. All times are seconds since the epoch.
+had cores, and a row with an empty site, which shows that the daemon saw that time.
+``store`` adds the table if the journal lacks it. All times are seconds since the epoch.
 """
 
 from collections.abc import Iterable, Mapping

@@ -54,7 +54,7 @@ def test_lost_registry_drains_nothing(pool, new_pool, tmp_path, monkeypatch, fac
     assert "To adopt: 2." in cli.run("adopt", FILE, typed="n\n", code=1)
     assert "--yes does not ask" in cli.run("adopt", FILE, code=1)
     assert not DB.exists()
-    assert "Adopted 2 drones" in cli.run("adopt", FILE, typed="y\n")
+    assert "Adopted 2 drones. You can start" in cli.run("adopt", FILE, typed="y\n")
     assert schema(DB) == tables
     for old, new in zip(sorted(before), sorted(registry.read(DB)), strict=True):
         assert old[:5] == new[:5]
@@ -113,10 +113,8 @@ def test_each_job_is_placed_or_named(pool, tardis, puppets):
     (warning,) = report["findings"]
     assert either in warning["message"] and "condor_qedit" in warning["remedy"]
     pool.run("condor_qedit", either, "TardisMachineType", '"a"')
-    assert [job["uuid"] for job in cli.report("adopt", file, "--yes")["drones"]] == [
-        "either"
-    ]
-    assert len(registry.read(DB)) == 4
+    assert "Adopted 1 drone. Other jobs may" in cli.run("adopt", file, "--yes")
+    assert {row.uuid for row in registry.read(DB)} == {*placed, "either"}
 
 
 def test_state_keeps_each_running_drone(pool, new_tardis):

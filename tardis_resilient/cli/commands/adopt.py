@@ -1,4 +1,4 @@
-"""The command ``adopt``: give the tagged jobs that the registry lacks their rows back.
+"""The command ``adopt``: add the drones that the registry lacks, by their jobs' tags.
 
 TARDIS's own plugin writes the rows. At its next start, the daemon restores these drones
 like any others, with either pool factory.
@@ -56,7 +56,7 @@ class JobToAdopt:
 class AdoptReport:
     """The plan, and after it is carried out, the result of ``adopt``."""
 
-    #: Whether the plan was carried out, and lacks no job that may be ours.
+    #: Whether the plan was carried out, and every schedd has answered.
     ok: bool
     #: Whether the plan was carried out. False if the operator declined.
     done: bool
@@ -101,7 +101,7 @@ def _usable_registry(setup: Setup) -> Path:
     existing = next((file for file in files if file.exists()), None)
     if existing and os.geteuid() == 0 and existing.stat().st_uid != 0:
         raise Failure(
-            f"{existing} does not belong to root, and the registry's files would",
+            f"{existing} belongs to another user, who could not write root's files",
             "Run this as the daemon's user.",
         )
     return path
@@ -185,7 +185,7 @@ class _Plan:
         state = self._state(ad, drone.uuid)
         job.state = short_name(state)
         self.report.drones.append(job)
-        # A drone whose id another row has goes without one. Its tag finds its job.
+        # If another row has this job id, store none. The daemon finds the job by tag.
         job_id = None if (drone.site, ad.id) in self._ids_taken else ad.id
         self._ids_taken.add((drone.site, ad.id))
         created, updated = _local_time(ad, ad.queued), _local_time(ad, ad.changed)
@@ -247,8 +247,15 @@ def _step(job: JobToAdopt) -> str:
 
 def show(screen: Screen, report: AdoptReport) -> None:
     """Print the result. The plan has been printed before."""
-    if report.done and report.drones:
-        adopted = count_of(len(report.drones), "drone")
-        screen.line(f"Adopted {adopted}. You can start the daemon now.", "green")
-    else:
+    if not (report.done and report.drones):
         screen.line("Nothing was adopted.")
+        return
+    adopted = f"Adopted {count_of(len(report.drones), 'drone')}."
+    if report.ok and all(job.machine_type for job in report.left):
+        screen.line(f"{adopted} You can start the daemon now.", "green")
+    else:
+        screen.line(
+            f"{adopted} Other jobs may still be missing, as said above. The daemon"
+            " would take them for orphans.",
+            "yellow",
+        )

@@ -62,7 +62,8 @@ def _describe(journal: Connection, uuid: str, host: Collection[str]) -> DroneOnH
     entries = decisions.of_drone(journal, uuid)
     runs = hosts.runs_in(entries)[uuid]
     here = [e for e in entries if hosts.host_in(e) in host]
-    if "slot" in here[-1].evidence:  # The job of that run may call the node otherwise.
+    if "slot" in here[-1].evidence:
+        # The job's ``RemoteHost`` in that run may differ from the slot's ``Machine``.
         until_then = hosts.runs_in(e for e in entries if e.id <= here[-1].id)
         host = {*host, until_then[uuid].hosts[-1]}
     cause = ends.cause_of(entries)
