@@ -136,10 +136,11 @@ def heartbeat(
         bench.fill(drones, tagged=True)
         bench.run_jobs()
         bench.advertise()
-        daemons = {
-            name: stack.enter_context(_daemon(bench, variant, drones, pace))
-            for name, variant in variants.items()
-        }
+        daemons = {}
+        for name, variant in variants.items():
+            # Daemons that work at the same moment slow each other down unequally.
+            time.sleep(bool(daemons) * pace.heartbeat / len(variants))
+            daemons[name] = stack.enter_context(_daemon(bench, variant, drones, pace))
         costs = {}
         for name, daemon in daemons.items():
             marks = wait_until(

@@ -1,11 +1,14 @@
 """``adopt`` gives a lost registry its drones back"""
 
+import os
 from copy import deepcopy
 from datetime import datetime
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
+from tardis_resilient.cli.main import app
 from tardis_resilient.host import registry
 from tardis_resilient.testing.daemon import (
     OUR_FACTORY,
@@ -115,6 +118,15 @@ def test_each_job_is_placed_or_named(pool, tardis, puppets):
     pool.run("condor_qedit", either, "TardisMachineType", '"a"')
     assert "Adopted 1 drone. Other jobs may" in cli.run("adopt", file, "--yes")
     assert {row.uuid for row in registry.read(DB)} == {*placed, "either"}
+
+
+@pytest.mark.shares_pool
+def test_root_does_not_write_for_another_user(tardis, monkeypatch):
+    file = cli.save(tardis)
+    assert Path(file).stat().st_uid != 0  # HTCondor's test pools never run as root.
+    monkeypatch.setattr(os, "geteuid", lambda: 0)
+    result = CliRunner().invoke(app, ["adopt", file, "--yes"])
+    assert result.exit_code == 1 and "as the daemon's user" in result.output
 
 
 def test_state_keeps_each_running_drone(pool, new_tardis):

@@ -1,6 +1,7 @@
 """The commands answer for whole sites and for worker nodes"""
 
 import pytest
+import yaml
 
 from tardis_resilient.testing.daemon import (
     OUR_FACTORY,
@@ -63,6 +64,7 @@ def test_status_and_report_of_two_sites(pool, puppets, tmp_path, monkeypatch, fa
 
         cli.run("pause", FILE, "submits", "--site", "Far", "--for", "1h")
         assert rows("--site", "Far")[0][5] == "pause"
+        assert cli.report("status", FILE, "--site", SITE)["pauses"] == []
         assert "The pause ends at" in cli.run("why", FILE, "far")
         cli.run("resume", FILE)
         assert rows("--site", "Far")[0][5] is None
@@ -80,6 +82,12 @@ def test_status_and_report_of_two_sites(pool, puppets, tmp_path, monkeypatch, fa
     assert rows()[0] == (SITE, None, 1, 1, {"working": 1}, None)
     assert "No site gets drones meanwhile" in cli.run("why", FILE, SITE)
     assert cli.report("why", FILE, "node")["drones"][0]["uuid"] == drone
+    # A site that has left the file can still have rows in the registry.
+    del config["Sites"][1], config["Far"]
+    config["Plugins"] = {"SqliteRegistry": {"db_file": "drones.db"}}
+    (tmp_path / "other.yaml").write_text(yaml.safe_dump(cli.document(config)))
+    left = cli.report("status", "other.yaml", "--site", "Far")["drones"]
+    assert {(row["site"], row["problem"]) for row in left} == {("Far", "unmanaged")}
 
 
 @pytest.mark.once
