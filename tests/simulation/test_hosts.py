@@ -81,3 +81,5 @@ async def test_failure_stays_with_its_host_when_the_job_runs_again(history):
     assert history.ask("why", startd.drone)["host"] == "node2"
     assert history.ask("why", "node1")["drones"][0]["outcome"] == "went to node2"
     assert history.ask("why", "node2")["broke"] == 0
+    await history.advance(2 * HOUR)
+    assert bad_hosts(history, "--since", "1h") == []  # although the drone lives on
