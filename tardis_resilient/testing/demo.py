@@ -146,6 +146,7 @@ class Play:
             self._show_log_line(_CLOSED_LINE)
             yield
             say(f"[bold]{SITE} has taken over,[/bold] with all {ours.demand} drones.")
+            self.watch(10)  # The new drones count as supply a little later.
             # The exit code is 1, because a schedd gives no answer.
             self._run_command("status", code=1)
 
