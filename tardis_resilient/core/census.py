@@ -72,7 +72,8 @@ def take(fleet: Fleet, now: float) -> dict[PoolName, Count]:
             ad = slots.get(uuid)
             # A short cut for a running drone with a normal ad, as nearly all are.
             # The journal's benchmark needs it.
-            if job.steady and job.reported is _RUNS and ad and ad.state == "Unclaimed":
+            runs = job.steady and job.reported is _RUNS and not job.drone.end_cause
+            if runs and ad and ad.state == "Unclaimed":
                 if (allocation := _allocation(ad)) is not None:
                     count.supplied += cores
                     count.used += cores * allocation
