@@ -106,11 +106,11 @@ def _daemon(bench: Bench, variant: Variant, drones: int, pace: Pace) -> Daemon:
 
 
 class Spent(NamedTuple):
-    """CPU seconds of a daemon."""
+    """The CPU seconds that a daemon has spent."""
 
-    #: with the tools that it runs
+    #: The whole time of the daemon, and of the tools that it runs.
     total: float
-    #: in the journal's own calls, which leaves out the switches between threads
+    #: The time in the journal's own calls, without the switches between threads.
     in_journal: float
 
 

@@ -44,6 +44,7 @@ _BLOCK = re.compile(r"[^=\s]+\s*@=\s*(\S+)")
 _ASSIGNMENT = re.compile(r"(?P<left>\s*(?P<name>[+\w.]+)\s*@?=)(?P<value>.*)", re.S)
 #: The requests of a job, each with the bytes of its unit. Cores have no unit.
 _REQUESTS = {"cpus": 1, "memory": 2**20, "disk": 2**10}
+#: The bytes of each unit that a request can name, by its first letter.
 _BYTES = {"K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
 #: A request that is a plain number, with the first letter of its unit, if any.
 _AMOUNT = re.compile(r"(\d+(?:\.\d+)?) *(?:([KMGT])B?)?", re.IGNORECASE)

@@ -118,6 +118,7 @@ def test_each_job_is_placed_or_named(pool, tardis, puppets):
     pool.run("condor_qedit", either, "TardisMachineType", '"a"')
     assert "Adopted 1 drone. Other jobs may" in cli.run("adopt", file, "--yes")
     assert {row.uuid for row in registry.read(DB)} == {*placed, "either"}
+    assert len(registry.read(DB)) == 4
 
 
 @pytest.mark.shares_pool

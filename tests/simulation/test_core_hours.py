@@ -35,8 +35,9 @@ def test_short_cut_for_steady_drones_changes_no_count(monkeypatch):
     def both_ways(fleet, now):
         with patch.object(census, "_RUNS", "no status"):
             by_the_rule = take(fleet, now)
-        pairs.append((by_the_rule, take(fleet, now)))
-        return take(fleet, now)
+        counts = take(fleet, now)
+        pairs.append((by_the_rule, counts.copy()))
+        return counts
 
     monkeypatch.setattr(census, "take", both_ways)
     errors("the collector restarts", our_factory, hours=3, cap=40, boot=MINUTE)

@@ -37,7 +37,8 @@ async def test_host_that_kills_drones_before_they_join(history):
     seen = await fail_on(history, "node1", after=3 * MINUTE)
     await fail_on(history, "other.example.org", after=0)
     assert bad_hosts(history) == [("node1", 2, 3), ("other.example.org", 1, 1)]
-    assert "node1: 2 of the 3 that ran there (2 exited" in history.tell("report")
+    shown = history.tell("report")
+    assert "node1: 2 of the 3 that ran there (2 exited with code 7)" in shown
     (line,) = history.logged(f"Post-mortem: drone {unseen}")
     assert "It last ran on NODE1." in line
     assert history.ask("why", unseen)["host"] == "node1"
